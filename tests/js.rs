@@ -16,7 +16,7 @@ fn modules() -> Option<PathBuf> {
     has_tool(bun.to_str()?, &["--version"]).then_some(found?.parent()?.to_owned())
 }
 
-fn install(project: Project, script: &str) -> Option<Project> {
+pub fn install(project: Project, script: &str) -> Option<Project> {
     std::os::unix::fs::symlink(modules()?, project.root.join("node_modules")).unwrap();
     project.write("package.json", &format!(r#"{{ "scripts": {{ "test": "{script}" }} }}"#));
     Some(project)

@@ -7,7 +7,10 @@ mod forge;
 mod hunt;
 #[cfg(unix)]
 mod js;
+mod layers;
 mod lint;
+#[cfg(unix)]
+mod manual;
 mod service;
 mod suites;
 mod support;

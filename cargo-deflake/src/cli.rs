@@ -44,7 +44,7 @@ enum Command {
     /// Show the lint's findings in an editor, as a language server
     Lsp(crate::lint::lsp::Args),
     /// Join the reports of a sharded hunt
-    Merge(crate::shard::merge::MergeArgs),
+    Merge(crate::merge::MergeArgs),
     /// Pass new tests only after clean runs under load, aimed trials and the lint
     Admit(Box<crate::team::admit::AdmitArgs>),
     /// CI's test step: run every test once, and fail unless each failure is quarantined
@@ -74,7 +74,7 @@ pub fn run() -> Result<Exit> {
             Command::Brief(args) => crate::fix::brief(&args),
             Command::Lint(args) => crate::lint::run(args),
             Command::Lsp(args) => crate::lint::lsp::run(args),
-            Command::Merge(args) => crate::shard::merge::run(&args),
+            Command::Merge(args) => crate::merge::run(&args),
             Command::Admit(args) => crate::team::admit::run(*args),
             Command::Gate(args) => crate::team::gate::run(*args),
             Command::Quarantine(args) => crate::team::quarantine::run(args),

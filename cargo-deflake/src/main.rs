@@ -1,31 +1,40 @@
 //! `cargo deflake`: finds flaky tests, makes them fail on demand, and proves why.
 
+mod ci;
 mod cli;
 mod diagnose;
+mod excerpt;
 mod exec;
 mod exit;
 mod explain;
 mod fix;
 mod forge;
 mod git;
+mod history;
 mod hunt;
 mod init;
 mod junit;
 mod lint;
+mod locks;
+mod merge;
 mod model;
 mod plan;
 mod probe;
+mod quarantine;
 mod recipe;
 mod replay;
 mod report;
 mod runners;
+mod scratch;
 mod secrets;
 mod settings;
 mod shard;
+mod source;
 mod stats;
 mod sys;
 mod team;
 mod text;
+mod workshop;
 
 use std::io;
 use std::process::ExitCode;
@@ -33,9 +42,11 @@ use std::process::ExitCode;
 use exit::Exit;
 
 fn main() -> ExitCode {
-    let result = runners::cargo::stand_in::play()
+    let result = (sys::janitor::play().map(Ok))
+        .or_else(runners::cargo::stand_in::play)
         .or_else(runners::pytest::stand_in)
         .unwrap_or_else(|| cli::run().map(|exit| ExitCode::from(exit as u8)));
+    sys::janitor::dismiss();
     result.unwrap_or_else(|error| {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;

@@ -139,7 +139,7 @@ pub fn find<'a>(query: &str, units: impl Iterator<Item = &'a Unit> + Clone) -> R
     match suite::matching(query, tests, |(_, _, test)| [&test.id, &test.name]).as_slice() {
         [(unit, test, _)] => Ok((*unit, *test)),
         [] => Err(gone(query)),
-        several => Err(crate::report::ambiguous(query, several.iter().map(|(_, _, test)| test.id.as_str()))),
+        several => Err(suite::ambiguous(query, several.iter().map(|(_, _, test)| test.id.as_str()))),
     }
 }
 

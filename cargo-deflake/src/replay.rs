@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::Result;
 use console::style;
 
-use crate::exec::{Bench, Hooks, Options, Run, Scratch};
+use crate::exec::{Bench, Hooks, Options, Run};
 use crate::exit::{Exit, Problem};
 use crate::model::condition::Preempt;
 use crate::model::{Condition, Failure, Status, Trial, seed};
@@ -13,6 +13,7 @@ use crate::recipe::Recipe;
 use crate::report::Report;
 use crate::report::folder::OutArgs;
 use crate::runners::{Filter, Query, Selection, Suite};
+use crate::scratch::Scratch;
 use crate::settings;
 use crate::{secrets, sys, text};
 
@@ -67,7 +68,7 @@ pub fn run(args: ReplayArgs) -> Result<Exit> {
             true
         }
     });
-    shown.iter().for_each(|output| crate::team::ci::print(&text::printable(output)));
+    shown.iter().for_each(|output| crate::ci::print(&text::printable(output)));
     match outcome.map(|outcome| outcome.status) {
         Some(Status::Passed) => {
             text::print(&format!(

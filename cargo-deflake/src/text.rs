@@ -1,8 +1,14 @@
 //! Small helpers for text that people read, and for text that came from a test.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::io::{self, Write};
+use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
+
+use regex::Regex;
+
+use crate::locks::Locked;
 
 /// Writes results to stdout. A reader that has gone away is not an error, and must not change the exit code.
 pub fn print(text: &str) {
@@ -59,6 +65,15 @@ pub fn printable(text: &str) -> String {
 
 pub fn one_line(text: &str) -> String {
     printable(text).replace(['\n', '\t'], " ")
+}
+
+/// A compiled pattern. Any text from a project must go through `regex::escape` first.
+pub fn pattern(text: &str) -> Regex {
+    static COMPILED: LazyLock<Mutex<HashMap<String, Regex>>> = LazyLock::new(Mutex::default);
+    let mut compiled = COMPILED.locked();
+    // Only an escaped name of absurd length can be refused, and that should match nothing.
+    let compile = || Regex::new(text).or_else(|_| Regex::new(r"\b\B")).expect("a valid pattern");
+    compiled.entry(text.to_owned()).or_insert_with(compile).clone()
 }
 
 /// Joins words into a command for a POSIX shell.

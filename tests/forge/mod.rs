@@ -1,6 +1,6 @@
 //! Shards, issues, pull requests and `init`. Every server here is the test's own, on loopback.
 
-mod fake_github;
+pub mod fake_github;
 #[cfg(unix)]
 mod gitea;
 mod init;
@@ -23,7 +23,7 @@ use tempfile::TempDir;
 
 use crate::support::{DEFLAKE, Ran};
 
-const TOKEN: &str = "test-token-0123456789";
+pub const TOKEN: &str = "test-token-0123456789";
 
 /// `totals` fails after `discount`.
 const POLLUTED_SUITE: &str = r#"#[test]

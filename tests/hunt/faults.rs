@@ -83,6 +83,30 @@ fn after_a_kill_the_finished_trials_are_on_disk_and_no_test_lives_on() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn after_a_kill_nothing_that_a_test_started_or_made_is_left() {
+    let project = Project::rust(
+        r#"#[test] fn serves() {
+            use std::{os::unix::process::CommandExt, process::Command};
+            let child = Command::new("sleep").arg("600").env_clear().spawn().unwrap();
+            let daemon = Command::new("sleep").arg("600").process_group(0).spawn().unwrap();
+            let left = format!("{}\n{}\n{}\n", child.id(), daemon.id(), std::env::temp_dir().display());
+            std::fs::write("left", left).unwrap();
+            loop { std::thread::park() }
+        }"#,
+    );
+    project.write("left", "");
+    let mut hunt = project.command(DEFLAKE).arg("--lib").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    wait_until("the test hangs", || project.read("left").ends_with('\n'));
+    hunt.kill().unwrap();
+    hunt.wait().unwrap();
+    let left = project.read("left");
+    let [child, daemon, temp] = left.lines().collect::<Vec<_>>()[..] else { panic!("{left}") };
+    wait_until("both processes end", || !is_alive(child) && !is_alive(daemon));
+    wait_until("the temp folder goes", || !std::path::Path::new(temp).parent().unwrap().exists());
+}
+
+#[test]
 fn a_budget_ends_a_hunt_in_the_middle_of_a_test() {
     let project = Project::rust("#[test] fn endless() { loop { std::thread::park() } }");
     let report = project.hunt("--lib --budget 1s", 5);

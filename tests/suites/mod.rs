@@ -9,12 +9,12 @@ use serde_json::Value;
 use crate::support::{DEFLAKE, Project, Ran, Report, has_tool};
 
 /// The environment that `.ci/install/pytest.sh` makes.
-fn has_pytest() -> bool {
+pub fn has_pytest() -> bool {
     let venv = std::env::var("PYTEST_VENV").unwrap_or_else(|_| "$PYTEST_VENV".to_owned());
     has_tool(&format!("{venv}/bin/python"), &["-c", "import pytest, pytest_randomly, pytest_rerunfailures, xdist"])
 }
 
-fn has_go() -> bool {
+pub fn has_go() -> bool {
     has_tool("go", &["version"])
 }
 
@@ -25,7 +25,7 @@ fn with_files(files: &[(&str, &str)]) -> Project {
 }
 
 /// Runs a shell command in which `deflake` is the built command, with pytest's environment active.
-fn run(project: &Project, script: &str) -> Ran {
+pub fn run(project: &Project, script: &str) -> Ran {
     let script = format!("deflake() {{ '{DEFLAKE}' \"$@\"; }}; {script}");
     let mut shell = project.command("sh");
     shell.envs(std::env::var_os("PYTEST_VENV").map(|venv| ("VIRTUAL_ENV", venv))).env_remove("PYTHONHASHSEED");

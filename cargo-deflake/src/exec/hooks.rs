@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::Excerpt;
+use crate::excerpt::Excerpt;
 use crate::exit::Problem;
 use crate::settings::Settings;
 use crate::sys::{self, Errand};
@@ -18,20 +18,6 @@ pub struct Hooks<'a> {
 impl<'a> Hooks<'a> {
     pub fn new(settings: &'a Settings, slot: usize) -> Hooks<'a> {
         Hooks { settings, slot }
-    }
-
-    /// What hooks and tests are given besides their usual environment.
-    pub fn variables(self) -> impl Iterator<Item = (String, String)> {
-        self.variables_with(&BTreeMap::new()).into_iter()
-    }
-
-    /// The same, for a suite that has an environment of its own.
-    pub fn variables_with(self, more: &BTreeMap<String, String>) -> Vec<(String, String)> {
-        let slot = self.slot.to_string();
-        let filled = |value: &str| value.replace("${DEFLAKE_SLOT}", &slot).replace("$DEFLAKE_SLOT", &slot);
-        let own: Vec<_> =
-            self.settings.env.iter().chain(more).map(|(name, value)| (name.clone(), filled(value))).collect();
-        own.into_iter().chain([("DEFLAKE_SLOT".to_owned(), slot)]).collect()
     }
 
     pub fn set_up(self) -> Result<()> {
@@ -58,7 +44,12 @@ impl<'a> Hooks<'a> {
 
     fn run(self, name: &str, script: &Option<String>, errand: Errand) -> Result<()> {
         let Some(script) = script else { return Ok(()) };
-        let done = sys::finish(sys::shell(script).current_dir(&self.settings.root).envs(self.variables()), errand)?;
+        let done = sys::finish(
+            sys::shell(script)
+                .current_dir(&self.settings.root)
+                .envs(self.settings.variables(self.slot, &BTreeMap::new())),
+            errand,
+        )?;
         if done.status.success() {
             return Ok(());
         }

@@ -2,11 +2,9 @@
 
 mod hooks;
 mod load;
-mod output;
 mod process;
 mod progress;
 mod run;
-mod scratch;
 mod seats;
 mod set_up;
 mod sweep;
@@ -19,12 +17,12 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 pub use hooks::Hooks;
-pub use output::Excerpt;
 pub use run::{Run, Step};
-pub use scratch::Scratch;
 
+use crate::locks::Locked;
 use crate::model::{Kind, Status, Test, Trial, Unit, seed};
 use crate::runners::Suite;
+use crate::scratch::{Scratch, TrialFolder};
 use crate::settings::Settings;
 use crate::sys;
 use process::Process;
@@ -143,15 +141,15 @@ impl<'a> Bench<'a> {
 
     /// The time that a trial of `unit` has lately spent outside its tests.
     pub fn start_up(&self, unit: usize) -> Duration {
-        self.start_ups.lock().unwrap_or_else(PoisonError::into_inner).get(&unit).copied().unwrap_or_default()
+        self.start_ups.locked().get(&unit).copied().unwrap_or_default()
     }
 
     fn learn_durations(&self, run: &Run) {
         let outside = run.elapsed.saturating_sub(run.outcomes.iter().map(|outcome| outcome.duration).sum());
         let mean = (self.start_up(run.trial.unit) * 3 + outside) / 4;
-        self.start_ups.lock().unwrap_or_else(PoisonError::into_inner).insert(run.trial.unit, mean);
+        self.start_ups.locked().insert(run.trial.unit, mean);
         let tests = &self.suite.units[run.trial.unit].tests;
-        let mut longest = self.longest_runs.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut longest = self.longest_runs.locked();
         for outcome in run.outcomes.iter().filter(|outcome| outcome.status == Status::Passed) {
             let known = longest.entry(tests[outcome.test].key).or_default();
             *known = outcome.duration.max(*known);
@@ -168,7 +166,7 @@ impl<'a> Bench<'a> {
 
     pub fn usual_timeout(&self, unit: &Unit, test: &Test) -> Duration {
         let chosen = self.settings.rules_for(test).filter_map(|rule| rule.timeout).last().or(self.settings.timeout);
-        let longest = |key| self.longest_runs.lock().unwrap_or_else(PoisonError::into_inner).get(&key).copied();
+        let longest = |key| self.longest_runs.locked().get(&key).copied();
         // In another order a quick test may build a fixture that others share, or wait for a lock that they hold.
         let least = LEAST_TIMEOUT + (longest(seed::of_name(&unit.id)).unwrap_or_default() * 3).min(FIRST_TIMEOUT);
         let learned = longest(test.key).map(|longest| (longest * TIMEOUT_FACTOR).max(least));
@@ -190,7 +188,7 @@ struct Site<'a> {
     bench: &'a Bench<'a>,
     unit: usize,
     keeps_files: bool,
-    folder: scratch::TrialFolder,
+    folder: TrialFolder,
     remains: Vec<process::Remains>,
 }
 
@@ -202,10 +200,10 @@ impl Site<'_> {
         let queue = Mutex::new(tests.chunks(if is_split { 1 } else { tests.len().max(1) }));
         let (run, remains) = (Mutex::new(Run::empty(trial.clone())), Mutex::new(&mut self.remains));
         let work = || -> Result<()> {
-            while let Some(tests) = { queue.lock().unwrap_or_else(PoisonError::into_inner).next() } {
+            while let Some(tests) = { queue.locked().next() } {
                 let process = Process::new(bench, trial, tests, seed, options, folder);
                 let left = seats.with(&unit.tests[tests[0]].needs, |seat| process.seated(seat).run(&run))?;
-                remains.lock().unwrap_or_else(PoisonError::into_inner).push(left);
+                remains.locked().push(left);
             }
             Ok(())
         };
@@ -223,7 +221,7 @@ impl Drop for Site<'_> {
         let may_have_daemons = self.remains.iter().any(|remains| remains.child.is_some());
         let touches: Vec<_> = self.remains.drain(..).flat_map(|remains| remains.touches).collect();
         if may_have_daemons {
-            sys::end_marked_processes(process::TRIAL_VARIABLE, self.folder.path());
+            sys::end_marked_processes(sys::TRIAL_VARIABLE, self.folder.path());
         }
         if !self.keeps_files {
             self.bench.sweeper.sweep(self.unit, self.folder.path(), &touches);

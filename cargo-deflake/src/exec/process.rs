@@ -9,18 +9,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use super::output::Lines;
 use super::progress::Progress;
 use super::run::Run;
-use super::{Bench, FIRST_TIMEOUT, Hooks, LEAST_TIMEOUT, Options};
+use super::{Bench, FIRST_TIMEOUT, LEAST_TIMEOUT, Options};
+use crate::excerpt::Lines;
 use crate::model::{Condition, Failure, Status, Trial};
 use crate::probe::{Arena, Setup, Touch, What};
 use crate::runners::{Event, Job, Launch, Results, Seat};
-use crate::sys::{self, Child, Stream};
+use crate::sys::{self, Child, Stream, TRIAL_VARIABLE};
 use crate::{secrets, text};
 
-/// Marks every process of a trial, so that one that leaves its group can still be found.
-pub const TRIAL_VARIABLE: &str = "DEFLAKE_TRIAL";
 /// A test that has run for this long is named in the progress display.
 const SLOW: Duration = Duration::from_secs(5);
 
@@ -124,8 +122,7 @@ impl<'a> Process<'a> {
         let command = &mut launch.command;
         command.envs(["TMPDIR", "TMP", "TEMP", TRIAL_VARIABLE].map(|name| (name, self.temp)));
         command.env("DEFLAKE_HUNT_SEED", self.job.seed.to_string());
-        let variables =
-            Hooks::new(self.bench.settings, self.options.slot).variables_with(self.bench.suite.env(self.job.unit));
+        let variables = self.bench.settings.variables(self.options.slot, self.bench.suite.env(self.job.unit));
         command.envs(variables.into_iter().filter(|(name, _)| !driver.sets(name)));
         for condition in self.job.conditions {
             match condition {

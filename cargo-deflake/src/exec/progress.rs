@@ -1,10 +1,11 @@
 //! Turns a process's events into outcomes.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use super::output::Excerpt;
 use super::run::{Run, Step};
+use crate::excerpt::Excerpt;
+use crate::locks::Locked;
 use crate::model::{Failure, Outcome, Status};
 use crate::probe::Touch;
 use crate::runners::Event;
@@ -35,7 +36,7 @@ impl<'a> Progress<'a> {
     }
 
     pub fn run(&self) -> MutexGuard<'a, Run> {
-        self.run.lock().unwrap_or_else(PoisonError::into_inner)
+        self.run.locked()
     }
 
     pub fn apply(&mut self, event: Event) {

@@ -2,6 +2,7 @@
 
 use std::sync::{Condvar, Mutex, PoisonError};
 
+use crate::locks::Locked;
 use crate::model::suite::{Limit, Needs};
 use crate::runners::Seat;
 
@@ -14,7 +15,7 @@ pub struct Seats<'a> {
 impl<'a> Seats<'a> {
     /// Waits until there is room for a test, and keeps its seat for as long as `work` takes.
     pub fn with<T>(&self, needs: &'a Needs, work: impl FnOnce(Seat) -> T) -> T {
-        let taken = self.taken.lock().unwrap_or_else(PoisonError::into_inner);
+        let taken = self.taken.locked();
         let is_full = |taken: &mut Vec<(&Needs, Seat)>| !needs.fits_beside(taken.iter().map(|(other, _)| *other));
         let mut taken = self.freed.wait_while(taken, is_full).unwrap_or_else(PoisonError::into_inner);
         let is_fellow = |other: &Needs| Limit::is_same(&other.group, &needs.group);
@@ -25,10 +26,7 @@ impl<'a> Seats<'a> {
         taken.push((needs, seat));
         drop(taken);
         let result = work(seat);
-        self.taken
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .retain(|(_, other)| other.among_all != seat.among_all);
+        self.taken.locked().retain(|(_, other)| other.among_all != seat.among_all);
         self.freed.notify_all();
         result
     }

@@ -4,11 +4,12 @@
 //! again only for a unit whose tests could have changed something that outlives their trial.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::Result;
 
-use super::{Bench, Hooks, Options, Run};
+use super::{Bench, Options, Run};
+use crate::locks::Locked;
 use crate::probe;
 use crate::runners::SetUp;
 
@@ -22,8 +23,8 @@ impl Bench<'_> {
         if !tests.iter().any(|&test| unit.tests[test].needs.has_set_up) {
             return Ok(());
         }
-        let is_stale = self.reach.0.lock().unwrap_or_else(PoisonError::into_inner).get(&index) != Some(&false);
-        let variables = Hooks::new(self.settings, slot).variables_with(self.suite.env(unit));
+        let is_stale = self.reach.0.locked().get(&index) != Some(&false);
+        let variables = self.settings.variables(slot, self.suite.env(unit));
         self.suite.driver(unit).set_up(&SetUp { tests, seed, slot, variables, is_stale })
     }
 
@@ -33,7 +34,7 @@ impl Bench<'_> {
         if options.observe && unit.abilities.probed && run.trial.tests.iter().any(has_set_up) {
             let seen = probe::footprints(unit, &run.trial.tests, &run.touches);
             let reaches = seen.iter().any(|(test, footprint)| has_set_up(test) && footprint.reaches_outside());
-            *self.reach.0.lock().unwrap_or_else(PoisonError::into_inner).entry(run.trial.unit).or_default() |= reaches;
+            *self.reach.0.locked().entry(run.trial.unit).or_default() |= reaches;
         }
     }
 }

@@ -7,8 +7,9 @@
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
+use crate::locks::Locked;
 use crate::model::Resource;
 use crate::probe::{Touch, What};
 
@@ -33,7 +34,7 @@ impl Sweeper {
 
     pub fn sweep(&self, unit: usize, temp: &Path, touches: &[Touch]) {
         let Some(existing) = self.existing.as_ref().filter(|_| !touches.is_empty()) else { return };
-        let mut editors = self.editors.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut editors = self.editors.locked();
         let is_edit = |touch: &Touch| match &touch.what {
             What::Write(Resource::Path(path)) => {
                 path.strip_prefix("./").is_some_and(|path| existing.contains(&self.root.join(path)))

@@ -6,6 +6,7 @@ use regex::Regex;
 
 use crate::junit;
 use crate::model::outcome::test_seed_in;
+use crate::text::pattern;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Log {
@@ -18,10 +19,6 @@ pub struct Log {
     /// The seed of `#[deflake::test]`.
     pub test_seed: Option<u64>,
     pub commit: Option<String>,
-}
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a valid pattern")
 }
 
 /// What CI systems put in front of each line: a job and step, then a time.

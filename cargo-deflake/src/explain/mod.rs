@@ -230,7 +230,7 @@ fn conclude(
     });
     let Some(report) = joined else { return Ok(Exit::Incomplete) };
     let exit = session.conclude(&report, error)?;
-    report.tests.iter().for_each(|test| crate::team::ci::print(&terminal::context(test)));
+    report.tests.iter().for_each(|test| crate::ci::print(&terminal::context(test)));
     if let Some(mut earlier) =
         earlier.filter(|earlier| (&earlier.commit, &earlier.selection) == (&report.commit, &report.selection))
     {

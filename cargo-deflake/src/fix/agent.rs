@@ -25,13 +25,13 @@ pub fn run(script: &str, task: &str, case: &Case) -> Result<Reply> {
     let mut command = sys::shell(script);
     command.current_dir(case.root).env("PWD", case.root).env(MARK, &brief).env("CARGO_TARGET_DIR", &workshop.target);
     command.envs(case.judge.settings.env.get_key_value("PYTHONPATH"));
-    super::workshop::forget_repository(&mut command)
+    crate::workshop::forget_repository(&mut command)
         .stdin(File::open(&brief)?)
         .stdout(output.try_clone()?)
         .stderr(output.try_clone()?);
     let limit = case.judge.settings.fix.attempt_timeout.0;
     // On a thread that has the network, since the agent needs its model.
-    let running = super::sandbox::online(move || {
+    let running = crate::workshop::sandbox::online(move || {
         let (started, mut child) = (Instant::now(), sys::spawn_agent(&mut command)?);
         while !child.pump(&mut |_, _| {})? && started.elapsed() < limit {
             sys::check_interrupt()?;

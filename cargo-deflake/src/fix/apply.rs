@@ -5,10 +5,10 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::judge::Judge;
-use super::workshop::{self, State};
+use crate::ci;
 use crate::exit::Problem;
 use crate::report::TestReport;
-use crate::team::ci;
+use crate::workshop::{self, State};
 use crate::{sys, text};
 
 type Held<'a> = (&'a TestReport, Vec<u8>);

@@ -9,14 +9,15 @@ use serde::{Deserialize, Serialize};
 
 use super::judge::Judge;
 use super::repairs::Project;
-use super::source::{Function, Source, word};
 use super::subject::{CommonFlags, Subject, slug};
-use super::workshop::{self, State, Workshop};
+use crate::ci;
 use crate::exit::{Exit, Problem};
 use crate::report::folder::OutFolder;
 use crate::report::{Report, TestReport};
-use crate::team::{ci, committed};
+use crate::settings::committed;
+use crate::source::{Function, Source, word};
 use crate::text::{self, markdown_block, one_line};
+use crate::workshop::{self, State, Workshop};
 use crate::{git, secrets};
 
 const FORMAT: u32 = 1;

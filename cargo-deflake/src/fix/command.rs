@@ -9,13 +9,14 @@ use super::helper::{Helper, HelperFlags};
 use super::judge::{Judge, Mark, Reproduction, Ruling};
 use super::repairs::{self, Project, Proposal};
 use super::subject::{CommonFlags, slug};
-use super::workshop::State;
-use super::{apply, brief, with_network};
+use super::{apply, brief};
+use crate::ci;
 use crate::exit::{Exit, Problem};
 use crate::forge::{self, Forge};
 use crate::report::folder::OutFolder;
 use crate::report::{Fix, Report, TestReport, Verdict};
-use crate::team::ci;
+use crate::workshop::State;
+use crate::workshop::sandbox::with_network;
 use crate::{secrets, settings, text};
 
 #[derive(clap::Args)]

@@ -9,15 +9,9 @@ mod helper;
 mod judge;
 mod model;
 mod repairs;
-mod sandbox;
-mod settings;
-mod source;
 mod subject;
 mod verify;
-mod workshop;
 
 pub use brief::{BriefArgs, run as brief};
 pub use command::{FixArgs, run as fix};
-pub use sandbox::{SandboxFlags, Snapshot, with_network};
-pub use settings::FixSettings;
 pub use verify::{VerifyArgs, run as verify};

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::SandboxFlags;
-use super::workshop::Workshop;
 use crate::exit::Problem;
 use crate::model::seed;
 use crate::report::folder::{self, OutArgs, OutFolder};
 use crate::report::{Report, TestReport};
 use crate::runners::Selection;
+use crate::workshop::Workshop;
+use crate::workshop::sandbox::SandboxFlags;
 
 #[derive(clap::Args)]
 pub struct CommonFlags {

@@ -7,10 +7,11 @@ use anyhow::Result;
 use super::brief::Baseline;
 use super::judge::{self, Judge, Mark, Ruling};
 use super::subject::{CommonFlags, Subject};
-use super::workshop::{self, FileChange, State, Workshop};
+use crate::ci;
 use crate::exit::{Exit, Problem};
 use crate::report::TestReport;
-use crate::team::{ci, committed};
+use crate::settings::committed;
+use crate::workshop::{self, FileChange, State, Workshop};
 use crate::{git, text};
 
 const LARGEST_PATCH: u64 = 64 << 20;
@@ -149,7 +150,7 @@ fn base(args: &VerifyArgs, subject: &Subject, test: Option<&TestReport>, worksho
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fix::source::Source;
+    use crate::source::Source;
 
     #[test]
     fn only_a_refused_file_that_the_base_lacks_gets_advice_to_commit_it() {

@@ -11,9 +11,9 @@ use ureq::http::Method;
 
 use super::http::{Client, Token, encode};
 use super::location::{Location, environment, is_loopback};
-use super::settings::{ForgeKind, ForgeSettings};
 use crate::exit::{Exit, Problem};
 use crate::settings::Settings;
+use crate::settings::{ForgeKind, ForgeSettings};
 use crate::{git, text};
 
 const GITHUB_HEADERS: &[(&str, &str)] =

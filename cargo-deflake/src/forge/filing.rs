@@ -10,9 +10,9 @@ use super::issue_text::{self, Source};
 use super::location::{environment, run_url};
 use super::marker::{Marker, covers};
 use super::markup::LONGEST_BODY;
+use crate::ci;
 use crate::report::{Report, Verdict};
 use crate::settings;
-use crate::team::ci;
 use crate::text;
 
 #[derive(Clone, Debug, Default, clap::Args)]

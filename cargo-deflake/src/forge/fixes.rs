@@ -10,11 +10,12 @@ use super::issue_text::{self, Source};
 use super::location::{environment, run_url};
 use super::marker::{Marker, covers};
 use super::markup::{self, block, code, list, prose};
+use crate::ci;
 use crate::exit::Problem;
 use crate::model::seed;
+use crate::report::attachment;
 use crate::report::{Fix, Report, TestReport};
-use crate::team::ci;
-use crate::{shard, text};
+use crate::text;
 
 const BRANCH_PREFIX: &str = "deflake/fix-";
 
@@ -84,7 +85,7 @@ fn proposals<'a>(report: &'a Report, out: &Path) -> Result<Vec<Proposal<'a>>> {
         let Some((fix, Some(name))) = test.fix.as_ref().filter(|fix| fix.held).map(|fix| (fix, &fix.patch)) else {
             continue;
         };
-        let patch = shard::read_attachment(out, name)?;
+        let patch = attachment::read(out, name)?;
         match proposals.iter_mut().find(|proposal| proposal.patch == patch) {
             Some(proposal) => proposal.tests.push(test),
             None => proposals.push(Proposal { patch, fix, tests: vec![test] }),

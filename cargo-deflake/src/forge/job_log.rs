@@ -5,8 +5,8 @@ use serde::Deserialize;
 
 use super::api::{FULL_PAGES, Forge};
 use super::location::origin;
-use super::settings::ForgeKind;
 use crate::exit::Problem;
+use crate::settings::ForgeKind;
 use crate::settings::Settings;
 use crate::text;
 

@@ -4,8 +4,8 @@ use std::net::IpAddr;
 
 use ureq::http::Uri;
 
-use super::settings::{ForgeKind, ForgeSettings};
 use crate::exit::Problem;
+use crate::settings::{ForgeKind, ForgeSettings};
 
 const GITHUB: &str = "https://github.com";
 const CODEBERG: &str = "https://codeberg.org";

@@ -11,10 +11,8 @@ pub mod job_log;
 pub mod location;
 mod marker;
 mod markup;
-mod settings;
 pub mod sync;
 
 pub use api::Forge;
 pub use filing::FilingArgs;
 pub use fixes::open_pull_requests;
-pub use settings::ForgeSettings;

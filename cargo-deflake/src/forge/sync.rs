@@ -10,11 +10,11 @@ use super::api::{Forge, Issue};
 use super::branch::{Pushed, Workshop, prefix_of};
 use super::marker::{MarkedTest, Marker, titled_test};
 use super::markup::{self, code, list};
+use crate::ci;
 use crate::exit::Exit;
+use crate::quarantine::{Entry, FILE, Quarantine, Subject};
 use crate::report::Report;
 use crate::report::folder::OutArgs;
-use crate::team::ci;
-use crate::team::quarantine::{Entry, FILE, Quarantine, Subject};
 use crate::{settings, text};
 
 const BRANCH: &str = "deflake/quarantine";

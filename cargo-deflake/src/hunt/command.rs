@@ -5,15 +5,17 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use anyhow::Result;
 
 use super::{Plan, narrowing, resume};
-use crate::exec::{Bench, Hooks, Scratch};
+use crate::exec::{Bench, Hooks};
 use crate::exit::Exit;
-use crate::fix::with_network;
+use crate::history::{Project, hunts};
 use crate::model::{Kind, seed};
 use crate::report::folder::{OutArgs, OutFolder};
 use crate::report::{Report, Stop, terminal};
 use crate::runners::{Filter, Query, Selection, Suite, Unaffected};
+use crate::scratch::Scratch;
 use crate::settings::{self, Settings, Span};
-use crate::{sys, team, text};
+use crate::workshop::sandbox::with_network;
+use crate::{ci, sys, text};
 
 const DEFAULT_RUNS: u32 = 50;
 
@@ -55,7 +57,7 @@ pub struct HuntFlags {
     #[command(flatten)]
     pub out: OutArgs,
     #[command(flatten)]
-    pub sandbox: crate::fix::SandboxFlags,
+    pub sandbox: crate::workshop::sandbox::SandboxFlags,
     /// Trials to run at once, even where tests share files, ports or servers [default: all cores, where that is safe]
     #[arg(short, long, value_name = "N", value_parser = at_least_one::<NonZeroUsize>)]
     pub jobs: Option<NonZeroUsize>,
@@ -135,7 +137,7 @@ pub struct Session {
     /// What the flags and the settings ask for.
     pub plan: Plan,
     pub scratch: Scratch,
-    _snapshot: Option<crate::fix::Snapshot>,
+    _snapshot: Option<crate::workshop::sandbox::Snapshot>,
 }
 
 impl Session {
@@ -162,7 +164,7 @@ impl Session {
             focus: None,
             leads: Vec::new(),
             sought: None,
-            suspects: team::hunts::suspects(&team::Project::new(settings.clone(), out.path().to_owned()), &suite.units),
+            suspects: hunts::suspects(&Project::new(settings.clone(), out.path().to_owned()), &suite.units),
             selection: arguments,
             is_filtered: !filter.is_empty(),
             shard: None,
@@ -204,11 +206,11 @@ impl Session {
 
     /// Saves and prints the report, and gives the exit code.
     pub fn conclude(&self, report: &Report, error: Option<anyhow::Error>) -> Result<Exit> {
-        let project = team::Project::new(self.settings.clone(), self.out.path().to_owned());
-        let report = &team::hunts::remembered(&project, &self.suite.root, report);
+        let project = Project::new(self.settings.clone(), self.out.path().to_owned());
+        let report = &hunts::remembered(&project, &self.suite.root, report);
         let saved = report.save(&self.out);
         let place = saved.is_ok().then(|| self.out.path());
-        team::ci::print(&terminal::render(report, place));
+        ci::print(&terminal::render(report, place));
         for error in error.into_iter().chain(saved.err()).filter(|error| Exit::of(error) != Exit::Interrupted) {
             text::say_error(&error);
         }

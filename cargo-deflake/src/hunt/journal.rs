@@ -3,13 +3,14 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::Plan;
 use crate::exec::Run;
+use crate::locks::Locked;
 use crate::model::{Condition, Failure, Status, Unit};
 use crate::report::folder::{JOURNAL, OutFolder};
 
@@ -89,7 +90,7 @@ impl Journal {
     fn append(&self, line: &impl Serialize) -> Result<()> {
         let mut bytes = serde_json::to_vec(line)?;
         bytes.push(b'\n');
-        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut file = self.file.locked();
         file.write_all(&bytes).with_context(|| format!("cannot write {}", self.path.display()))
     }
 }

@@ -18,7 +18,7 @@ mod suspicion;
 mod verdicts;
 
 use std::collections::HashSet;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -26,6 +26,7 @@ use jiff::Timestamp;
 
 use crate::exec::Bench;
 use crate::exit::Exit;
+use crate::locks::Locked;
 use crate::model::{Failure, Trial, Unit};
 use crate::plan::Switches;
 use crate::report::folder::OutFolder;
@@ -132,7 +133,7 @@ impl Hunt<'_> {
     }
 
     fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+        self.ledger.locked()
     }
 
     fn units(&self) -> &[Unit] {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use crate::runners::read_junit;
 use crate::runners::{Filter, Selection, Suite, cargo};
 use crate::{junit, text};
 
@@ -27,7 +28,7 @@ impl Narrowing {
         }
         let mut failed = HashSet::new();
         for file in &self.from {
-            let results = junit::read(file)?;
+            let results = read_junit(file)?;
             results.shortfall.inspect(|why| text::say(&format!("note: {}: {}", file.display(), text::one_line(why))));
             failed.extend(results.cases.into_iter().filter(|case| case.failed_attempts() > 0).map(|case| case.id));
         }

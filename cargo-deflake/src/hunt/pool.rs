@@ -9,6 +9,7 @@ use anyhow::Result;
 use super::Hunt;
 use super::ledger::Ledger;
 use crate::exec::{Options, Run};
+use crate::locks::Locked;
 use crate::model::{Kind, Trial};
 use crate::sys;
 
@@ -94,7 +95,7 @@ struct Pool<'a> {
 
 impl Pool<'_> {
     fn work(&self, slot: usize) {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = self.state.locked();
         while state.error.is_none() {
             let Some(ticket) = self.take(&mut state) else {
                 if state.waiting.is_empty() {
@@ -110,7 +111,7 @@ impl Pool<'_> {
             let number = state.starts;
             drop(state);
             let result = self.execute(&ticket.task, slot);
-            state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+            state = self.state.locked();
             state.busy -= ticket.weight;
             state.is_outside_taken &= !ticket.reaches_outside;
             state.source.finished(&ticket.task, result.as_deref().unwrap_or_default());

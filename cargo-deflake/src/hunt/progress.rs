@@ -1,11 +1,12 @@
 //! Progress on stderr: a bar on a terminal, and otherwise a line now and then.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::locks::Locked;
 use crate::model::{Condition, Trial};
 use crate::text;
 
@@ -82,7 +83,7 @@ impl Progress {
 
     pub fn say(&self, line: &str) {
         self.bar.suspend(|| text::say(line));
-        *self.last_line.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+        *self.last_line.locked() = Instant::now();
     }
 
     pub fn finish(&self) {
@@ -90,7 +91,7 @@ impl Progress {
     }
 
     fn break_silence(&self, line: impl FnOnce() -> String) {
-        let is_due = self.last_line.lock().unwrap_or_else(PoisonError::into_inner).elapsed() > QUIET_SPELL;
+        let is_due = self.last_line.locked().elapsed() > QUIET_SPELL;
         if is_due && self.bar.is_hidden() {
             self.say(&line());
         }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -15,6 +15,7 @@ use super::pool::{self, Task};
 use super::{Hunt, Plan};
 use crate::exec::{Run, Step};
 use crate::exit::Problem;
+use crate::locks::Locked;
 use crate::model::{Failure, Kind, Outcome, Status, Trial, Unit, seed};
 use crate::probe::Touch;
 use crate::report::folder::OutFolder;
@@ -146,7 +147,7 @@ impl Checkpoint {
         let (key, runs) = (key(&task.trial), runs.iter().map(Saved::of).collect());
         let mut bytes = serde_json::to_vec(&Line { key, kind: task.kind, is_plain: task.is_plain, was_quiet, runs })?;
         bytes.push(b'\n');
-        let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut file = file.locked();
         file.write_all(&bytes).with_context(|| format!("cannot write {}", path.display()))
     }
 }
@@ -164,7 +165,7 @@ pub fn restore(hunt: &Hunt) -> Result<Duration> {
         time += runs.iter().filter(|_| is_plain).map(|run| run.elapsed).sum();
         pool::record(hunt, &Task { kind, is_plain, ..Task::plain(runs[0].trial.clone()) }, &runs, was_quiet)?;
     }
-    file.lock().unwrap_or_else(PoisonError::into_inner).write_all(b"\n")?;
+    file.locked().write_all(b"\n")?;
     for test in hunt.quarry() {
         let mut ledger = hunt.ledger();
         ledger.entry_mut(test).resumed = [ledger.entry(test).plain, ledger.entry(test).provoked];

@@ -11,12 +11,13 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 
+use crate::ci;
 use crate::exit::{Exit, Problem};
 use crate::forge::location::{self, Location};
 use crate::model::Language;
 use crate::report::{Report, Verdict};
+use crate::settings::committed;
 use crate::settings::{self, Settings};
-use crate::team::{ci, committed};
 use crate::{git, text};
 use plan::{Ci, Plan, Schedule};
 

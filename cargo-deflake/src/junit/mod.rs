@@ -10,13 +10,11 @@ mod tests;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
-use std::sync::LazyLock;
 
 use jiff::Timestamp;
 
 use crate::exit::Problem;
 use crate::model::Status;
-use crate::runners::go::Modules;
 
 const LARGEST_FILE: u64 = 512 << 20;
 
@@ -88,15 +86,7 @@ pub fn read(path: &Path) -> Result<Results, Problem> {
     if bytes.len() as u64 > LARGEST_FILE {
         return Err(too_large());
     }
-    let mut results = read_text(&decode::text(&bytes)).map_err(refuse)?;
-    // Go's tools name a package by its import path, and we by its folder.
-    static GO_MODULES: LazyLock<Modules> = LazyLock::new(Modules::here);
-    for case in
-        results.cases.iter_mut().filter(|case| case.name.starts_with("Test") || case.name.starts_with("Example"))
-    {
-        GO_MODULES.id(&case.id).into_iter().for_each(|id| case.id = id);
-    }
-    Ok(results)
+    read_text(&decode::text(&bytes)).map_err(refuse)
 }
 
 /// The error says what is wrong with the text.

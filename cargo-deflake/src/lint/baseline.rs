@@ -9,10 +9,10 @@ use anyhow::{Context, Result};
 use deflake_lints::{Finding, Rule};
 use serde::Deserialize;
 
-use super::settings::Parsed;
 use super::{Flagged, source};
 use crate::exit::Problem;
-use crate::team::committed::{self, quoted};
+use crate::settings::Parsed;
+use crate::settings::committed::{self, quoted};
 
 pub const FILE: &str = "deflake-baseline.toml";
 const FORMAT: u32 = 1;

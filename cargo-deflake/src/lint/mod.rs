@@ -6,7 +6,6 @@ mod formats;
 mod ignores;
 pub mod lsp;
 mod project;
-mod settings;
 mod source;
 
 use std::path::Path;
@@ -17,7 +16,6 @@ use deflake_lints::Report;
 
 pub use command::{Args, run};
 pub use project::{Flagged, Project};
-pub use settings::LintSettings;
 
 /// One file's findings under the settings that apply to it, with their levels. The baseline is not applied.
 pub fn lint_file(path: &Path) -> Result<Vec<Flagged>> {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 use deflake_lints::{Finding, Level, Linter, Notice, Options, Rule};
 
-use super::LintSettings;
 use super::source::Disk;
+use crate::settings::LintSettings;
 
 #[derive(Clone, Debug)]
 pub struct Flagged {
@@ -42,7 +42,7 @@ impl Project {
     pub fn load(folder: &Path) -> Result<Self> {
         let crate::settings::Settings { root, lint: settings, .. } = crate::settings::load(folder)?;
         let repository = folder.ancestors().find(|folder| folder.join(".git").exists());
-        let top = repository.map_or_else(|| crate::team::committed::root(&root), Path::to_owned);
+        let top = repository.map_or_else(|| crate::settings::committed::root(&root), Path::to_owned);
         let linter = linter(&top, settings.tight_bound.map(|limit| limit.0));
         Ok(Self { top, only: Vec::new(), settings_folder: root, settings, linter })
     }

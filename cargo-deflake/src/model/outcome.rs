@@ -6,6 +6,8 @@ use std::time::Duration;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+use crate::text::pattern;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
@@ -41,10 +43,8 @@ pub struct Failure {
     pub output: String,
 }
 
-static PANIC: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"panicked at (.+?:\d+):\d+:\r?\n(.*)").expect("a valid pattern"));
-static PLACE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"([\w./-]+\.(?:rs|py|go|[cm]?[jt]sx?|java|kt|rb)):(\d+)").expect("a valid pattern"));
+static PANIC: LazyLock<Regex> = LazyLock::new(|| pattern(r"panicked at (.+?:\d+):\d+:\r?\n(.*)"));
+static PLACE: LazyLock<Regex> = LazyLock::new(|| pattern(r"([\w./-]+\.(?:rs|py|go|[cm]?[jt]sx?|java|kt|rb)):(\d+)"));
 
 impl Failure {
     /// Reads the message and the place from a test's output.

@@ -6,6 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Kind, seed};
+use crate::exit::Problem;
+use crate::text;
 
 #[derive(Clone, Debug)]
 pub struct Test {
@@ -169,6 +171,11 @@ pub fn matching<'a, T>(
         [&|[id, _]| id == query, &|[_, name]| name == query, &|[id, name]| ends_with(id) || ends_with(name)];
     let found = rules.iter().map(|rule| tests.clone().filter(|test| rule(names(test))).collect::<Vec<_>>());
     found.into_iter().find(|found| !found.is_empty()).unwrap_or_default()
+}
+
+pub fn ambiguous<'a>(query: &str, ids: impl Iterator<Item = &'a str>) -> Problem {
+    let ids: Vec<_> = ids.collect();
+    Problem::Usage(format!("{query} names {} tests; use one of {}", ids.len(), text::some_of(&ids, 5)))
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! What a hunt leaves behind: `report.json` and the other views of it.
 
+pub mod attachment;
 pub mod diagnosis;
 pub mod folder;
 mod junit;
@@ -18,7 +19,6 @@ use crate::exit::{Exit, Problem};
 use crate::model::{Failure, Kind, Language, suite};
 use crate::recipe::Recipe;
 use crate::stats::Tally;
-use crate::text;
 
 pub const FORMAT: u32 = 1;
 
@@ -206,7 +206,7 @@ impl Report {
         match found.as_slice() {
             [(index, _)] => Ok(*index),
             [] => Err(Problem::NoSuite(format!("the report has no test called {query}"))),
-            several => Err(ambiguous(query, several.iter().map(|(_, test)| test.id.as_str()))),
+            several => Err(suite::ambiguous(query, several.iter().map(|(_, test)| test.id.as_str()))),
         }
     }
 
@@ -248,9 +248,4 @@ impl Report {
             _ => Exit::Clean,
         }
     }
-}
-
-pub fn ambiguous<'a>(query: &str, ids: impl Iterator<Item = &'a str>) -> Problem {
-    let ids: Vec<_> = ids.collect();
-    Problem::Usage(format!("{query} names {} tests; use one of {}", ids.len(), text::some_of(&ids, 5)))
 }

@@ -2,7 +2,8 @@
 
 pub mod cargo;
 mod command;
-pub mod go;
+mod foreign;
+mod go;
 mod js;
 pub mod pytest;
 mod selection;
@@ -16,14 +17,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+pub use foreign::read_junit;
 pub use selection::{Filter, Selection};
 pub use spec::{Spec, project_folder};
 pub use table::Runner;
 
-use crate::exec::{Hooks, Scratch};
 use crate::exit::Problem;
 use crate::model::{Condition, Kind, Status, Unit};
 use crate::probe::{Entry, Touch};
+use crate::scratch::Scratch;
 use crate::settings::Settings;
 
 /// The tests that a command asks for.
@@ -212,7 +214,7 @@ pub enum Event {
 impl Request<'_> {
     /// The environment that the settings give to builds and listings.
     pub fn variables(&self) -> Vec<(String, String)> {
-        Hooks::new(self.settings, 0).variables_with(&self.spec.env)
+        self.settings.variables(0, &self.spec.env)
     }
 }
 

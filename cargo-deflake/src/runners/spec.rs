@@ -45,7 +45,8 @@ impl Spec {
         if !folder.is_dir() {
             return Err(refuse(format!("there is no folder {}", folder.display())));
         }
-        let runner = match (suite.runner, detected_in(&folder).as_slice()) {
+        let chosen = suite.runner.as_deref().map(Runner::named).transpose().map_err(refuse)?;
+        let runner = match (chosen, detected_in(&folder).as_slice()) {
             (Some(runner), _) | (None, &[Spec { runner, .. }]) => runner,
             _ => return Err(refuse(format!("cannot tell which framework {} uses; set `runner`", folder.display()))),
         };

@@ -4,7 +4,6 @@ use std::path::Path;
 
 use anyhow::Result;
 use clap::builder::PossibleValue;
-use serde::{Deserialize, Deserializer};
 
 use super::{Request, Suite};
 
@@ -46,12 +45,11 @@ impl clap::ValueEnum for Runner {
     }
 }
 
-impl<'de> Deserialize<'de> for Runner {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Runner, D::Error> {
-        let name = String::deserialize(deserializer)?;
+impl Runner {
+    pub(super) fn named(name: &str) -> Result<Runner, String> {
         RUNNERS.iter().copied().find(|runner| runner.name == name).ok_or_else(|| {
             let known: Vec<_> = RUNNERS.iter().map(|runner| runner.name).collect();
-            serde::de::Error::custom(format!("there is no runner `{name}`; the runners are {}", known.join(", ")))
+            format!("there is no runner `{name}`; the runners are {}", known.join(", "))
         })
     }
 }

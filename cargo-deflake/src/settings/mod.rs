@@ -1,6 +1,11 @@
 //! The project's settings: `deflake.toml`, or the `deflake` table of Cargo's metadata.
 
+pub mod committed;
 mod file;
+mod fix;
+mod forge;
+mod history;
+mod lint;
 mod suite;
 
 use std::collections::BTreeMap;
@@ -11,6 +16,9 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer};
 
 pub use file::{load, parse_toml};
+pub use fix::FixSettings;
+pub use forge::{ForgeKind, ForgeSettings};
+pub use lint::{LintSettings, Parsed};
 pub use suite::NamedSuite;
 
 use crate::model::{Kind, Test};
@@ -41,10 +49,10 @@ pub struct Settings {
     #[serde(rename = "test")]
     pub tests: Vec<TestRule>,
     pub known: Vec<KnownPattern>,
-    pub lint: crate::lint::LintSettings,
-    pub fix: crate::fix::FixSettings,
-    pub forge: crate::forge::ForgeSettings,
-    pub history: crate::team::HistorySettings,
+    pub lint: LintSettings,
+    pub fix: FixSettings,
+    pub forge: ForgeSettings,
+    pub history: history::HistorySettings,
 }
 
 /// Settings for some tests only.
@@ -77,6 +85,14 @@ impl Settings {
     pub fn has_slots(&self, more: &BTreeMap<String, String>) -> bool {
         let mut texts = self.env.values().chain(more.values()).chain(&self.before_run);
         texts.any(|text| text.contains("$DEFLAKE_SLOT") || text.contains("${DEFLAKE_SLOT}"))
+    }
+
+    /// What the hooks and tests of a worker are given besides their usual environment.
+    pub fn variables(&self, slot: usize, more: &BTreeMap<String, String>) -> Vec<(String, String)> {
+        let slot = slot.to_string();
+        let filled = |value: &str| value.replace("${DEFLAKE_SLOT}", &slot).replace("$DEFLAKE_SLOT", &slot);
+        let own = self.env.iter().chain(more).map(|(name, value)| (name.clone(), filled(value)));
+        own.chain([("DEFLAKE_SLOT".to_owned(), slot.clone())]).collect()
     }
 
     pub fn rules_for(&self, test: &Test) -> impl Iterator<Item = &TestRule> {

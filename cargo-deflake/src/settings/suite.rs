@@ -6,15 +6,13 @@ use std::path::PathBuf;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
-use crate::runners::Runner;
-
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct NamedSuite {
     #[serde(deserialize_with = "name")]
     pub name: String,
     /// Detected from the folder if absent.
-    pub runner: Option<Runner>,
+    pub runner: Option<String>,
     /// Relative to the settings file.
     #[serde(default)]
     pub folder: PathBuf,

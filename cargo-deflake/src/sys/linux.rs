@@ -37,12 +37,13 @@ pub(super) fn enlarge_pipe(pipe: &OwnedFd) -> bool {
     unsafe { libc::fcntl(pipe.as_raw_fd(), libc::F_SETPIPE_SZ, 1 << 19) >= 0 }
 }
 
-/// Ends the processes that inherited `variable=value` from us. This finds daemons that left their group.
+/// Ends the processes that inherited `variable` from us, set to `value` or a path in it. This finds daemons that left
+/// their group.
 pub fn end_marked_processes(variable: &str, value: &Path) {
     let mark = [variable.as_bytes(), b"=", value.as_os_str().as_encoded_bytes()].concat();
+    let is_mark = |entry: &[u8]| matches!(entry.strip_prefix(mark.as_slice()), Some([] | [b'/', ..]));
     let is_marked = |process: &i32| {
-        fs::read(format!("/proc/{process}/environ"))
-            .is_ok_and(|all| all.split(|&byte| byte == 0).any(|entry| entry == mark))
+        fs::read(format!("/proc/{process}/environ")).is_ok_and(|all| all.split(|&byte| byte == 0).any(is_mark))
     };
     let deadline = Instant::now() + super::GRACE;
     // The next trial may need their ports and files, so this returns only once they are gone.

@@ -10,26 +10,31 @@ mod platform;
 #[allow(unsafe_code)]
 mod extras;
 
+pub mod janitor;
+
 use std::io::{self, Read, Seek};
 use std::process::{Command, ExitStatus, Stdio};
-use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock, Once};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
 pub use extras::{Symbols, end_marked_processes, first_byte_from, mutable_statics, shared_file};
 pub use extras::{gain_namespace_rights, leave_network};
+pub use janitor::TempFolder;
 pub use platform::{Child, link, link_program, resource_limits, shell, short_temp_folder};
 
 use crate::exit::Problem;
 
+/// Marks every process of a trial, so that one that leaves its group can still be found.
+pub const TRIAL_VARIABLE: &str = "DEFLAKE_TRIAL";
 /// The longest that `Child::pump` waits, and so how late a timeout or an interrupt is noticed.
 const TICK: Duration = Duration::from_millis(20);
 /// How long a process has to end by itself once it has been asked to.
 const GRACE: Duration = Duration::from_millis(500);
 
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 static CAPTURES_BUILDS: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,9 +52,13 @@ pub struct Static {
 }
 
 /// From now on Ctrl-C and SIGTERM only set a flag, so that children are ended and results are written first.
+/// After SIGKILL, the janitor ends the children.
 pub fn catch_interrupts() {
     static INSTALLED: Once = Once::new();
-    INSTALLED.call_once(|| drop(ctrlc::set_handler(|| INTERRUPTED.store(true, Ordering::SeqCst))));
+    INSTALLED.call_once(|| {
+        platform::INTERRUPTS.iter().for_each(|&signal| drop(signal_hook::flag::register(signal, INTERRUPTED.clone())));
+        janitor::start();
+    });
 }
 
 pub fn check_interrupt() -> Result<(), Problem> {

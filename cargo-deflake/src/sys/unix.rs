@@ -9,7 +9,10 @@ use std::process::{Command, ExitStatus};
 use std::sync::LazyLock;
 use std::time::Instant;
 
+use super::janitor::Charge;
 use super::{GRACE, Stream, TICK, extras};
+
+pub(super) const INTERRUPTS: &[i32] = &[libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
 
 /// Dropping it ends its whole group.
 ///
@@ -22,20 +25,14 @@ pub struct Child {
     /// Waking for every line of results would cost more than short tests do, so stdout is read once a tick
     /// unless it fills up faster.
     stdout_is_busy: bool,
-    is_reaped: bool,
+    /// Given up just before the child is reaped.
+    charge: Option<Charge>,
 }
 
 impl Child {
     pub(super) fn spawn(command: &mut Command) -> io::Result<Child> {
-        static HAS_TERMINAL: LazyLock<bool> = LazyLock::new(|| File::open("/dev/tty").is_ok());
-        if *HAS_TERMINAL {
-            // A background group that touches the terminal is stopped. A session has none, as on a CI machine.
-            // SAFETY: `setsid` may be called between `fork` and `exec`.
-            unsafe { command.pre_exec(|| if libc::setsid() < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }) };
-        } else {
-            command.process_group(0);
-        }
-        let mut process = command.spawn()?;
+        let mut process = in_own_group(command).spawn()?;
+        let charge = Some(Charge::group(process.id()));
         let pipes = [process.stdout.take().map(OwnedFd::from), process.stderr.take().map(OwnedFd::from)];
         for pipe in pipes.iter().flatten() {
             // SAFETY: the descriptor is open, and the call takes only numbers.
@@ -43,7 +40,7 @@ impl Child {
         }
         let is_roomy = pipes[0].as_ref().is_some_and(extras::enlarge_pipe);
         let (end, pipes) = (extras::end_of(process.id()), pipes.map(|pipe| pipe.map(File::from)));
-        Ok(Child { process, pipes, end, stdout_is_busy: !is_roomy, is_reaped: false })
+        Ok(Child { process, pipes, end, stdout_is_busy: !is_roomy, charge })
     }
 
     /// Waits for at most a tick and passes on any output. Returns whether the child has ended.
@@ -97,29 +94,44 @@ impl Child {
 
     /// Reaps a child that has ended, and leaves the rest of its group alone.
     pub fn release(mut self) -> io::Result<ExitStatus> {
-        self.is_reaped = true;
+        self.charge = None;
         self.process.wait()
-    }
-
-    fn signal_group(&self, signal: i32) {
-        // SAFETY: the call takes only numbers, and the group is ours until the child is reaped.
-        unsafe { libc::killpg(self.process.id() as i32, signal) };
     }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
-        if self.is_reaped {
+        if self.charge.is_none() {
             return;
         }
         if matches!(self.status(), Ok(None)) {
-            self.signal_group(libc::SIGTERM);
+            signal_group(self.process.id(), libc::SIGTERM);
             let asked = Instant::now();
             while asked.elapsed() < GRACE && matches!(self.pump(&mut |_, _| {}), Ok(false)) {}
         }
-        self.signal_group(libc::SIGKILL);
+        kill_group(self.process.id());
+        self.charge = None;
         let _ = self.process.wait();
     }
+}
+
+pub(super) fn in_own_group(command: &mut Command) -> &mut Command {
+    static HAS_TERMINAL: LazyLock<bool> = LazyLock::new(|| File::open("/dev/tty").is_ok());
+    if !*HAS_TERMINAL {
+        return command.process_group(0);
+    }
+    // A background group that touches the terminal is stopped. A session has none, as on a CI machine.
+    // SAFETY: `setsid` may be called between `fork` and `exec`.
+    unsafe { command.pre_exec(|| if libc::setsid() < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }) }
+}
+
+pub(super) fn kill_group(id: u32) {
+    signal_group(id, libc::SIGKILL);
+}
+
+fn signal_group(id: u32, signal: i32) {
+    // SAFETY: the call takes only numbers.
+    unsafe { libc::killpg(id as i32, signal) };
 }
 
 pub fn shell(script: &str) -> Command {

@@ -7,22 +7,25 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
+use super::janitor::Charge;
 use super::{GRACE, Stream, TICK};
+
+pub(super) const INTERRUPTS: &[i32] = signal_hook::consts::TERM_SIGNALS;
 
 /// Dropping it ends its whole tree.
 pub struct Child {
+    _charge: Charge,
     process: std::process::Child,
     output: Receiver<(Stream, Vec<u8>)>,
 }
 
 impl Child {
     pub(super) fn spawn(command: &mut Command) -> io::Result<Child> {
-        const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
-        let mut process = command.creation_flags(CREATE_NEW_PROCESS_GROUP).spawn()?;
+        let mut process = in_own_group(command).spawn()?;
         let (sender, output) = sync_channel(64);
         forward(process.stdout.take(), Stream::Stdout, sender.clone());
         forward(process.stderr.take(), Stream::Stderr, sender);
-        Ok(Child { process, output })
+        Ok(Child { _charge: Charge::group(process.id()), process, output })
     }
 
     /// Waits for at most a tick and passes on any output. Returns whether the child has ended.
@@ -57,12 +60,20 @@ impl Child {
 impl Drop for Child {
     fn drop(&mut self) {
         if matches!(self.status(), Ok(None)) {
-            let id = self.process.id().to_string();
-            let _ = Command::new("taskkill").args(["/T", "/F", "/PID", &id]).stdout(Stdio::null()).status();
+            kill_group(self.process.id());
             let _ = self.process.kill();
             let _ = self.process.wait();
         }
     }
+}
+
+pub(super) fn in_own_group(command: &mut Command) -> &mut Command {
+    const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
+    command.creation_flags(CREATE_NEW_PROCESS_GROUP)
+}
+
+pub(super) fn kill_group(id: u32) {
+    let _ = Command::new("taskkill").args(["/T", "/F", "/PID", &id.to_string()]).stdout(Stdio::null()).status();
 }
 
 fn forward(pipe: Option<impl Read + Send + 'static>, stream: Stream, sender: SyncSender<(Stream, Vec<u8>)>) {

@@ -5,9 +5,10 @@
 
 use super::{Evidence, Sighting};
 use crate::fix::judge::{Mark, Ruling};
-use crate::fix::source::{Source, Span, pattern};
 use crate::model::Language;
 use crate::report::Cause;
+use crate::source::{Source, Span};
+use crate::text::pattern;
 
 const EQUALITY: &str =
     r"assert_eq|[aA]ssert(\w*Equals?|Is)\b|\.to(Be|Equal|StrictEqual)\(|\b([dD]eep|strict|deepStrict)?[eE]qual\w*\(|==";
@@ -45,10 +46,10 @@ pub fn is_assertion(source: &Source, span: &Span) -> bool {
 }
 
 pub fn assertions(source: &Source) -> Vec<Assertion<'_>> {
-    let describe = |found: crate::fix::source::Found| {
+    let describe = |found: crate::source::Found| {
         let start =
             found.start() + found.text(0).len() - found.text(0).trim_start_matches(['{', ' ', '\t', '\r', '\n']).len();
-        let is_branch = |block: &&crate::fix::source::Block| source.has(r"^(\} *)?(if|elif|else)\b", &block.header);
+        let is_branch = |block: &&crate::source::Block| source.has(r"^(\} *)?(if|elif|else)\b", &block.header);
         let branches: Vec<_> = source.blocks_around(start).filter(is_branch).collect();
         // In Go the check is the condition that leads to the failure.
         let condition = branches.last().filter(|_| {
@@ -90,7 +91,7 @@ impl Assertion<'_> {
             Language::Python => self.source.has(r"^\s*def _[^_]", &head),
             _ => false,
         };
-        let name = crate::fix::source::word(&function.name);
+        let name = crate::source::word(&function.name);
         is_private
             && function.name != "main"
             && files.map(|file| file.find(&name, &file.whole()).len()).sum::<usize>() == 1
@@ -168,7 +169,7 @@ impl Assertion<'_> {
                 || (self.expected().is_empty()
                     && is_new_binding(self.source, &scope) >= is_new_binding(old.source, &old_scope))
         };
-        let is_still_called = |name: &&str| self.source.has(&crate::fix::source::word(name), &scope);
+        let is_still_called = |name: &&str| self.source.has(&crate::source::word(name), &scope);
         let looseners = LOOSENERS
             .iter()
             .map(|regex| if self.is_go_condition() && regex.starts_with(r"\|\|") { "&&" } else { regex });
@@ -235,7 +236,7 @@ pub fn check(evidence: &Evidence, ruling: &mut Ruling) {
 
 /// The assertions of a function that would fail without saying what the value was.
 pub fn silent_ones(source: &Source, body: &Span) -> Vec<usize> {
-    let is_silent = |found: &crate::fix::source::Found| match source.language {
+    let is_silent = |found: &crate::source::Found| match source.language {
         Language::Rust => {
             source.arguments(found.end() - 1).len() == 1 && source.has("[<>=]", &source.inside(found.end() - 1))
         }

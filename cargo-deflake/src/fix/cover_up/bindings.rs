@@ -3,8 +3,8 @@
 use super::assertions::{self, Assertion};
 use super::{Evidence, Sighting, waiting};
 use crate::fix::judge::{Mark, Ruling};
-use crate::fix::source::{Found, Source, Span, word};
 use crate::report::Cause;
+use crate::source::{Found, Source, Span, word};
 
 /// Group 1 is the name, and group 2 the value.
 const LITERAL: &str = concat!(

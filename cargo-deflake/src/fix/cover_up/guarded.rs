@@ -4,8 +4,9 @@ use std::path::{Component, Path};
 
 use super::Evidence;
 use crate::fix::judge::{Mark, Ruling};
-use crate::fix::source::{Source, pattern};
 use crate::model::Language;
+use crate::source::Source;
+use crate::text::pattern;
 
 pub fn check(evidence: &Evidence, ruling: &mut Ruling) {
     let settings = evidence.settings;

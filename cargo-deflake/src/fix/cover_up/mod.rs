@@ -14,10 +14,10 @@ use std::path::Path;
 use deflake_lints::{Finding, Rule};
 
 use super::judge::{Mark, Ruling};
-use super::source::Source;
-use super::workshop::FileChange;
 use crate::report::{Cause, TestReport};
 use crate::settings::Settings;
+use crate::source::Source;
+use crate::workshop::FileChange;
 
 pub use assertions::is_assertion;
 

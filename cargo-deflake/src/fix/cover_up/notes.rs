@@ -4,7 +4,8 @@ use deflake_lints::Rule;
 
 use super::{Evidence, Sighting, assertions, starts_in_tests};
 use crate::fix::judge::{Mark, Ruling};
-use crate::fix::source::{Source, pattern};
+use crate::source::Source;
+use crate::text::pattern;
 
 const MAKES: &str =
     r"\b(mkdtemp(Sync)?|MkdirTemp|CreateTemp|mkstemp|create_dir(_all)?|temp_dir|gettempdir|Popen|into_path)\(";
@@ -31,7 +32,7 @@ fn outside_hosts(source: &Source) -> Vec<usize> {
     let is_local = |host: &str| {
         pattern(r"^(localhost|127\.|0\.0\.0\.0)|(^|\.)(example(\.\w+)?|test|invalid|localhost)$").is_match(host)
     };
-    let is_outside = |span: &crate::fix::source::Span| {
+    let is_outside = |span: &crate::source::Span| {
         pattern(r"https?://([\w.-]+\.\w+)").captures(source.at(span)).is_some_and(|url| !is_local(&url[1]))
     };
     source.test_spans().iter().flat_map(|span| source.strings(span)).filter(is_outside).map(|span| span.start).collect()

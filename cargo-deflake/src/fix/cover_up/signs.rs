@@ -2,9 +2,10 @@
 
 use super::{Evidence, bindings, starts_in_tests};
 use crate::fix::judge::{Mark, Ruling};
-use crate::fix::source::{Source, pattern};
 use crate::model::Language;
 use crate::report::Cause;
+use crate::source::Source;
+use crate::text::pattern;
 
 type Search = fn(&Source, &str) -> Vec<usize>;
 
@@ -77,7 +78,7 @@ pub fn check(evidence: &Evidence, ruling: &mut Ruling) {
 /// Generators that are seeded with a literal, a constant, or a name for a literal. Python's `None` asks for a fresh seed.
 fn pinned_seeds(source: &Source) -> Vec<usize> {
     let seeding = r"\b(?:seed_from_u64|from_seed|with_seed|[Ss]eed|Random|RandomState|default_rng|NewSource|NewPCG|seedrandom|manual_seed)\(\s*(?:\w+\s*=\s*)?(\w+|[\['\x22])";
-    let is_pinned = |found: &crate::fix::source::Found| match found.text(1) {
+    let is_pinned = |found: &crate::source::Found| match found.text(1) {
         "None" => false,
         seed => pattern(r"^[\[\dA-Z'\x22]").is_match(seed) || bindings::is_literal(source, seed, found.start()),
     };
@@ -88,7 +89,7 @@ fn pinned_seeds(source: &Source) -> Vec<usize> {
 /// Handlers in tests that could catch a failed check, and do not throw it on.
 fn quiet_handlers(source: &Source) -> Vec<usize> {
     let tests = source.test_spans();
-    let is_quiet = |block: &&crate::fix::source::Block| {
+    let is_quiet = |block: &&crate::source::Block| {
         let catches_all = match source.language {
             Language::Python => {
                 source.has(r"^except\s*$|^except\b.*\b(AssertionError|Exception|BaseException)\b", &block.header)
@@ -114,7 +115,7 @@ fn dropped_results<'a>(evidence: &Evidence<'a>) -> Option<super::Sighting<'a>> {
 fn early_returns(source: &Source) -> Vec<usize> {
     let is_early = |at: &usize| {
         source.function_at(*at).is_some_and(|function| {
-            let is_closure = |block: &crate::fix::source::Block| {
+            let is_closure = |block: &crate::source::Block| {
                 block.body.start > function.body.start && source.has(r"\|\s*$|=>\s*$|\bfunc(tion)?\b", &block.header)
             };
             super::is_assertion(source, &(*at..function.body.end)) && !source.blocks_around(*at).any(is_closure)

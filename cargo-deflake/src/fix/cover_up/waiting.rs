@@ -6,9 +6,9 @@ use deflake_lints::Rule;
 
 use super::{Evidence, Sighting, starts_in_tests};
 use crate::fix::judge::{Mark, Ruling};
-use crate::fix::source::{Block, Source};
 use crate::model::Language;
 use crate::report::Cause;
+use crate::source::{Block, Source};
 use crate::text;
 
 const SLEEP: &str = r"\b([sS]leep(Sync|_ms)?|park_timeout|waitForTimeout)\(";
@@ -89,7 +89,7 @@ pub fn is_proved_cause(evidence: &Evidence, bound: &Sighting) -> bool {
             .find(|old| old.path == source.path && old.path.ends_with(&place.file));
         before.and_then(|old| old.function_at(old.line(place.line).start)).is_some_and(|old| old.name == function.name)
     };
-    test.is_some_and(|test| test == function || source.has(&crate::fix::source::word(&function.name), &test.span))
+    test.is_some_and(|test| test == function || source.has(&crate::source::word(&function.name), &test.span))
         || diagnosis.places.iter().any(is_in_place)
 }
 

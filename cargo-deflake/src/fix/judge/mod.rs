@@ -13,15 +13,16 @@ pub use ruling::{Mark, Ruling};
 pub use trials::Reproduction;
 
 use super::cover_up;
-use super::workshop::{FileChange, State, Workshop};
-use crate::exec::{Bench, Hooks, Scratch};
+use crate::exec::{Bench, Hooks};
 use crate::exit::{Exit, Problem};
 use crate::hunt::{self, Plan};
 use crate::model::{Condition, Kind, Language};
 use crate::report::folder::OutFolder;
 use crate::report::{Cause, Report, TestReport, Verdict};
 use crate::runners::{Filter, Query, Selection, Suite};
+use crate::scratch::Scratch;
 use crate::settings::{self, Settings};
+use crate::workshop::{FileChange, State, Workshop};
 use crate::{recipe, sys, text};
 use others::Survey;
 
@@ -248,7 +249,7 @@ fn neighbouring_kinds(test: &TestReport) -> BTreeSet<Kind> {
 
 /// An editable install leads to the user's tree, where the change is not, or is already.
 fn prefer_copy_in_python(settings: &mut Settings, workshop: &Workshop, start: &Path) {
-    let root = crate::team::committed::root(start);
+    let root = crate::settings::committed::root(start);
     if !["pyproject.toml", "setup.py", "setup.cfg"].iter().any(|name| root.join(name).exists()) {
         return;
     }

@@ -98,7 +98,7 @@ impl Client {
         let mut resends = 0;
         loop {
             let (client, body) = (self.clone(), body.to_string());
-            let pending = super::sandbox::online(move || client.send(body, limit))?;
+            let pending = crate::workshop::sandbox::online(move || client.send(body, limit))?;
             let response = loop {
                 sys::check_interrupt()?;
                 match pending.recv_timeout(TICK) {

@@ -5,8 +5,8 @@ use std::time::Duration;
 use deflake_lints::Rule;
 
 use super::{Edit, Flake, Idea};
-use crate::fix::source::Source;
 use crate::model::Language::{Go, JavaScript, Python, Rust};
+use crate::source::Source;
 
 const GENEROUS: Duration = Duration::from_secs(10);
 
@@ -28,7 +28,7 @@ pub fn propose(flake: &Flake) -> Vec<Idea> {
 }
 
 /// Rewrites the number in `span` that spells `limit`, in whatever unit it is.
-fn widen(source: &Source, span: &crate::fix::source::Span, limit: Duration) -> Option<Edit> {
+fn widen(source: &Source, span: &crate::source::Span, limit: Duration) -> Option<Edit> {
     let whole = match source.language {
         Rust => source
             .first(r"\bfrom_(?:nanos|micros|millis|secs(?:_f32|_f64)?)\([\d_.]+\)", span)

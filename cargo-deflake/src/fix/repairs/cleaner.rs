@@ -1,8 +1,9 @@
 //! Starts the test from a clean slate, by a reset that the project already has.
 
 use super::{Flake, Idea, Site, lock};
-use crate::fix::source::{pattern, word};
 use crate::model::Language::{Go, JavaScript, Python, Rust};
+use crate::source::word;
+use crate::text::pattern;
 
 const RESETS: &str = r"(?i)^_?(reset|clear|reload|clean_?up|tear_?down|restore)|_(reset|clear)$";
 

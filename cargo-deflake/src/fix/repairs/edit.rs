@@ -7,9 +7,10 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::{Project, Site};
-use crate::fix::source::{Source, Span, pattern, word};
 use crate::model::Language;
+use crate::source::{Source, Span, word};
 use crate::sys;
+use crate::text::pattern;
 
 #[derive(Clone, PartialEq)]
 pub struct Edit {

@@ -100,7 +100,7 @@ impl<'a> Flake<'a> {
     /// Whether a function, or one that it calls, names one of those statics.
     fn touches_statics(&self, site: Site<'a>) -> bool {
         let mut reached = self.project.reached_from(site, 1).into_iter().chain([site]);
-        reached.any(|site| self.statics().iter().any(|name| site.has(&super::source::word(name))))
+        reached.any(|site| self.statics().iter().any(|name| site.has(&crate::source::word(name))))
     }
 }
 

@@ -1,8 +1,8 @@
 //! Has a polluter put back a global that it changes through a call, where there is no setter to undo it with.
 
 use super::{Edit, Flake, Idea, Site, lock, restore};
-use crate::fix::source::word;
 use crate::model::Language::{Python, Rust};
+use crate::source::word;
 
 const MUTATES: &str =
     r"(?:\.(?:append|extend|add|update|insert|setdefault|pop|remove|discard|clear)\(|\[.*\] *[-+]?=[^=])";

@@ -1,8 +1,8 @@
 //! A join or a poll, in place of a sleep that stands in for other work.
 
 use super::{Edit, Flake, Idea, Site};
-use crate::fix::source::{Source, Span};
 use crate::model::Language::{Go, JavaScript, Python, Rust};
+use crate::source::{Source, Span};
 
 const SLEEP: &str = r"^((?:await )?(?:\w+(?:::|\.))*[sS]leep)\(|^await new Promise\(.*setTimeout\(";
 /// Asking again would use up what is asked for.

@@ -1,8 +1,9 @@
 //! Port 0 in place of a fixed port.
 
 use super::{Edit, Flake, Idea, Site};
-use crate::fix::source::{Span, pattern};
 use crate::model::Language;
+use crate::source::Span;
+use crate::text::pattern;
 
 pub fn propose(flake: &Flake) -> Vec<Idea> {
     let idea = |port: &str| {

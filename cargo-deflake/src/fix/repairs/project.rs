@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::fix::cover_up::is_assertion;
-use crate::fix::source::{Found, Function, Source, Span, language_of, word};
 use crate::model::Language;
 use crate::report::TestReport;
+use crate::source::{Found, Function, Source, Span, language_of, word};
 
 const LARGEST_FILE: u64 = 2 << 20;
 /// A name with more definitions than this, such as `new`, says nothing about which one is called.

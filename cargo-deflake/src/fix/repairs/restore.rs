@@ -1,8 +1,8 @@
 //! Has a polluter put back what it changed, even when it fails.
 
 use super::{Edit, Flake, Idea, Site, lock};
-use crate::fix::source::{Source, Span, word};
 use crate::model::Language::{Go, JavaScript, Python, Rust};
+use crate::source::{Source, Span, word};
 use crate::text;
 
 pub fn propose(flake: &Flake) -> Vec<Idea> {

@@ -1,8 +1,9 @@
 //! Has the test do for itself the set-up that another test did for it.
 
 use super::{Edit, Flake, Idea, Site};
-use crate::fix::source::{Span, pattern};
 use crate::model::Language::{JavaScript, Rust};
+use crate::source::Span;
+use crate::text::pattern;
 
 pub fn propose(flake: &Flake) -> Vec<Idea> {
     let Some(&culprit) = flake.culprits.first() else { return Vec::new() };
@@ -42,8 +43,8 @@ fn candidates(flake: &Flake, culprit: Site) -> Vec<String> {
     let calls = |span: &Span| -> Vec<String> {
         let found = source.find(r"(?:\bawait )?\b(?:\w+(?:::|\.))*(\w+)\(", span).into_iter();
         let is_free =
-            |call: &crate::fix::source::Found| !source.code[..call.start()].ends_with('.') && is_set_up(call.text(1));
-        let whole = |call: crate::fix::source::Found| {
+            |call: &crate::source::Found| !source.code[..call.start()].ends_with('.') && is_set_up(call.text(1));
+        let whole = |call: crate::source::Found| {
             let close = (source.inside(call.end() - 1).end + 1).min(span.end);
             let checked =
                 source.first(r"^(\.await)?(\.unwrap\(\))?", &(close..span.end)).map_or(close, |tail| tail.end());

@@ -1,15 +1,15 @@
 //! Sorts a list before the test compares it, where its order comes from a hash map or a folder.
 
 use super::{Edit, Flake, Idea, Site};
-use crate::fix::source::Span;
 use crate::model::Language::{JavaScript, Python, Rust};
+use crate::source::Span;
 
 /// A test whose name speaks of order is about it, so sorting would take its point away.
 const ABOUT_ORDER: &str = r"(?i)order|sequence|sort|first|last|alphabet|oldest|newest|rank";
 
 pub fn propose(flake: &Flake) -> Vec<Idea> {
     let site = flake.site;
-    if crate::fix::source::pattern(ABOUT_ORDER).is_match(&site.function.name) {
+    if crate::text::pattern(ABOUT_ORDER).is_match(&site.function.name) {
         return Vec::new();
     }
     let line =

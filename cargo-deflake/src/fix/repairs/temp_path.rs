@@ -1,8 +1,9 @@
 //! A temp folder of the test's own, in place of a fixed name in the shared one.
 
 use super::{Edit, Flake, Idea, Site};
-use crate::fix::source::{Source, pattern};
 use crate::model::Language::{Go, JavaScript, Python, Rust};
+use crate::source::Source;
+use crate::text::pattern;
 
 const SUMMARY: &str = "give the test a temp folder of its own, which is removed afterwards";
 const RUST_TEMP: &str = r"(?:std::)?(?:env::)?\btemp_dir\(\)";
@@ -47,8 +48,8 @@ pub fn propose(flake: &Flake) -> Vec<Idea> {
 }
 
 /// Strings that name something in `/tmp`, each with that name.
-fn fixed_paths<'a>(site: Site<'a>) -> Vec<(crate::fix::source::Span, &'a str)> {
-    let name = |string: &crate::fix::source::Span| {
+fn fixed_paths<'a>(site: Site<'a>) -> Vec<(crate::source::Span, &'a str)> {
+    let name = |string: &crate::source::Span| {
         site.source
             .at(&(string.start + 1..string.end - 1))
             .strip_prefix("/tmp/")
@@ -87,7 +88,7 @@ fn rust(flake: &Flake) -> Option<Vec<Edit>> {
                     "\nlet {path} = {};",
                     pattern(RUST_TEMP).replace(&joined, format!("{folder}.path()"))
                 ));
-                let spelled = |found: &crate::fix::source::Found| {
+                let spelled = |found: &crate::source::Found| {
                     if source.code[found.end()..].starts_with('.') { path.to_owned() } else { format!("&{path}") }
                 };
                 test.find(call).iter().map(|found| Edit::replace(source, found.span(0), &spelled(found))).collect()
@@ -119,7 +120,7 @@ fn rust(flake: &Flake) -> Option<Vec<Edit>> {
     Some(edits)
 }
 
-fn with_comments_and_gap(source: &Source, site: Site) -> crate::fix::source::Span {
+fn with_comments_and_gap(source: &Source, site: Site) -> crate::source::Span {
     let mut span = site.function.span.clone();
     while span.start > 0 && source.at(&(source.line_start(span.start - 1)..span.start)).trim_start().starts_with("//") {
         span.start = source.line_start(span.start - 1);
@@ -139,7 +140,7 @@ fn new_folder(flake: &Flake, test: Site, first: Site, edits: &mut Vec<Edit>) -> 
         let name = home.first(r"impl Drop for (\w+)", &home.whole())?.text(1);
         let new = Site::all_in(home).find(|site| site.function.name == "new" && site.has(RUST_TEMP))?;
         Site::all_in(home).find(|site| site.function.name == "path")?;
-        let path = if source.has(&crate::fix::source::word(name), &source.whole()) {
+        let path = if source.has(&crate::source::word(name), &source.whole()) {
             name.to_owned()
         } else {
             project.rust_path(home, name, source)?
@@ -184,7 +185,7 @@ fn python(site: Site) -> Option<Vec<Edit>> {
 fn javascript(site: Site) -> Option<Vec<Edit>> {
     let (source, folder) = (site.source, site.free_name(&["dir", "tempDir"])?);
     let call = site.find(r"\b((?:path\.)?join)\(((?:os\.)?tmpdir\(\)), *(['\x22])").into_iter().next()?;
-    let imported = |name: &str| source.has(&crate::fix::source::word(name), &source.whole());
+    let imported = |name: &str| source.has(&crate::source::word(name), &source.whole());
     let fs = if source.has(r"\b(const|import|as) fs\b", &source.whole()) {
         "fs."
     } else {

@@ -1,8 +1,8 @@
 //! The cases are in `cases.txt`: a heading, then a file in which `-` and `+` mark the lines that the repair swaps.
 
 use super::*;
-use crate::fix::source::language_of;
 use crate::recipe::Recipe;
+use crate::source::language_of;
 
 /// The heading is `cause | file | the test | its culprit | what they share`. The first proposal must be the one shown.
 fn check(case: &str, start: &str, ending: &str) -> String {

@@ -19,6 +19,7 @@ use super::{Shared, libtest};
 use crate::model::{Abilities, Kind, Language, Status, Test, Unit};
 use crate::probe::{self, Entry};
 use crate::runners::{Driver, Job, Launch, Results, Suite};
+use crate::sys;
 use crate::sys::Errand;
 
 enum Doctest {
@@ -34,14 +35,14 @@ enum Doctest {
 struct Doctests {
     shared: Arc<Shared>,
     tests: Vec<Doctest>,
-    _binaries: Arc<tempfile::TempDir>,
+    _binaries: Arc<sys::TempFolder>,
 }
 
 /// `hints` narrow what rustdoc compiles; `allows` has the last word.
 pub fn add_to(suite: &mut Suite, shared: &Arc<Shared>, hints: &[String], allows: &dyn Fn(&Test) -> bool) -> Result<()> {
     let project = &shared.project;
     fs::create_dir_all(&project.target_folder)?;
-    let binaries = Arc::new(tempfile::Builder::new().prefix("deflake-doctests-").tempdir_in(&project.target_folder)?);
+    let binaries = Arc::new(sys::TempFolder::new(&project.target_folder, "deflake-doctests-")?);
     let mut by_package: BTreeMap<&str, Vec<(String, Doctest)>> = BTreeMap::new();
     for (name, doctest) in compile(project, hints, binaries.path())? {
         by_package.entry(package_of(project, &name)).or_default().push((name, doctest));

@@ -5,7 +5,7 @@
 use std::collections::{HashMap, HashSet};
 use std::env;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -13,6 +13,7 @@ use anyhow::{Context, Result};
 use super::flags::Targets;
 use super::project::{Binary, Project};
 use super::stand_in;
+use crate::locks::Locked;
 use crate::probe;
 use crate::sys::{self, Errand, Static};
 
@@ -30,7 +31,7 @@ impl Instrumented {
         until: Option<Instant>,
         announce: &dyn Fn(&str),
     ) -> Result<Binary> {
-        let mut built = self.built.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut built = self.built.locked();
         if !built.contains_key(&plain.unit) {
             let folder = project.target_folder.join("deflake-preempt");
             if !folder.exists() {

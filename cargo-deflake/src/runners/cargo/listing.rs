@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::project::Binary;
 use super::stand_in;
-use crate::exec::Excerpt;
+use crate::excerpt::Excerpt;
 use crate::exit::Problem;
 use crate::probe::{Arena, Entry, Setup};
 use crate::sys::{self, Errand};

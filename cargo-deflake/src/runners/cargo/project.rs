@@ -166,7 +166,7 @@ pub fn require_success(cargo: &Finished) -> Result<(), Problem> {
         }
         false => Err(Problem::NoSuite(format!(
             "the tests did not build:\n{}",
-            crate::exec::Excerpt::of(cargo.stderr.trim_end())
+            crate::excerpt::Excerpt::of(cargo.stderr.trim_end())
         ))),
     }
 }

@@ -10,6 +10,7 @@ use anyhow::Result;
 use super::Reported;
 use crate::junit::{self, Case};
 use crate::model::Status;
+use crate::runners::read_junit;
 
 /// These hold no results of this run. Builds copy fixtures into the last two, which makes them look new.
 const NOT_SEARCHED: [&str; 7] = [".git", "node_modules", ".deflake", ".venv", ".gradle", "test-classes", "resources"];
@@ -40,7 +41,7 @@ impl Reports {
         let mut tests = Vec::new();
         for (path, stamp) in stamps(&self.searched) {
             if self.before.get(&path) != Some(&stamp) && is_junit(&path) {
-                tests.extend(junit::read(&path).map_err(|why| why.to_string())?.cases.iter().map(reported));
+                tests.extend(read_junit(&path).map_err(|why| why.to_string())?.cases.iter().map(reported));
             }
         }
         Ok(tests)

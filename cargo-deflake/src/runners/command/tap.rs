@@ -7,12 +7,11 @@ use regex::Regex;
 
 use super::Reported;
 use crate::model::Status;
+use crate::text::pattern;
 
-static POINT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^( *)(not )?ok(?: (\d+))?(?: -)?(?: (.*?))??(?: # *(?i:(skip|todo|time=)).*)?$")
-        .expect("a valid pattern")
-});
-static PLAN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^1\.\.(\d+)\b").expect("a valid pattern"));
+static POINT: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^( *)(not )?ok(?: (\d+))?(?: -)?(?: (.*?))??(?: # *(?i:(skip|todo|time=)).*)?$"));
+static PLAN: LazyLock<Regex> = LazyLock::new(|| pattern(r"^1\.\.(\d+)\b"));
 
 /// The tests, and what is wrong with the stream. Text with neither a plan nor a version line is not TAP.
 pub fn parse(text: &str) -> (Vec<Reported>, Option<String>) {

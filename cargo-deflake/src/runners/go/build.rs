@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use super::flags::GoArgs;
 use super::library;
-use crate::exec::Excerpt;
+use crate::excerpt::Excerpt;
 use crate::exit::Problem;
 use crate::runners::{NotInstalled, Request, relative};
 use crate::sys::{self, Errand};

@@ -7,17 +7,18 @@ use std::time::Duration;
 
 use regex::Regex;
 
-use crate::exec::Excerpt;
+use crate::excerpt::Excerpt;
 use crate::model::{Status, seed};
 use crate::probe::{self, Touch, What};
 use crate::runners::{Decoder, Event};
+use crate::text::pattern;
 
 /// Starts each line that is not a test's own output.
 const FRAME: char = '\x16';
 /// What `TestMain` uses is put down to every test, so there is a limit to it.
 const MOST_SHARED_TOUCHES: usize = 20;
 
-static LOGGED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^\s+(\S+\.go):(\d+): ?(.*)").expect("a valid pattern"));
+static LOGGED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s+(\S+\.go):(\d+): ?(.*)"));
 
 #[derive(Default)]
 pub struct Events {

@@ -19,7 +19,7 @@ use tempfile::TempPath;
 pub use modules::Modules;
 
 use super::{Driver, Job, Launch, Request, Results, Suite, relative};
-use crate::exec::Excerpt;
+use crate::excerpt::Excerpt;
 use crate::exit::Problem;
 use crate::model::{Abilities, Condition, Kind, Language, Test, Unit};
 use crate::sys::{self, Errand};

@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-static ERROR: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^(error|\w*(Error|Exception)): ").expect("a valid pattern"));
-static FRAME: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^\s+at (?:.*? \()?(.+?:\d+)(?::\d+)?\)?$").expect("a valid pattern"));
+use crate::text::pattern;
+
+static ERROR: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(error|\w*(Error|Exception)): "));
+static FRAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s+at (?:.*? \()?(.+?:\d+)(?::\d+)?\)?$"));
 
 pub fn has_error(output: &str) -> bool {
     output.lines().any(|line| ERROR.is_match(line))

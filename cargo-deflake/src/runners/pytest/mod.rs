@@ -18,7 +18,7 @@ pub use project::detect;
 pub use server::stand_in;
 
 use super::{Driver, Job, Launch, NotInstalled, Request, Results, Suite};
-use crate::exec::Excerpt;
+use crate::excerpt::Excerpt;
 use crate::exit::Problem;
 use crate::model::condition::Preempt;
 use crate::model::{Abilities, Condition, Kind, Language, Test, Unit, seed};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::mpsc::{self, Sender, TryRecvError};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -11,6 +11,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{Invocation, PLAN_VARIABLE, write_plan};
+use crate::locks::Locked;
 use crate::{probe, sys};
 
 const SOCKET_VARIABLE: &str = "DEFLAKE_FORK_SERVER";
@@ -42,7 +43,7 @@ impl Servers {
 
     /// `None` if the trial must start a process of its own, which then also shows what is wrong.
     pub(super) fn get(&self, invocation: &Invocation, hash_seed: u64) -> Result<Option<Arc<Server>>> {
-        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut recent = self.recent.locked();
         let known = recent.iter().position(|(seed, _)| *seed == hash_seed);
         let slot = known.map_or_else(Slot::default, |at| recent.remove(at).1);
         recent.push((hash_seed, Arc::clone(&slot)));

@@ -8,11 +8,10 @@ use std::path::{Path, PathBuf};
 use super::changes::Changes;
 use super::span;
 use crate::exit::Problem;
+use crate::history::Project;
 use crate::hunt::TestIndex;
 use crate::model::{Test, suite};
-use crate::report;
 use crate::runners::Suite;
-use crate::team::Project;
 
 /// Reads each source file once.
 pub struct Sources {
@@ -48,7 +47,7 @@ pub fn named(query: &str, suite: &Suite, project: &Project) -> Result<BTreeSet<T
     match suite::matching(query, all(suite), |(_, test)| [&test.id, &test.name]).as_slice() {
         [(index, _)] => Ok([*index].into()),
         [] => cases_of(query, suite),
-        several => Err(report::ambiguous(query, several.iter().map(|(_, test)| test.id.as_str()))),
+        several => Err(suite::ambiguous(query, several.iter().map(|(_, test)| test.id.as_str()))),
     }
 }
 
@@ -59,7 +58,7 @@ fn cases_of(query: &str, suite: &Suite) -> Result<BTreeSet<TestIndex>, Problem> 
     match tests.len() {
         0 => Err(Problem::NoSuite(format!("no test or file is called {query}"))),
         1 => Ok(cases.iter().map(|&(index, _)| index).collect()),
-        _ => Err(report::ambiguous(query, tests.into_iter())),
+        _ => Err(suite::ambiguous(query, tests.into_iter())),
     }
 }
 

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use crate::exit::Problem;
 use crate::junit::names;
 use crate::report::folder::write_whole;
-use crate::team::committed::{self, quoted};
+use crate::settings::committed::{self, quoted};
 
 pub const FILE: &str = "deflake-admitted.toml";
 const FORMAT: u32 = 1;

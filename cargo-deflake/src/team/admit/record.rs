@@ -1,9 +1,9 @@
 //! The Markdown record of an admission, for the pull request.
 
 use super::bar::{self, Applicant};
+use crate::ci;
+use crate::history::short_commit;
 use crate::hunt::Plan;
-use crate::team::ci;
-use crate::team::history::short_commit;
 use crate::{secrets, text};
 
 pub fn markdown(applicants: &[Applicant], left_out: &[String], plan: &Plan, revision: Option<&str>) -> String {

@@ -8,11 +8,13 @@ use anyhow::Result;
 use super::Observed;
 use super::judge::Seen;
 use crate::exit::Problem;
+use crate::history::Project;
+use crate::history::{Recording, Run, Sample, View};
 use crate::model::Status;
-use crate::team::history::{Recording, Run, Sample, View};
-use crate::team::quarantine::Quarantine;
-use crate::team::{Project, results};
-use crate::{junit, text};
+use crate::quarantine::Quarantine;
+use crate::runners::read_junit;
+use crate::team::results;
+use crate::text;
 
 pub fn observe(
     paths: &[PathBuf],
@@ -39,7 +41,7 @@ fn read(paths: &[PathBuf], run: Run, project: &Project) -> Result<Observed> {
     let mut observed = Observed::new(run);
     let (mut whole, mut digests) = (None::<Recording>, HashSet::new());
     for file in paths.iter().map(|path| results::files_in(path)).collect::<Result<Vec<_>, _>>()?.concat() {
-        let results = junit::read(&file)?;
+        let results = read_junit(&file)?;
         if let Some(shortfall) = &results.shortfall {
             return Err(Problem::Incomplete(format!("{} is cut short: {shortfall}", file.display())).into());
         }

@@ -1,10 +1,10 @@
 //! The gate's rules. They are the same whoever ran the tests.
 
+use crate::history::record::streak_needed;
+use crate::history::{Record, Sample, Standing};
+use crate::quarantine::Entry;
 use crate::stats::Tally;
 use crate::team::admit::Admitted;
-use crate::team::history::record::streak_needed;
-use crate::team::history::{Record, Sample, Standing};
-use crate::team::quarantine::Entry;
 
 /// What one test did in this run.
 #[derive(Clone, Debug, Default)]

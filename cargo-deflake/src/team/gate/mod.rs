@@ -13,10 +13,13 @@ use jiff::Timestamp;
 use self::judge::{Judged, Ruling, Seen};
 use self::show::Verdicts;
 use super::admit::Admitted;
-use super::history::{History, Recording, Run, Sample, Source};
-use super::quarantine::{Quarantine, review};
-use super::{Project, ci, project};
+use super::quarantine::review;
+use crate::ci;
 use crate::exit::Exit;
+use crate::history::Project;
+use crate::history::project;
+use crate::history::{History, Recording, Run, Sample, Source};
+use crate::quarantine::Quarantine;
 use crate::report::folder::OutArgs;
 
 #[derive(clap::Args)]

@@ -7,16 +7,18 @@ use anyhow::Result;
 
 use super::Observed;
 use super::judge::Seen;
-use crate::exec::{self, Bench, Hooks, Options, Scratch};
+use crate::ci;
+use crate::exec::{self, Bench, Hooks, Options};
+use crate::history::Project;
+use crate::history::record::streak_needed;
+use crate::history::{History, Run, Sample};
 use crate::model::{Failure, Kind, Status, Trial, seed};
+use crate::quarantine::Quarantine;
 use crate::recipe::Recipe;
 use crate::runners::{Filter, Query, Selection, Suite};
+use crate::scratch::Scratch;
 use crate::settings::{Settings, Span};
 use crate::stats::Tally;
-use crate::team::history::record::streak_needed;
-use crate::team::history::{History, Run, Sample};
-use crate::team::quarantine::Quarantine;
-use crate::team::{Project, ci};
 use crate::{sys, text};
 
 const TIME_TO_CHECK: Duration = Duration::from_secs(60);

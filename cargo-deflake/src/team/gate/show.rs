@@ -3,8 +3,8 @@
 use console::style;
 
 use super::judge::{Judged, Ruling};
-use crate::team::ci::{self, Annotation};
-use crate::team::history::Standing;
+use crate::ci::{self, Annotation};
+use crate::history::{Record, Standing};
 use crate::team::layout;
 use crate::text;
 
@@ -122,7 +122,7 @@ fn details(test: &Judged) -> Vec<(&'static str, String)> {
         let issue = entry.issue.map(|issue| format!(", issue #{issue}")).unwrap_or_default();
         details.push(("reason", format!("{} (since {}{issue})", entry.reason, entry.date)));
     }
-    let has_past = |record: &&crate::team::history::Record| record.plain.runs > seen.sample.plain.runs;
+    let has_past = |record: &&Record| record.plain.runs > seen.sample.plain.runs;
     match (ruling, record) {
         (Ruling::Regressed, record) => {
             let row = record.as_ref().map_or(0, |record| record.streak).max((seen.sample.plain + seen.checks).failures);

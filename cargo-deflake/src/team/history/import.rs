@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 
-use super::run::{Recording, Run, Source};
-use super::store::{History, Kept};
 use crate::exit::{Exit, Problem};
-use crate::junit::{self, Results};
+use crate::history::Project;
+use crate::history::{History, Kept, Recording, Run, Source};
+use crate::junit::Results;
 use crate::report::{Report, folder};
-use crate::team::{Project, results};
+use crate::runners::read_junit;
+use crate::team::results;
 use crate::{git, text};
 
 const COMMIT_PROPERTIES: &[&str] = &["commit", "git.commit", "git.commit.id", "git_commit", "git.sha", "github_sha"];
@@ -44,7 +45,7 @@ pub fn run(args: &ImportArgs, project: &Project) -> Result<Exit> {
     let commit = args.commit.as_deref().map(|revision| resolve(&project.root, revision)).transpose()?;
     let mut read = Vec::new();
     for file in files {
-        let results = junit::read(&file)?;
+        let results = read_junit(&file)?;
         let run = Run {
             source: Source::Import,
             // A file with no time in it keeps its place among the others by its own.

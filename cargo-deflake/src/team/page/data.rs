@@ -9,12 +9,14 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use crate::ci;
+use crate::history::Project;
+use crate::history::record::Sighting;
+use crate::history::{Record, Recording, Run, Source, Standing, View};
+use crate::quarantine::Quarantine;
 use crate::report::{Report, TestReport};
 use crate::stats::Tally;
-use crate::team::history::record::Sighting;
-use crate::team::history::{Record, Recording, Run, Source, Standing, View};
-use crate::team::quarantine::{Quarantine, review};
-use crate::team::{Project, ci};
+use crate::team::quarantine::review;
 use crate::{secrets, text};
 
 const GRID_RUNS: usize = 50;

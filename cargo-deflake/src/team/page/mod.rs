@@ -6,9 +6,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::quarantine::Quarantine;
-use super::{Project, ci};
+use crate::ci;
 use crate::exit::{Exit, Problem};
+use crate::history::Project;
+use crate::quarantine::Quarantine;
 use crate::report::Report;
 use crate::report::folder::{self, OutArgs, write_whole};
 use crate::text;

@@ -5,13 +5,14 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Entry, Quarantine, Subject};
+use crate::ci;
 use crate::exit::{Exit, Problem};
+use crate::history::Project;
+use crate::history::{Record, Standing, View};
 use crate::model::suite;
+use crate::quarantine::{Entry, Quarantine, Subject};
 use crate::report::folder::{self, OutArgs};
-use crate::report::{self, Report, TestReport, Verdict};
-use crate::team::history::{Record, Standing, View};
-use crate::team::{Project, ci};
+use crate::report::{Report, TestReport, Verdict};
 use crate::text;
 
 #[derive(clap::Args)]
@@ -115,7 +116,7 @@ fn named(query: &str, args: &AddArgs, project: &Project, evidence: &Evidence, li
                 Problem::NoSuite(format!("{query} is no file, and no test of a recorded run; {way_out}")).into()
             );
         }
-        several => return Err(report::ambiguous(query, several.iter().copied()).into()),
+        several => return Err(suite::ambiguous(query, several.iter().copied()).into()),
     };
     let candidate = evidence.about(id)?;
     let subject = Subject::Test(id.to_owned());

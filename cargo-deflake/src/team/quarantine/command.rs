@@ -3,12 +3,15 @@
 use anyhow::Result;
 use console::style;
 
+use super::add;
 use super::review::{self, Review, State};
-use super::{Quarantine, add};
+use crate::ci;
 use crate::exit::{Exit, Problem};
+use crate::history::Project;
 use crate::model::suite;
-use crate::report::{self, folder::OutArgs};
-use crate::team::{Project, ci, layout};
+use crate::quarantine::Quarantine;
+use crate::report::folder::OutArgs;
+use crate::team::layout;
 use crate::text;
 
 #[derive(clap::Args)]
@@ -64,7 +67,7 @@ fn remove(queries: &[String]) -> Result<Exit> {
         match found.as_slice() {
             [subject] => lines.extend(list.remove(subject).map(|_| format!("released {subject}"))),
             [] => return Err(Problem::Usage(format!("{} has no entry for {query}", list.path().display())).into()),
-            several => return Err(report::ambiguous(query, several.iter().map(|subject| subject.name())).into()),
+            several => return Err(suite::ambiguous(query, several.iter().map(|subject| subject.name())).into()),
         }
     }
     list.save()?;

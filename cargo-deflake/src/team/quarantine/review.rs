@@ -6,11 +6,11 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use super::{Entry, Quarantine, Subject};
 use crate::exit::Exit;
+use crate::history::Project;
+use crate::history::{Known, Source, Standing, View};
+use crate::quarantine::{Entry, Quarantine, Subject};
 use crate::stats::Tally;
-use crate::team::Project;
-use crate::team::history::{Known, Source, Standing, View};
 use crate::text;
 
 const CLEAN_HUNTS: u32 = 3;

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 
 use super::config::{Script, ScriptCommand, Words};
-use crate::exec::Excerpt;
+use crate::excerpt::Excerpt;
 use crate::exit::Problem;
+use crate::locks::Locked;
 use crate::model::seed;
 use crate::runners::SetUp;
 use crate::secrets;
@@ -37,7 +38,7 @@ impl Scripts {
 
     pub fn run(&self, wanted: impl Fn(usize) -> bool, set_up: &SetUp) -> Result<()> {
         // Held throughout, since nextest never runs two scripts at once.
-        let mut written = self.written.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut written = self.written.locked();
         for (at, (name, script)) in self.all.iter().enumerate().filter(|&(at, _)| wanted(at)) {
             if set_up.is_stale || !written.contains_key(&(at, set_up.slot)) {
                 let variables = self.run_one(script, set_up);
@@ -49,7 +50,7 @@ impl Scripts {
     }
 
     pub fn variables(&self, wanted: impl Fn(usize) -> bool, slot: usize) -> Variables {
-        let written = self.written.lock().unwrap_or_else(PoisonError::into_inner);
+        let written = self.written.locked();
         let scripts = (0..self.all.len()).filter(|&at| wanted(at));
         scripts.filter_map(|at| written.get(&(at, slot))).flatten().cloned().collect()
     }

@@ -5,8 +5,8 @@ use std::{fs, io};
 
 use anyhow::{Context, Result};
 
-use crate::fix::source::pattern;
 use crate::sys;
+use crate::text::pattern;
 
 /// Marks a folder that deflake writes.
 pub const OWN_FOLDER: &str = ".deflake-lock";

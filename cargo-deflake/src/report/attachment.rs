@@ -1,21 +1,14 @@
-//! One hunt spread over several machines, and the joining of their reports.
-
-mod join;
-pub mod merge;
-mod roster;
-mod split;
+//! Reads a file that a report names.
 
 use std::fs;
 use std::path::{Component, Path};
-
-pub use split::{Shard, ShardRecord, Share};
 
 use crate::exit::Problem;
 
 const LARGEST_ATTACHMENT: u64 = 16 << 20;
 
 /// A patch or log that a report names. The report may come from another machine, so it cannot lead out of its folder.
-pub fn read_attachment(folder: &Path, name: &str) -> Result<Vec<u8>, Problem> {
+pub fn read(folder: &Path, name: &str) -> Result<Vec<u8>, Problem> {
     let path = folder.join(name);
     let refuse = |why: &str| Problem::Usage(format!("cannot read {}: {why}", path.display()));
     let real = |path: &Path| fs::canonicalize(path).map_err(|error| refuse(&error.to_string()));

@@ -8,8 +8,9 @@ use anyhow::{Context, Result};
 
 use super::Workshop;
 use crate::exit::Problem;
-use crate::fix::source::{Source, pattern};
+use crate::source::Source;
 use crate::sys::{self, Errand};
+use crate::text::pattern;
 use crate::{git, text};
 
 /// A file larger than this is data, and is not searched for cover-ups.

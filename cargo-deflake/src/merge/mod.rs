@@ -1,19 +1,24 @@
 //! `cargo deflake merge`.
 
+mod join;
+mod roster;
+
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::roster::{self, Part, Roster};
-use super::{join, read_attachment};
+use crate::ci;
 use crate::exit::{Exit, Problem};
 use crate::forge::{self, FilingArgs, Forge};
+use crate::history::Project;
+use crate::history::hunts;
+use crate::report::attachment;
 use crate::report::folder::{self, OutArgs, OutFolder};
 use crate::report::{Report, terminal};
-use crate::team::{Project, ci, hunts};
 use crate::{settings, text};
+use roster::{Part, Roster};
 
 #[derive(clap::Args)]
 pub struct MergeArgs {
@@ -95,7 +100,7 @@ fn gather(given: &[PathBuf], out: &Path) -> Result<Roster, Problem> {
 fn copy_files(roster: &mut Roster, out: &OutFolder) -> Result<()> {
     // An earlier merge's results would pass for those of a shard that is missing now.
     for old in
-        (1..).map(|index| out.path().join(format!("runs/shard-{index}.jsonl"))).take(super::split::MOST_SHARDS as usize)
+        (1..).map(|index| out.path().join(format!("runs/shard-{index}.jsonl"))).take(crate::shard::MOST_SHARDS as usize)
     {
         let _ = fs::remove_file(old);
     }
@@ -108,7 +113,7 @@ fn copy_files(roster: &mut Roster, out: &OutFolder) -> Result<()> {
             let of_fix = test.fix.iter_mut().flat_map(|fix| [&mut fix.patch, &mut fix.log]);
             for name in of_fix.chain(test.diagnosis.iter_mut().map(|diagnosis| &mut diagnosis.suggested_patch)) {
                 let Some(old) = name.take() else { continue };
-                match read_attachment(folder, &old) {
+                match attachment::read(folder, &old) {
                     Ok(bytes) => out.write(name.insert(format!("{home}/{old}")), |copy| Ok(copy.write_all(&bytes)?))?,
                     Err(why) => roster.remarks.push(why.to_string()),
                 }

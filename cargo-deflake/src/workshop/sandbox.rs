@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Sender};
 
 use anyhow::{Context, Result};
 
-use super::workshop::Workshop;
+use super::Workshop;
 use crate::exit::Problem;
 use crate::report::folder::OutArgs;
 use crate::runners::Selection;

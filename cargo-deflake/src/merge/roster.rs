@@ -92,7 +92,7 @@ pub fn call(mut given: Vec<Part>, unreadable: Vec<String>) -> Result<Roster, Pro
         roster.lost.push(format!("{} and {} list different tests", roster.parts[0].label(), odd.label()));
     }
     if let Some(needed) = roster.parts.iter().filter_map(|part| part.report.shard?.needed).max() {
-        roster.remarks.push(super::split::advice(needed));
+        roster.remarks.push(crate::shard::advice(needed));
     }
     Ok(roster)
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use crate::{probe, sys};
 
 pub struct Scratch {
-    _folder: tempfile::TempDir,
+    _folder: sys::TempFolder,
     path: PathBuf,
     probe: Option<PathBuf>,
     trials: AtomicU64,
@@ -22,7 +22,7 @@ impl Scratch {
     pub fn new() -> Result<Scratch> {
         let parent = sys::short_temp_folder();
         let create = || {
-            let folder = tempfile::Builder::new().prefix("df").tempdir_in(&parent)?;
+            let folder = sys::TempFolder::new(&parent, "df")?;
             // The probe compares paths as the kernel spells them.
             let path = if cfg!(unix) { folder.path().canonicalize()? } else { folder.path().to_owned() };
             let probe = if std::env::var_os("DEFLAKE_NO_PROBE").is_some() { None } else { probe::install(&path)? };
@@ -40,7 +40,7 @@ impl Scratch {
         self.probe.as_deref()
     }
 
-    pub(super) fn trial_folder(&self) -> Result<TrialFolder> {
+    pub fn trial_folder(&self) -> Result<TrialFolder> {
         let path = self.path.join(self.trials.fetch_add(1, Ordering::Relaxed).to_string());
         fs::create_dir(&path).with_context(|| format!("cannot create {}", path.display()))?;
         Ok(TrialFolder(path))

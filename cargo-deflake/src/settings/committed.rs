@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::parse_toml;
 use crate::exit::Problem;
-use crate::settings::parse_toml;
 
+pub const QUARANTINE: &str = "deflake-quarantine.toml";
 const LARGEST_FILE: u64 = 16 << 20;
 
 /// The project's root for a command run in `start`, so that every subfolder sees the same lists.
@@ -20,7 +21,7 @@ pub fn root(start: &Path) -> PathBuf {
     let holding = |names: &[&str]| folders().find(|folder| names.iter().any(|name| folder.join(name).exists()));
     let is_workspace =
         |folder: &&Path| fs::read_to_string(folder.join("Cargo.toml")).is_ok_and(|text| text.contains("[workspace"));
-    holding(&[super::quarantine::FILE, "deflake.toml"])
+    holding(&[QUARANTINE, "deflake.toml"])
         .or_else(|| folders().find(is_workspace))
         .or_else(|| {
             holding(&[

@@ -5,13 +5,10 @@
 mod mask;
 mod shape;
 
-use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{LazyLock, Mutex, PoisonError};
-
-use regex::Regex;
 
 use crate::model::Language;
+use crate::text::pattern;
 
 pub use shape::{Block, Function};
 
@@ -26,15 +23,6 @@ pub struct Source {
     pub language: Language,
     pub blocks: Vec<Block>,
     pub functions: Vec<Function>,
-}
-
-/// A compiled pattern. Any text from a project must go through `regex::escape` first.
-pub fn pattern(text: &str) -> Regex {
-    static COMPILED: LazyLock<Mutex<HashMap<String, Regex>>> = LazyLock::new(Mutex::default);
-    let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
-    // Only an escaped name of absurd length can be refused, and that should match nothing.
-    let compile = || Regex::new(text).or_else(|_| Regex::new(r"\b\B")).expect("a valid pattern");
-    compiled.entry(text.to_owned()).or_insert_with(compile).clone()
 }
 
 /// A pattern for exactly this name.

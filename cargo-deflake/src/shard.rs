@@ -1,4 +1,4 @@
-//! Which runs are a shard's.
+//! Which runs are a shard's, in a hunt spread over several machines.
 //!
 //! Shards share out each unit's runs, not its tests. Every order then still holds all the tests that could meet in one
 //! process, and shards take equal time without knowing how long any test takes. The split follows from the suite and

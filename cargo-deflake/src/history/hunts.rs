@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::Project;
-use super::history::{Recording, Standing};
 use super::project::machine;
+use super::{Recording, Standing};
 use crate::model::Unit;
 use crate::report::Report;
 use crate::text;

@@ -116,8 +116,9 @@ fn join_conditions<'a>(uses: impl Iterator<Item = &'a ConditionUse>) -> Vec<Cond
 
 #[cfg(test)]
 mod tests {
-    use super::super::{Shard, ShardRecord, roster};
     use super::*;
+    use crate::merge::roster;
+    use crate::shard::{Shard, ShardRecord};
     use Verdict::*;
 
     fn shard(index: u32, verdicts: &[(Verdict, u32, u32)]) -> Part {

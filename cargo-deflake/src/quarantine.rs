@@ -1,4 +1,4 @@
-//! The committed list. Saving it keeps the comments and the spelling of entries that did not change.
+//! The committed list of known flaky tests. Saving it keeps the comments and the spelling of entries that did not change.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -10,10 +10,10 @@ use serde::{Deserialize, Deserializer, Serialize};
 use crate::exit::Problem;
 use crate::junit::names;
 use crate::report::folder::write_whole;
-use crate::team::committed::{self, quoted};
+use crate::settings::committed::{self, quoted};
 use crate::{secrets, text};
 
-pub const FILE: &str = "deflake-quarantine.toml";
+pub const FILE: &str = committed::QUARANTINE;
 const FORMAT: u32 = 1;
 const HEAD: &str =
     "# Known flaky tests. `cargo deflake gate` still runs them, but their failures do not fail it.\nformat = 1\n";

@@ -5,26 +5,17 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::Result;
-use serde::Deserialize;
 
-use super::committed;
-use super::history::History;
+use super::History;
 use crate::git;
 use crate::model::seed;
 use crate::report::folder::OutArgs;
+use crate::settings::committed;
 use crate::settings::{self, Settings};
 
 const HISTORY: &str = "history.db";
 const SOURCES: &[&str] =
     &["*.rs", "*.py", "*.go", "*.js", "*.jsx", "*.mjs", "*.cjs", "*.ts", "*.tsx", "*.mts", "*.java", "*.kt"];
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct HistorySettings {
-    /// Relative to the settings file.
-    file: Option<PathBuf>,
-    keep_days: Option<NonZeroU16>,
-}
 
 pub struct Project {
     pub root: PathBuf,

@@ -1,6 +1,7 @@
 //! The scratch copy in which changes are tried. The user's tree, git state and build are only ever read.
 
 mod copy;
+pub mod sandbox;
 mod states;
 
 use std::fs::{self, File};
@@ -18,7 +19,7 @@ use crate::{git, sys, text};
 
 /// While one exists, it is the process's working folder, so that every runner finds the copy.
 pub struct Workshop {
-    folder: tempfile::TempDir,
+    folder: sys::TempFolder,
     /// The top of the user's repository, or else of the project.
     pub original: PathBuf,
     /// The copy of that.
@@ -40,9 +41,9 @@ impl Workshop {
     pub fn open(selection: &Selection, out: &Path, snapshot: Option<&str>) -> Result<Workshop> {
         let start = selection.start().canonicalize().context("cannot find the project")?;
         let repository = git::ask(&start, &["rev-parse", "--show-toplevel"]).map(PathBuf::from);
-        let original = repository.unwrap_or_else(|| crate::team::committed::root(&start)).canonicalize()?;
+        let original = repository.unwrap_or_else(|| crate::settings::committed::root(&start)).canonicalize()?;
         let snapshot = snapshot.map(|revision| commit_of(&original, revision)).transpose()?;
-        let folder = tempfile::Builder::new().prefix("dfw").tempdir_in(sys::short_temp_folder())?;
+        let folder = sys::TempFolder::new(&sys::short_temp_folder(), "dfw")?;
         let top = copy::make_room(&original, &folder.path().canonicalize()?.join("w"))?;
         let kept_target = target_folder(selection)?;
         let target = kept_target.clone().unwrap_or_else(|| folder.path().join("target"));

@@ -1,0 +1,17 @@
+//! The record of every hunt, gate and imported run, and what it says about each test.
+
+pub mod hunts;
+pub mod project;
+pub mod record;
+pub mod run;
+mod store;
+mod test_rows;
+mod view;
+pub mod words;
+
+pub use project::Project;
+pub use record::{Record, Standing};
+pub use run::{Recording, Run, Sample, Source};
+pub use store::{History, Kept};
+pub use view::{Known, View};
+pub use words::short_commit;

@@ -1,0 +1,116 @@
+//! Runs the commands in the manual's shell blocks, in the order of their page, on a small project.
+
+use std::fs;
+use std::path::Path;
+
+use crate::forge::{TOKEN, fake_github::GitHub};
+use crate::support::{Project, Ran, has_tool};
+use crate::{js, suites};
+
+/// Commands that name someone else's service or program. A unit test parses them, and their features have stand-ins.
+const NOT_RUN: [&str; 4] = ["https://", "--model-url", "--agent", "rspec"];
+/// Pages that need more than a Cargo project. `team::retries_off` follows the last.
+const OTHER_PAGES: [&str; 6] = ["pytest.md", "go.md", "javascript.md", "command.md", "nextest.md", "retries-off.md"];
+
+fn docs() -> &'static Path {
+    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/docs"))
+}
+
+fn commands(page: &str) -> Vec<String> {
+    let text = fs::read_to_string(docs().join(page)).unwrap().replace("\\\n", " ");
+    let blocks = text.split("```sh\n").skip(1).flat_map(|block| block.split("```").next().unwrap().lines());
+    let is_run = |line: &&str| !line.starts_with("export ") && !NOT_RUN.iter().any(|sign| line.contains(sign));
+    blocks.filter(is_run).map(str::to_owned).collect()
+}
+
+/// Each command must do its work, whether or not it then finds something.
+#[track_caller]
+fn follow(page: &str, run: impl Fn(&str) -> Ran) {
+    let commands = commands(page);
+    assert!(!commands.is_empty(), "{page}");
+    for command in commands {
+        let ran = run(&command);
+        assert!(matches!(ran.code, Some(0 | 1)) && !ran.stderr.contains("error:"), "{page}: {command}\n{ran:#?}");
+    }
+}
+
+fn with_few_runs(project: Project, files: &[(&str, &str)]) -> Project {
+    project.write("deflake.toml", "runs = 4\n");
+    files.iter().for_each(|(path, content)| project.write(path, content));
+    project
+}
+
+#[test]
+fn the_pages_on_cargo_projects() {
+    let (github, project) = (GitHub::start(), Project::copy_of("tests/fixtures/manual"));
+    project.write("deflake.toml", &format!("runs = 4\n[forge]\nurl = '{}/acme/shop'\nkind = 'github'\n", github.url));
+    project.write(".gitignore", "Cargo.lock\n");
+    project.commit();
+    let remote = format!("{}/acme/shop.git", github.url);
+    project
+        .shell(&format!(
+            "git branch -M main && git clone -q --bare . ../forge.git && git remote add origin {remote} && \
+             git config \"url.$PWD/../forge.git.insteadOf\" {remote} && git fetch -q origin && \
+             git config user.name test && git config user.email test@example.invalid && mkdir .github"
+        ))
+        .exits(0);
+    let run = |command: &str| {
+        let mut shell = project.command("sh");
+        Ran::of(shell.args(["-c", command]).env("DEFLAKE_FORGE_TOKEN", TOKEN).env("no_proxy", "127.0.0.1"))
+    };
+    let pages = fs::read_dir(docs()).unwrap().map(|page| page.unwrap().file_name().into_string().unwrap());
+    let mut pages: Vec<_> =
+        pages.filter(|page| !OTHER_PAGES.contains(&&**page) && !commands(page).is_empty()).collect();
+    pages.sort();
+    assert!(pages.len() > 5);
+    // Some pages start from a hunt, or show one shard of three.
+    run("cargo deflake").exits(1);
+    for shard in [2, 3] {
+        run(&format!("cargo deflake --shard {shard}/3 --seed 7 --budget 45m --out shards/{shard}"));
+    }
+    project.write(".git/info/exclude", "target\nshards\nreport\n");
+    for page in pages {
+        follow(&page, run);
+        run("git reset -q --hard && git clean -qdf && mkdir -p .github").exits(0);
+    }
+}
+
+#[test]
+fn the_page_on_nextest() {
+    if has_tool("cargo", &["nextest", "--version"]) {
+        let project = with_few_runs(Project::copy_of("tests/fixtures/manual"), &[]);
+        follow("nextest.md", |command| project.shell(command));
+    }
+}
+
+#[test]
+fn the_page_on_pytest() {
+    if suites::has_pytest() {
+        let files =
+            [("pytest.ini", "[pytest]\n"), ("tests/unit/test_cart.py", "def test_total():\n    assert 1 + 1 == 2\n")];
+        let project = with_few_runs(Project::empty(), &files);
+        follow("pytest.md", |command| suites::run(&project, command));
+    }
+}
+
+#[test]
+fn the_page_on_go() {
+    if suites::has_go() {
+        let test = "package cart\nimport \"testing\"\nfunc TestTotal(t *testing.T) {}\n";
+        let project =
+            with_few_runs(Project::empty(), &[("go.mod", "module shop\ngo 1.22\n"), ("cart/cart_test.go", test)]);
+        follow("go.md", |command| project.shell(command));
+    }
+}
+
+#[test]
+fn the_pages_on_javascript() {
+    let files = [
+        ("src/cart.test.ts", "test('total', () => expect(1 + 1).toBe(2));\n"),
+        ("unit.config.js", "module.exports = { testMatch: ['**/*.test.ts'] };\n"),
+    ];
+    let Some(project) = js::install(with_few_runs(Project::empty(), &files), "jest") else { return };
+    follow("javascript.md", |command| project.shell(command));
+    let project = with_few_runs(Project::empty(), &[("cart.test.js", "require('node:test')('total', () => {});\n")]);
+    follow("command.md", |command| project.shell(command));
+}
