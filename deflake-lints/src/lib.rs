@@ -27,5 +27,6 @@ pub(crate) use language::Language;
 pub use linter::{Linter, MAX_BYTES, Options, is_vendored, reads, with_large_stack};
 pub use project::Files;
 pub use report::{Finding, Notice, Position, Report};
-pub use rule::{Level, Rule};
+pub use rule::Level;
+pub use rules::Rule;
 pub use suppression::suppression_comment;

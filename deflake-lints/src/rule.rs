@@ -1,26 +1,12 @@
-//! The list of rules, and the words that explain each.
+//! What a rule is made of, and how it explains itself.
 
 use std::fmt;
 use std::str::FromStr;
 
-use crate::rules::{fixed_sleep, optional, real_clock, retry, shared_port, tight_bound};
-use crate::{Language, suppression};
-
-/// A kind of finding. It prints and parses as its id, such as `fixed-sleep`.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
-#[non_exhaustive]
-pub enum Rule {
-    FixedSleep,
-    Retry,
-    RealClock,
-    SharedPort,
-    TightBound,
-    ProcessState,
-    FixedTempPath,
-    UnseededRandom,
-    BadSuppression,
-    StaleSuppression,
-}
+use crate::code::Code;
+use crate::rules::Hit;
+use crate::syntax::Node;
+use crate::{Language, Options, Rule};
 
 /// How much a finding matters. Only errors fail a run.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
@@ -30,7 +16,7 @@ pub enum Level {
     Error,
 }
 
-pub(crate) struct Doc {
+pub(crate) struct Definition {
     pub id: &'static str,
     pub level: Level,
     pub summary: &'static str,
@@ -41,6 +27,11 @@ pub(crate) struct Doc {
     pub bad: &'static str,
     pub good: &'static str,
     pub advice: Advice,
+    /// Asked of each call, attribute, field, member, assignment, arm and binary operation.
+    pub check: for<'a> fn(&Code<'a>, Node<'a>, &Options) -> Option<Hit>,
+    /// Given a word and the source after it: whether a Rust function with that word could have a finding, or bear on
+    /// one. Other functions are not parsed.
+    pub is_rust_trigger: fn(&str, &str) -> bool,
 }
 
 /// What to write instead; empty for a language that the rule does not check.
@@ -56,54 +47,26 @@ pub(crate) enum Advice {
 }
 
 impl Rule {
-    pub const ALL: &[Self] = &[
-        Self::FixedSleep,
-        Self::Retry,
-        Self::RealClock,
-        Self::SharedPort,
-        Self::TightBound,
-        Self::ProcessState,
-        Self::FixedTempPath,
-        Self::UnseededRandom,
-        Self::BadSuppression,
-        Self::StaleSuppression,
-    ];
-
-    fn doc(self) -> &'static Doc {
-        match self {
-            Self::FixedSleep => &fixed_sleep::DOC,
-            Self::Retry => &retry::DOC,
-            Self::RealClock => &real_clock::DOC,
-            Self::SharedPort => &shared_port::DOC,
-            Self::TightBound => &tight_bound::DOC,
-            Self::ProcessState => &optional::PROCESS_STATE,
-            Self::FixedTempPath => &optional::FIXED_TEMP_PATH,
-            Self::UnseededRandom => &optional::UNSEEDED_RANDOM,
-            Self::BadSuppression => &suppression::BAD,
-            Self::StaleSuppression => &suppression::STALE,
-        }
-    }
-
     pub fn id(self) -> &'static str {
-        self.doc().id
+        self.definition().id
     }
 
     pub fn default_level(self) -> Level {
-        self.doc().level
+        self.definition().level
     }
 
     /// What the rule finds, in a sentence.
     pub fn summary(self) -> &'static str {
-        self.doc().summary
+        self.definition().summary
     }
 
     /// Why that makes a test flaky, in a sentence.
     pub fn why(self) -> &'static str {
-        self.doc().why
+        self.definition().why
     }
 
     pub(crate) fn advice(self, language: Language) -> &'static str {
-        match self.doc().advice {
+        match self.definition().advice {
             Advice::Any(advice) => advice,
             Advice::ByLanguage { rust, python, go, javascript, jvm } => match language {
                 Language::Rust => rust,
@@ -117,7 +80,7 @@ impl Rule {
 
     /// The rule's section of the manual, in Markdown.
     pub fn explanation(self) -> String {
-        let Doc { id, level, summary, why, silent, bad, good, advice } = self.doc();
+        let Definition { id, level, summary, why, silent, bad, good, advice, .. } = self.definition();
         let advice = match advice {
             Advice::Any(advice) => format!("What to do: {advice}.\n"),
             Advice::ByLanguage { rust, python, go, javascript, jvm } => [

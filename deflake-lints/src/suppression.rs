@@ -5,13 +5,13 @@ use std::ops::Range;
 use std::path::Path;
 
 use crate::report::Lines;
-use crate::rule::{Advice, Doc};
+use crate::rule::{Advice, Definition};
 use crate::rules::Hit;
 use crate::{Language, Level, Rule, config};
 
 pub(crate) const MARKER: &str = "deflake:";
 
-pub(crate) const BAD: Doc = Doc {
+pub(crate) const BAD: Definition = Definition {
     id: "bad-suppression",
     level: Level::Error,
     summary: "A `deflake: allow` comment with no reason, or with a rule that does not exist. It hides nothing.",
@@ -20,9 +20,11 @@ pub(crate) const BAD: Doc = Doc {
     bad: "// deflake: allow(fixed-sleep)\nthread::sleep(TICK);",
     good: "// deflake: allow(fixed-sleep) file times have a resolution of one tick\nthread::sleep(TICK);",
     advice: Advice::Any("write `deflake: allow(RULE) REASON`"),
+    check: |_, _, _| None,
+    is_rust_trigger: |_, _| false,
 };
 
-pub(crate) const STALE: Doc = Doc {
+pub(crate) const STALE: Definition = Definition {
     id: "stale-suppression",
     level: Level::Warning,
     summary: "A `deflake: allow` comment that hides no finding.",
@@ -31,6 +33,8 @@ pub(crate) const STALE: Doc = Doc {
     bad: "// deflake: allow(fixed-sleep) the worker has no handle\nworker.join().unwrap();",
     good: "worker.join().unwrap();",
     advice: Advice::Any("remove the comment, or move it to the line above the finding"),
+    check: |_, _, _| None,
+    is_rust_trigger: |_, _| false,
 };
 
 /// The text before and after the reason in a comment that allows a rule in this file. JSON has no comments.

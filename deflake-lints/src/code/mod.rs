@@ -31,6 +31,8 @@ pub(crate) enum Export {
     Sleep(Wrapper),
     /// A function that makes a duration of a count, and the milliseconds in each 1.
     Duration(f64),
+    /// A function that returns this reading of a clock.
+    Clock(Value),
     Other,
 }
 
@@ -81,7 +83,8 @@ impl<'a> Code<'a> {
     pub fn exports(&self) -> HashMap<String, Export> {
         let export = |variable: &Variable<'a>| match variable.function() {
             Some(function) => {
-                let duration = || self.unit_of(function).map_or(Export::Other, Export::Duration);
+                let clock = || self.clock_of(function).map_or(Export::Other, Export::Clock);
+                let duration = || self.unit_of(function).map_or_else(clock, Export::Duration);
                 Some(self.wrapper(function).map_or_else(duration, Export::Sleep))
             }
             None => self.value(variable.constant()?).map(Export::Value),

@@ -48,6 +48,12 @@ impl<'a> Code<'a> {
         millis(1.0).filter(|_| millis(0.0) == Some(0.0))
     }
 
+    /// The reading that a function such as `now_ms()` gives.
+    pub fn clock_of(&self, function: Node<'a>) -> Option<Value> {
+        let body = function.children().last().filter(|_| function.params().next().is_none())?;
+        self.value(body).filter(|value| matches!(value, Value::Time(..)))
+    }
+
     pub fn number(&self, node: Node<'a>) -> Option<f64> {
         if let Value::Number(number) = self.value(node)? { Some(number) } else { None }
     }
@@ -223,6 +229,10 @@ impl<'a> Folder<'_, 'a> {
                 | "toInt" | "unwrap_or_default" | "into_std" | "to_std" | "toJavaDuration",
                 Some(receiver),
             ) => self.fold(receiver),
+            (_, None) if call.child(1).is_none() => match self.code.imported(call)? {
+                Export::Clock(reading) => Some(reading),
+                _ => None,
+            },
             _ => self.imported_duration(call),
         }
     }

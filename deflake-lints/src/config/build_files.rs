@@ -1,11 +1,11 @@
 //! Maven, Gradle, Jenkins, Bazel, nox, and Python's INI files.
 
 use super::shell::Style;
-use super::{commands, exceeds, retry_at, unquoted};
-use crate::Language;
+use super::{commands, exceeds, pytest_timeout, retry_at, unquoted};
 use crate::code::Code;
 use crate::rules::{Hit, retry};
 use crate::syntax::{self, Kind, Node};
+use crate::{Language, Options};
 
 pub(super) fn maven(text: &str) -> Vec<Hit> {
     let text = &without_xml_comments(text);
@@ -98,7 +98,7 @@ pub(super) fn nox(text: &str) -> Vec<Hit> {
     arguments.filter(|span| !span.is_empty()).flat_map(|span| commands::scan(text, span, Style::Arguments)).collect()
 }
 
-pub(super) fn ini(text: &str) -> Vec<Hit> {
+pub(super) fn ini(text: &str, options: &Options) -> Vec<Hit> {
     let (mut hits, mut start, mut in_pytest, mut key, mut key_start) = (Vec::new(), 0, false, "", 0);
     for line in text.split_inclusive('\n') {
         let mut value = start..start + line.trim_end().len();
@@ -117,6 +117,7 @@ pub(super) fn ini(text: &str) -> Vec<Hit> {
             "reruns" | "retries" if in_pytest && exceeds(&text[value.clone()], 0) => {
                 hits.push(retry_at(key_start..value.end))
             }
+            "timeout" if in_pytest => hits.extend(pytest_timeout(key_start..value.end, &text[value], options)),
             "commands" | "setenv" | "set_env" => hits.extend(commands::scan(text, value, Style::Script)),
             _ => {}
         }

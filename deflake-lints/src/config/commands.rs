@@ -27,6 +27,7 @@ const RUNNER_SETTINGS: &[(&str, u64)] = &[
 const COMMON_FLAGS: &[&str] = &["--retry", "--retries", "--retry.count", "retries"];
 
 pub(super) const RERUN_EACH: &str = "every test is run several times; a gate runs each test once";
+const FALLBACK: &str = "this runs not only when the tool is missing but also when its tests fail; use `if` and `else`";
 
 pub(super) fn scan(text: &str, range: Range<usize>, style: Style) -> Vec<Hit> {
     scan_within(text, range, style, false, 3)
@@ -49,7 +50,9 @@ fn scan_within(text: &str, range: Range<usize>, style: Style, for_runner: bool, 
         let start = hits.len();
         hits.extend(flags(&command.words, if for_runner { Some(0) } else { runners[index] }));
         if runners[index].is_some_and(|runner| is_repeated(&commands, &runners, index, runner)) {
-            hits.push(retry_at(command.words[0].span.start..command.words[command.words.len() - 1].span.end));
+            let span = command.words[0].span.start..command.words[command.words.len() - 1].span.end;
+            let is_fallback = index > 1 && commands[index - 1].after == "&&" && looks_for_a_tool(&commands[index - 2]);
+            hits.push(if is_fallback { Hit::new(Rule::Retry, span, FALLBACK) } else { retry_at(span) });
         }
         // `sh -c '…'` and `PYTEST_ADDOPTS="…"`
         for word in command.words.iter().filter(|word| levels > 0 && word.text.contains(['-', '|'])) {
@@ -69,6 +72,10 @@ fn scan_within(text: &str, range: Range<usize>, style: Style, for_runner: bool, 
 fn program(word: &Word) -> String {
     let name = word.text.rsplit('/').next().unwrap_or("").trim_matches(['@', '$', '(', ')', '{', '}', '"', '\\']);
     name.trim_end_matches(".js").to_ascii_lowercase()
+}
+
+fn looks_for_a_tool(command: &Command) -> bool {
+    matches!(&*program(&command.words[0]), "command" | "which" | "type" | "hash")
 }
 
 fn only_mentions(words: &[Word]) -> bool {

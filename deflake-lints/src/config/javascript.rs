@@ -49,15 +49,23 @@ fn settings(tree: &Tree, options: &Options, applies: impl Fn(&[&str]) -> bool) -
         let pair = Node::only(pair, Kind::Pair)?;
         let is_retry = match pair.text() {
             "retry" | "retries" | "specFileRetries" => true,
-            "testTimeout" | "hookTimeout" | "timeout" => false,
+            "testTimeout" | "hookTimeout" | "timeout" | "actionTimeout" | "navigationTimeout" => false,
             _ => return None,
         };
         // An object given to a plugin or a client is not the runner's.
         let owners: Vec<&str> = pair.ancestors().filter(|up| up.kind() == Kind::Pair).map(Node::text).collect();
         let in_code = pair.ancestors().take_while(|up| up.kind() != Kind::Pair).any(|up| up.is(Kind::Call, "new"));
-        let value = pair.child(0).filter(|_| applies(&owners) && !in_code)?;
+        // Playwright's limits on each assertion and action.
+        let is_inner = !is_retry
+            && matches!(
+                (owners.first(), pair.text()),
+                (Some(&"expect"), "timeout") | (Some(&"use"), "actionTimeout" | "navigationTimeout")
+            );
+        let value = pair.child(0).filter(|_| applies(&owners[usize::from(is_inner)..]) && !in_code)?;
         let hit = if is_retry {
             (!stays_red && retry::exceeds(&code, value, 0.0)).then(|| Hit::at(Rule::Retry, pair, retry::MESSAGE))?
+        } else if is_inner {
+            tight_bound::timeout_hit(pair, code.number(value)?, options)?
         } else {
             tight_bound::test_limit_hit(pair, code.number(value)?, options)?
         };

@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use crate::linter::{Scan, file_name};
-use crate::rules::{Hit, retry};
+use crate::rules::{Hit, retry, tight_bound};
 use crate::{Language, Options, Rule, suppression};
 
 #[derive(Clone, Copy, PartialEq, Debug)]
@@ -96,8 +96,8 @@ impl Format {
     pub fn scan(self, text: &str, options: &Options) -> Scan {
         let mut scan = Scan::default();
         match self {
-            Self::Nextest | Self::Bunfig | Self::Toml => toml_files::scan(self, text, &mut scan),
-            Self::Ini => scan.hits = build_files::ini(text),
+            Self::Nextest | Self::Bunfig | Self::Toml => toml_files::scan(self, text, options, &mut scan),
+            Self::Ini => scan.hits = build_files::ini(text, options),
             Self::PackageJson => scan.hits = javascript::package(text, options),
             Self::RunnerJson => scan.hits = javascript::runner_json(text, options),
             Self::RunnerScript { under_test } => return javascript::runner_script(text, under_test, options),
@@ -117,6 +117,12 @@ impl Format {
 
 fn retry_at(span: Range<usize>) -> Hit {
     Hit::new(Rule::Retry, span, retry::MESSAGE)
+}
+
+/// pytest-timeout's setting, which is in seconds.
+fn pytest_timeout(span: Range<usize>, seconds: &str, options: &Options) -> Option<Hit> {
+    let seconds: f64 = seconds.trim().trim_matches(['"', '\'']).parse().ok()?;
+    tight_bound::configured_limit(span, seconds * 1e3, options)
 }
 
 /// Whether a count, as text, can be more than `floor`. A variable is there to be used, unless its default is not.

@@ -4,13 +4,14 @@ use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
 use super::shell::Style;
-use super::{Format, commands, exceeds, retry_at, unquoted};
+use super::{Format, commands, exceeds, pytest_timeout, retry_at, unquoted};
+use crate::Options;
 use crate::linter::Scan;
 use crate::rules::Hit;
 
 type Entry<'a> = (&'a Spanned<DeString<'a>>, &'a Spanned<DeValue<'a>>);
 
-pub(super) fn scan(format: Format, text: &str, scan: &mut Scan) {
+pub(super) fn scan(format: Format, text: &str, options: &Options, scan: &mut Scan) {
     let (root, errors) = DeTable::parse_recoverable(text);
     scan.trouble = errors.first().map(|error| (error.message().to_owned(), error.span().map_or(0, |span| span.start)));
     let root = root.get_ref();
@@ -23,7 +24,14 @@ pub(super) fn scan(format: Format, text: &str, scan: &mut Scan) {
                 Hit::new(crate::Rule::Retry, key.span().start..count.span().end, commands::RERUN_EACH)
             }));
         }
-        _ => commands_in(text, root, false, &mut scan.hits),
+        _ => {
+            commands_in(text, root, false, &mut scan.hits);
+            let pytest = table(table(root, "tool").unwrap_or(root), "pytest");
+            let limit = pytest.and_then(|pytest| entry(table(pytest, "ini_options").unwrap_or(pytest), "timeout"));
+            scan.hits.extend(limit.and_then(|(key, value)| {
+                pytest_timeout(key.span().start..value.span().end, &text[value.span()], options)
+            }));
+        }
     }
 }
 

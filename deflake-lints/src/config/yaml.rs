@@ -75,6 +75,7 @@ pub(super) fn scan(text: &str, gitlab: bool, mocha: bool) -> Vec<Hit> {
                     && document.tests_in(entry.parent)
             }
             "retryCountOnTaskFailure" | "max_auto_reruns" => exceeds(value, 0) && document.tests_in(entry.parent),
+            "if" => document.reruns_failed_step(index) == Some(true),
             "retry" if gitlab => document.gitlab_retries(index),
             // Buildkite
             "retry" => {
@@ -122,6 +123,33 @@ impl<'a> Document<'a> {
 
     fn tests_in(&self, step: Option<usize>) -> bool {
         step.is_some_and(|step| self.descendants(step).any(|inner| self.runs_tests(inner)))
+    }
+
+    /// `if: steps.ID.outcome == 'failure'` on a step that runs tests, when the tests of step ID were allowed to fail.
+    fn reruns_failed_step(&self, condition: usize) -> Option<bool> {
+        let (before, after) = self.value(condition).split_once(".outcome")?;
+        let outcome = format!("steps.{}.outcome", before.rsplit_once("steps.")?.1);
+        let step = self.entries[condition].parent?;
+        let job = self.entries[step].parent?;
+        let mut steps = self.descendants(job).filter(|&other| self.entries[other].parent == Some(job));
+        let is_first = |&other: &usize| {
+            self.below(other, &["id"])
+                .is_some_and(|id| format!("steps.{}.outcome", id.trim_matches(['"', '\''])) == outcome)
+        };
+        let first = steps.clone().find(is_first)?;
+        let turns_red = |other: usize| {
+            let fails = |inner| ["exit 1", "setFailed"].iter().any(|failure| self.value(inner).contains(failure));
+            let follows = |when: &str| when.contains(&outcome) && when.matches("steps.").count() == 1;
+            self.below(other, &["if"]).is_some_and(follows) && self.descendants(other).any(fails)
+        };
+        let after = after.replace([' ', '\'', '"'], "");
+        Some(
+            (after.starts_with("==failure") || after.starts_with("!=success"))
+                && self.below(first, &["continue-on-error"]) == Some("true")
+                && self.tests_in(Some(first))
+                && self.tests_in(Some(step))
+                && !steps.any(turns_red),
+        )
     }
 
     /// A job's `retry`, unless it is only for failures of the machinery.

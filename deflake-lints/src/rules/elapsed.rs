@@ -1,5 +1,6 @@
 //! The part of `tight-bound` that finds assertions on elapsed time.
 
+use crate::Language;
 use crate::code::{Code, Value, matcher_of};
 use crate::syntax::{Kind, Node};
 
@@ -7,6 +8,9 @@ use crate::syntax::{Kind, Node};
 pub(super) fn upper_bound<'a>(code: &Code<'a>, node: Node<'a>) -> Option<(Node<'a>, f64)> {
     let (small, large, assertion) = match node.kind() {
         Kind::Binary => comparison(code, node)?,
+        Kind::Call if code.language == Language::Rust && node.receiver().is_some() && node.name() != "contains" => {
+            by_method(code, node)?
+        }
         Kind::Call if node.name() == "contains" => within_range(code, node)?,
         Kind::Call => assertion(node)?,
         _ => return None,
@@ -39,6 +43,17 @@ fn comparison<'a>(code: &Code<'a>, node: Node<'a>) -> Option<(Node<'a>, Node<'a>
     } else {
         left
     };
+    Some(if ascending == truth { (left, right, assertion) } else { (right, left, assertion) })
+}
+
+/// Rust's `elapsed.lt(&limit)`.
+fn by_method<'a>(code: &Code<'a>, call: Node<'a>) -> Option<(Node<'a>, Node<'a>, Node<'a>)> {
+    let ascending = match call.name() {
+        "lt" | "le" => true,
+        "gt" | "ge" => false,
+        _ => return assertion(call),
+    };
+    let ((truth, assertion), left, right) = (code.demanded(call)?, call.receiver()?, call.arg(0)?);
     Some(if ascending == truth { (left, right, assertion) } else { (right, left, assertion) })
 }
 

@@ -1,10 +1,10 @@
 use super::{Hit, flow, spell};
 use crate::code::{Code, Value, is_test_function};
-use crate::rule::{Advice, Doc};
+use crate::rule::{Advice, Definition};
 use crate::syntax::{Kind, Node};
 use crate::{Language, Level, Rule};
 
-pub(crate) const DOC: Doc = Doc {
+pub(super) const RULE: Definition = Definition {
     id: "fixed-sleep",
     level: Level::Warning,
     summary: "A real sleep that stands in for synchronisation.",
@@ -22,12 +22,16 @@ pub(crate) const DOC: Doc = Doc {
         javascript: "await the event itself, poll with `vi.waitFor` or `expect.poll`, or advance fake timers",
         jvm: "wait on a `CountDownLatch` or a future, or poll with Awaitility's `await().until(..)`",
     },
+    check: |code, node, _| check(code, node),
+    is_rust_trigger: |word, _| {
+        word.starts_with("sleep") || matches!(word, "Delay" | "delay_for" | "pause" | "start_paused" | "turmoil")
+    },
 };
 
 /// A longer sleep is there to park a task for good.
 const PARKS_MS: f64 = 100_000.0;
 
-pub(super) fn check<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Hit> {
+fn check<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Hit> {
     let sleep = code.sleep(call)?;
     let site = sleep.future.unwrap_or(call);
     let length = sleep.length?;

@@ -1,10 +1,10 @@
 use super::Hit;
 use crate::code::{Clock, Code, Value, js_test_call, mentions, names_a_start};
-use crate::rule::{Advice, Doc};
+use crate::rule::{Advice, Definition};
 use crate::syntax::{Kind, Node};
 use crate::{Level, Rule};
 
-pub(crate) const DOC: Doc = Doc {
+pub(super) const RULE: Definition = Definition {
     id: "real-clock",
     level: Level::Warning,
     summary: "A result that depends on the calendar clock.",
@@ -20,9 +20,11 @@ pub(crate) const DOC: Doc = Doc {
         javascript: "use a fixed `new Date(\"…\")`, or fake the clock with `useFakeTimers()` and `setSystemTime(..)`",
         jvm: "pass `Clock.fixed(..)` to the code under test, and read it with `now(clock)`",
     },
+    check: |code, node, _| check(code, node),
+    is_rust_trigger: |word, _| matches!(word, "now" | "now_utc" | "now_local" | "today"),
 };
 
-pub(super) fn check<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Hit> {
+fn check<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Hit> {
     code.reading(call).filter(|reading| reading.clock == Clock::Calendar)?;
     (!cleans_up(call) && !code.is_faked(call, Clock::Calendar) && Flow { code, fuel: 200 }.matters(call))
         .then(|| Hit::at(Rule::RealClock, call, "the test depends on the calendar clock"))
@@ -87,6 +89,9 @@ impl<'a> Flow<'_, 'a> {
             {
                 false
             }
+            (Kind::Jump, "return") if let Some(calls) = calls_of_clock(code, parent) => {
+                calls.into_iter().any(|call| self.matters(call))
+            }
             (Kind::Template, _) => self.spelled(time, parent),
             (Kind::Binary, "+" | "-" | "*" | "/" | "%" | "||") | (Kind::Unary | Kind::Choice, _) => {
                 self.matters(parent)
@@ -147,6 +152,13 @@ impl<'a> Flow<'_, 'a> {
             .any(|up| up.kind() == Kind::Call && up.chain().any(|name| mentions(name, &["assert", "expect", "equal"])));
         (!is_ticks || is_date || asserted) && self.matters(text)
     }
+}
+
+/// The calls of a helper such as `now_ms()`, which only returns a reading, if it is called and never handed on.
+fn calls_of_clock<'a>(code: &Code<'a>, returned: Node<'a>) -> Option<Vec<Node<'a>>> {
+    let helper = returned.function().filter(|&helper| code.clock_of(helper).is_some())?;
+    let calls: Option<Vec<_>> = code.variable_of(helper)?.uses.iter().map(|read| read.called()).collect();
+    calls.filter(|calls| !calls.is_empty())
 }
 
 fn compares(name: &str) -> bool {

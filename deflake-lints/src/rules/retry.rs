@@ -3,11 +3,11 @@
 use super::Hit;
 use super::tight_bound::is_test_option;
 use crate::code::{Code, js_test_call};
-use crate::rule::{Advice, Doc};
+use crate::rule::{Advice, Definition};
 use crate::syntax::{Kind, Node};
 use crate::{Language, Level, Rule};
 
-pub(crate) const DOC: Doc = Doc {
+pub(super) const RULE: Definition = Definition {
     id: "retry",
     level: Level::Error,
     summary: "A setting that lets a failed test pass on a rerun: in test code, runner config, scripts or CI workflows.",
@@ -17,11 +17,13 @@ pub(crate) const DOC: Doc = Doc {
     bad: "#[flaky_test]\nfn uploads() {}",
     good: "#[test]\nfn uploads() {}",
     advice: Advice::Any("remove the retry, then find the cause with `cargo deflake explain TEST`"),
+    check: |code, node, _| check(code, node),
+    is_rust_trigger: |word, _| matches!(word, "flaky_test" | "flaky" | "retry"),
 };
 
 pub(crate) const MESSAGE: &str = "a failed test can pass on a rerun";
 
-pub(super) fn check<'a>(code: &Code<'a>, node: Node<'a>) -> Option<Hit> {
+fn check<'a>(code: &Code<'a>, node: Node<'a>) -> Option<Hit> {
     let retries = match code.language {
         Language::Rust => rust(code, node),
         Language::Python => python(code, node),

@@ -1,10 +1,10 @@
-use super::Hit;
+use super::{Hit, first_argument, first_literal};
 use crate::code::{Code, UNKNOWN, Value, mentions};
-use crate::rule::{Advice, Doc};
+use crate::rule::{Advice, Definition};
 use crate::syntax::{Kind, Node};
 use crate::{Language, Level, Rule};
 
-pub(crate) const DOC: Doc = Doc {
+pub(super) const RULE: Definition = Definition {
     id: "shared-port",
     level: Level::Warning,
     summary: "Listening on a fixed port.",
@@ -19,6 +19,12 @@ pub(crate) const DOC: Doc = Doc {
         go: "listen on `127.0.0.1:0` and read the port back with `Addr()`, or use `httptest.NewServer`",
         javascript: "listen on port 0 and read the port back with `server.address().port`",
         jvm: "bind port 0 and read the port back with `getLocalPort()`",
+    },
+    check: |code, node, _| check(code, node),
+    is_rust_trigger: |word, after| {
+        matches!(word, "bind" | "try_bind" | "serve" | "serve_with_shutdown" | "listen" | "run" | "http")
+            && first_argument(after).is_some()
+            && !first_literal(after).is_some_and(|address| address.ends_with(":0"))
     },
 };
 
@@ -52,7 +58,7 @@ const LISTENERS: &[(&str, usize)] = &[
 /// Mock servers that listen on a real socket.
 const REAL_MOCKS: &[&str] = &["wiremock", "mockwebserver"];
 
-pub(super) fn check<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Hit> {
+fn check<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Hit> {
     let port = port_of(code, address_of(code, call.only(Kind::Call)?)?, 6)?;
     let expected_to_fail = match code.language {
         Language::Rust => code.needs_ok(call) == Some(false),
@@ -110,7 +116,10 @@ fn address_of<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Node<'a>> {
         (Language::Go, "Run" | "RunTLS" | "Start") if on(&["router", "engine", "gin", "echo"]) => {
             call.arg(0).filter(|&address| code.number(address).is_none())
         }
-        (Language::JavaScript, "listen") if call.receiver().is_some() && !on(&["mock"]) => call.arg(0),
+        (Language::JavaScript, "listen") if call.receiver().is_some() && !on(&["mock"]) => {
+            // Other things listen too, to a channel or an event with a small number.
+            call.arg(0).filter(|&port| on_network() || code.number(port).is_none_or(|port| port >= 80.0))
+        }
         (Language::JavaScript, "bind") if on(&["sock", "udp", "dgram"]) => call.arg(0),
         (Language::Java | Language::Kotlin, name) => match name {
             "ServerSocket" | "DatagramSocket" | "createServerSocket" | "WireMockServer" | "WireMockRule" => call.arg(0),
@@ -137,6 +146,11 @@ fn port_of<'a>(code: &Code<'a>, address: Node<'a>, steps: u8) -> Option<u16> {
                 (Kind::Name, _) if code.language == Language::Go => {
                     let variable = code.variable(address).filter(|variable| variable.is_set_once())?;
                     inner(variable.declared.parent()?.only(Kind::List)?.next_sibling()?.only(Kind::Call)?)
+                }
+                // `process.env.PORT || 3000` is fixed wherever nobody sets the variable.
+                (Kind::Binary, _) if matches!(address.text(), "||" | "??") => {
+                    let is_variable = address.child(0)?.walk().take(8).any(|part| part.chain().eq(["env", "process"]));
+                    inner(address.child(1).filter(|_| is_variable)?)
                 }
                 (Kind::Unary, _) => inner(address.child(0)?),
                 (Kind::Record, _) => inner(["port", "Port", "Addr"].iter().find_map(|key| address.field(key))?),

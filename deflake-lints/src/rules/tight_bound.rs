@@ -1,10 +1,12 @@
-use super::{Hit, elapsed, spell, timeouts};
+use std::ops::Range;
+
+use super::{Hit, elapsed, first_argument, spell, timeouts};
 use crate::code::{Code, js_test_call};
-use crate::rule::{Advice, Doc};
+use crate::rule::{Advice, Definition};
 use crate::syntax::{Kind, Node};
 use crate::{Language, Level, Options, Rule};
 
-pub(crate) const DOC: Doc = Doc {
+pub(super) const RULE: Definition = Definition {
     id: "tight-bound",
     level: Level::Error,
     summary: "A timeout or an elapsed-time assertion under 200 ms. The setting `tight-bound` moves the limit.",
@@ -20,9 +22,15 @@ pub(crate) const DOC: Doc = Doc {
         javascript: "allow seconds, as `10_000`: a passing test never waits that long. Measure speed in a benchmark",
         jvm: "allow seconds, as `Duration.ofSeconds(10)`: a passing test never waits that long. Measure speed in a benchmark",
     },
+    check,
+    is_rust_trigger: |word, after| match word {
+        "after" | "default" => first_argument(after).is_some(),
+        "now" | "elapsed" | "recv_deadline" | "try_lock_for" | "wait_timeout_while" => true,
+        _ => word.starts_with("timeout") || (word.ends_with("_timeout") && word != "shutdown_timeout"),
+    },
 };
 
-pub(super) fn check<'a>(code: &Code<'a>, node: Node<'a>, options: &Options) -> Option<Hit> {
+fn check<'a>(code: &Code<'a>, node: Node<'a>, options: &Options) -> Option<Hit> {
     if let Some((at, millis)) = test_limit(code, node) {
         return test_limit_hit(at, millis, options);
     }
@@ -31,9 +39,12 @@ pub(super) fn check<'a>(code: &Code<'a>, node: Node<'a>, options: &Options) -> O
         return Some(Hit::at(Rule::TightBound, at, message).lasting(Some(millis)));
     }
     let millis = timeouts::fatal_timeout(code, node, &|millis| is_tight(millis, options))?;
-    let at = if node.kind() == Kind::Arm { node.child(0)? } else { node };
-    let message = format!("the test fails if a {} timeout fires", spell(millis));
-    Some(Hit::at_call(Rule::TightBound, at, message).lasting(Some(millis)))
+    timeout_hit(if node.kind() == Kind::Arm { node.child(0)? } else { node }, millis, options)
+}
+
+pub(crate) fn timeout_hit(at: Node, millis: f64, options: &Options) -> Option<Hit> {
+    let message = || format!("the test fails if a {} timeout fires", spell(millis));
+    is_tight(millis, options).then(|| Hit::at_call(Rule::TightBound, at, message()).lasting(Some(millis)))
 }
 
 /// Zero turns a timeout off. Comparing whole nanoseconds keeps `0.2 * 1000` from falling just short of 200.
@@ -42,8 +53,14 @@ fn is_tight(millis: f64, options: &Options) -> bool {
 }
 
 pub(crate) fn test_limit_hit(at: Node, millis: f64, options: &Options) -> Option<Hit> {
-    let message = format!("a test has only {} to finish", spell(millis));
-    is_tight(millis, options).then(|| Hit::at(Rule::TightBound, at, message).lasting(Some(millis)))
+    let Hit { message, millis, .. } = configured_limit(at.span(), millis, options)?;
+    Some(Hit::at(Rule::TightBound, at, message).lasting(millis))
+}
+
+/// A limit on every test, in a file that has no tree.
+pub(crate) fn configured_limit(span: Range<usize>, millis: f64, options: &Options) -> Option<Hit> {
+    let message = || format!("a test has only {} to finish", spell(millis));
+    is_tight(millis, options).then(|| Hit::new(Rule::TightBound, span, message()).lasting(Some(millis)))
 }
 
 /// A limit on a whole test: where it is set, and its milliseconds.

@@ -1,12 +1,14 @@
 //! The part of `tight-bound` that finds timeouts whose firing fails the test.
 
 mod go;
+mod javascript;
+mod jvm;
 mod python;
 mod rust;
 
 use super::flow;
 use crate::Language;
-use crate::code::{Clock, Code, is_test_function, mentions};
+use crate::code::{Clock, Code, is_test_function};
 use crate::syntax::{Kind, Node};
 
 /// The milliseconds of the timeout at this node, if they are `tight` and the test needs it not to fire.
@@ -17,8 +19,8 @@ pub(super) fn fatal_timeout<'a>(code: &Code<'a>, node: Node<'a>, tight: &dyn Fn(
         (Kind::Call, Language::Rust) => rust::timeout(code, node)?,
         (Kind::Call, Language::Python) => python::timeout(code, node)?,
         (Kind::Call, Language::Go) => go::timeout(code, node)?,
-        (Kind::Call, Language::JavaScript) => javascript(code, node)?,
-        (Kind::Call, Language::Java | Language::Kotlin) => jvm(code, node)?,
+        (Kind::Call, Language::JavaScript) => javascript::timeout(code, node)?,
+        (Kind::Call, Language::Java | Language::Kotlin) => jvm::timeout(code, node)?,
         _ => return None,
     };
     let fatal = || match needed {
@@ -89,57 +91,6 @@ fn select_arm<'a>(code: &Code<'a>, arm: Node<'a>) -> Option<Timeout> {
 /// The statement of this node and the next few.
 fn following(node: Node<'_>) -> impl Iterator<Item = Node<'_>> {
     std::iter::successors(Some(node.statement()), |statement| statement.next_sibling()).take(3)
-}
-
-fn javascript<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Timeout> {
-    let name = call.name();
-    if name == "setTimeout" {
-        let timer = code.promised_timer(call, 1)?;
-        let race = timer.future?.parent()?.passed_to().filter(|race| race.name() == "race")?;
-        let fatal = race.parent()?.is(Kind::Unary, "await") && code.raises_to_test(race);
-        return fatal.then_some((code.millis(timer.length?, 1.0)?, Clock::Timer, Needed::Always));
-    }
-    if name == "timeout" && call.receiver()?.text() == "AbortSignal" {
-        let options = call.parent().filter(|pair| pair.is(Kind::Pair, "signal"))?.parent()?;
-        let request = options.passed_to().filter(|request| request.name() == "fetch")?;
-        let awaited = request.parent()?.is(Kind::Unary, "await");
-        return awaited.then_some((code.millis(call.arg(0)?, 1.0)?, Clock::Blocking, Needed::IfUncaught));
-    }
-    let retries = ["waitFor", "waitUntil", "findBy", "findAllBy"].iter().any(|prefix| name.starts_with(prefix))
-        && name != "waitForTimeout";
-    let is_web_assertion = (name.starts_with("to") || name == "poll") && call.chain().last() == Some("expect");
-    let options = call.args().last().filter(|_| retries || is_web_assertion)?;
-    let takes_number = call.receiver().is_some_and(|on| on.text() == "vi") && call.arg(1).is_some();
-    let is_data =
-        is_web_assertion && mentions(name, &["equal", "match", "called", "contain", "property"]) || name == "toBe";
-    let limit = if takes_number && options.kind() != Kind::Record { options } else { options.field("timeout")? };
-    let awaited = call.local_ancestors().take(4).any(|up| up.is(Kind::Unary, "await"));
-    (awaited && !is_data).then_some((code.millis(limit, 1.0)?, Clock::Timer, Needed::IfUncaught))
-}
-
-fn jvm<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Timeout> {
-    let counted = || {
-        let unit = call.args().last()?;
-        code.millis(unit.previous_sibling()?, code.time_unit(unit)?)
-    };
-    let first = || code.millis(call.arg(0)?, 1.0);
-    let (millis, needed) = match call.name() {
-        "assertTimeout" | "assertTimeoutPreemptively" => (first()?, Needed::IfUncaught),
-        "withTimeout" if code.language == Language::Kotlin => {
-            return Some((first()?, Clock::Timer, Needed::IfUncaught));
-        }
-        "timeout" if call.passed_to()?.name() == "verify" => (first()?, Needed::IfUncaught),
-        "atMost" if call.chain().any(|name| name == "await") => (counted().or_else(first)?, Needed::IfUncaught),
-        "get" | "orTimeout" => (counted()?, Needed::IfUncaught),
-        "await" | "tryAcquire" | "tryLock" | "awaitTermination" | "waitFor" | "offer" => (counted()?, Needed::IfTrue),
-        "poll" if call.passed_to().is_some_and(|outer| outer.name() == "assertEquals") => {
-            (counted()?, Needed::IfUncaught)
-        }
-        "poll" => (counted()?, Needed::IfTrue),
-        "join" if must_have_ended(code, call) => (first()?, Needed::Always),
-        _ => return None,
-    };
-    Some((millis, Clock::Blocking, needed))
 }
 
 /// Whether a `join` is followed by an assertion that the thread is not alive.

@@ -4,6 +4,9 @@ use super::{Needed, Timeout, must_have_ended};
 use crate::code::{Clock, Code, mentions};
 use crate::syntax::{Kind, Node};
 
+/// Their `get(timeout=..)` looks something up.
+const HOLDS_DATA: &[&str] = &["cfg", "conf", "setting", "option", "param", "objects", "mock"];
+
 pub(super) fn timeout<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Timeout> {
     const RAISING: &[(&str, (Clock, usize))] = &[
         ("asyncio.wait_for", (Clock::Timer, 1)),
@@ -32,7 +35,10 @@ pub(super) fn timeout<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Timeout> {
     let is = |words: &[&str]| mentions(on.name(), words) || mentions(code.follow(on).name(), words);
     let (millis, needed) = match call.name() {
         "result" if !is(&["mock"]) => (limit(0)?, Needed::IfUncaught),
-        "get" if is(&["queue"]) || on.name() == "q" || call.child(2).is_none() => (limit(1)?, Needed::IfUncaught),
+        "get" if is(&["queue"]) || on.name() == "q" || (call.child(2).is_none() && !is(HOLDS_DATA)) => {
+            (limit(1)?, Needed::IfUncaught)
+        }
+        "settimeout" if socket_must_answer(code, call, on) == Some(true) => (limit(0)?, Needed::IfUncaught),
         "communicate" => (limit(1)?, Needed::IfUncaught),
         "wait" if is(&["proc", "popen"]) => (limit(0)?, Needed::IfUncaught),
         "wait" => (limit(0)?, Needed::IfTrue),
@@ -41,4 +47,15 @@ pub(super) fn timeout<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Timeout> {
         _ => return None,
     };
     Some((millis, Clock::Blocking, needed))
+}
+
+/// Whether the socket is then waited on, and none of those waits is expected to run out.
+fn socket_must_answer<'a>(code: &Code<'a>, setting: Node<'a>, socket: Node<'a>) -> Option<bool> {
+    let later = code.variable(socket)?.uses.iter().filter(|read| read.id >= setting.end()).take(32);
+    let calls = later.filter_map(|read| read.method_call()).filter(|call| call.function() == setting.function());
+    let mut waits = calls
+        .take_while(|call| !matches!(call.name(), "settimeout" | "setblocking"))
+        .filter(|call| call.name().starts_with("recv") || call.name() == "accept")
+        .peekable();
+    Some(waits.peek().is_some() && waits.all(|wait| code.raises_to_test(wait)))
 }
