@@ -118,3 +118,21 @@ fn code(finding: &Finding, text: &str) -> String {
 fn essence(code: &str) -> String {
     code.chars().filter(|c| !c.is_whitespace() && !matches!(c, ',' | '"' | '\'' | ';')).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::model::seed::property_config())]
+        #[test]
+        fn any_code_is_read_back_as_it_was_written(code in r#"[\x00-\x7fé📦\u{85}\u{feff}]{0,12}"#) {
+            let folder = tempfile::tempdir().unwrap();
+            std::fs::write(folder.path().join("a.rs"), "").unwrap();
+            let entry = || Entry { scope: code.clone(), rule: Parsed(Rule::Retry), code: code.clone() };
+            let files = || BTreeMap::from([("a.rs".to_owned(), vec![entry()])]);
+            Baseline { path: folder.path().join(FILE), files: files() }.save().unwrap();
+            assert!(Baseline::load(folder.path(), folder.path()).unwrap().files == files());
+        }
+    }
+}

@@ -2,11 +2,12 @@
 
 mod document;
 mod positions;
+mod transport;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
-use lsp_server::{Connection, ErrorCode, Message, Notification, Request, Response};
+use lsp_server::{ErrorCode, Message, Notification, Request, Response};
 use serde_json::{Value, json};
 
 use crate::exit::Exit;
@@ -20,22 +21,11 @@ pub struct Args {
 }
 
 pub fn run(_: Args) -> Result<Exit> {
-    let (connection, threads) = Connection::stdio();
-    let capabilities = json!({
-        "textDocumentSync": { "openClose": true, "change": 1, "save": true },
-        "codeActionProvider": { "codeActionKinds": ["quickfix"] },
-    });
-    let about = json!({ "name": "deflake", "version": env!("CARGO_PKG_VERSION") });
-    let (id, _) = connection.initialize_start().context("the editor did not start a session")?;
-    connection.initialize_finish(id, json!({ "capabilities": capabilities, "serverInfo": about }))?;
-    let server = Server { connection, documents: BTreeMap::new(), changed: BTreeSet::new(), complaint: None };
-    let exit = server.serve()?;
-    threads.join().context("the editor sent something that is not a message")?;
-    Ok(exit)
+    Server::default().serve()
 }
 
+#[derive(Default)]
 struct Server {
-    connection: Connection,
     /// The open documents, by URI.
     documents: BTreeMap<String, Document>,
     /// The URIs whose diagnostics are out of date.
@@ -46,18 +36,18 @@ struct Server {
 
 impl Server {
     fn serve(mut self) -> Result<Exit> {
-        let mut shut_down = false;
+        let (messages, mut shut_down) = (transport::receive(), false);
         loop {
             // Keystrokes that have queued up are linted once.
-            let message = match self.connection.receiver.try_recv() {
+            let message = match messages.try_recv() {
                 Ok(message) => Some(message),
-                Err(_) => self.publish().map(|()| self.connection.receiver.recv().ok())?,
+                Err(_) => self.publish().map(|()| messages.recv().ok())?,
             };
-            match message {
+            match message.transpose().context("the editor sent something that is not a message")? {
                 Some(Message::Request(request)) => {
                     self.publish()?;
                     shut_down |= request.method == "shutdown";
-                    self.connection.sender.send(self.answer(request).into())?;
+                    transport::send(self.answer(request))?;
                 }
                 Some(Message::Notification(notice)) if notice.method != "exit" => self.observe(&notice)?,
                 Some(Message::Response(_)) => {}
@@ -82,7 +72,7 @@ impl Server {
                 }
             }
             "textDocument/didClose" if self.documents.remove(&uri).is_some() => {
-                self.notify("textDocument/publishDiagnostics", json!({ "uri": uri, "diagnostics": [] }))?;
+                notify("textDocument/publishDiagnostics", json!({ "uri": uri, "diagnostics": [] }))?;
             }
             // The saved file may hold settings, or declare another file to be a test module.
             "textDocument/didSave" | "workspace/didChangeWatchedFiles" => {
@@ -102,16 +92,24 @@ impl Server {
                 .map(|error| console::strip_ansi_codes(&format!("deflake: {error:#}")).into_owned());
             let params = json!({ "uri": uri, "version": document.version, "diagnostics": document.diagnostics() });
             if complaint.is_some() && complaint != self.complaint {
-                self.notify("window/showMessage", json!({ "type": 1, "message": complaint }))?;
+                notify("window/showMessage", json!({ "type": 1, "message": complaint }))?;
             }
             self.complaint = complaint;
-            self.notify("textDocument/publishDiagnostics", params)?;
+            notify("textDocument/publishDiagnostics", params)?;
         }
         Ok(())
     }
 
     fn answer(&self, Request { id, method, params }: Request) -> Response {
         match method.as_str() {
+            "initialize" => {
+                let capabilities = json!({
+                    "textDocumentSync": { "openClose": true, "change": 1, "save": true },
+                    "codeActionProvider": { "codeActionKinds": ["quickfix"] },
+                });
+                let about = json!({ "name": "deflake", "version": env!("CARGO_PKG_VERSION") });
+                Response::new_ok(id, json!({ "capabilities": capabilities, "serverInfo": about }))
+            }
             "shutdown" => Response::new_ok(id, Value::Null),
             "textDocument/codeAction" => {
                 let uri = params["textDocument"]["uri"].as_str().unwrap_or("");
@@ -121,8 +119,8 @@ impl Server {
             _ => Response::new_err(id, ErrorCode::MethodNotFound as i32, format!("deflake does not offer {method}")),
         }
     }
+}
 
-    fn notify(&self, method: &str, params: Value) -> Result<()> {
-        Ok(self.connection.sender.send(Notification { method: method.to_owned(), params }.into())?)
-    }
+fn notify(method: &str, params: Value) -> Result<()> {
+    Ok(transport::send(Notification { method: method.to_owned(), params })?)
 }

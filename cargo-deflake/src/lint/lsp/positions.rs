@@ -61,3 +61,23 @@ pub fn path_of(uri: &str) -> Option<PathBuf> {
     let has_drive = cfg!(windows) && path.as_bytes().get(2) == Some(&b':');
     Some(PathBuf::from(&path[usize::from(has_drive)..])).filter(|path| path.is_absolute())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::model::seed::property_config())]
+        #[test]
+        fn any_range_is_a_part_of_the_text(text in "[a📦é\r\n]{0,12}", numbers in proptest::array::uniform4(-1..8)) {
+            let position = |at: usize| json!({ "line": numbers[at], "character": numbers[at + 1] });
+            let span = Positions::new(&text).span(&json!({ "start": position(0), "end": position(2) }));
+            assert!(span.is_none_or(|span| text.get(span).is_some()));
+        }
+
+        #[test]
+        fn any_uri_is_an_absolute_path_or_none(uri in "file:(//|localhost|/|%|%2F|%C3|.){0,8}") {
+            assert!(path_of(&uri).is_none_or(|path| path.is_absolute()));
+        }
+    }
+}
