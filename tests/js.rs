@@ -51,6 +51,21 @@ fn a_diagnosis_names_the_culprit_and_the_line() {
 }
 
 #[test]
+fn the_variable_that_a_polluter_changed_is_named_where_it_is_declared() {
+    let shop = "const rates = { tax: 20 };\nexports.tax = () => rates.tax;\nexports.cut = () => void (rates.tax = 7);";
+    let tests = "const shop = require('./shop.cjs');
+        test('victim', () => expect(shop.tax()).toBe(20));
+        test('culprit', () => shop.cut());";
+    let Some(project) = install(Project::empty(), "jest") else { return };
+    project.write("shop.cjs", shop);
+    project.write("a.test.js", tests);
+    let report = project.hunt("--runs 3 --plain --without leftover", 1);
+    let place = &report.test("victim")["diagnosis"]["places"][0];
+    assert_eq!((&place["file"], &place["line"]), (&"shop.cjs".into(), &1.into()));
+    assert_eq!(place["what"], "leaves rates.tax changed from 20 to 7");
+}
+
+#[test]
 fn each_framework_runs_the_order_asked_for_and_copes_with_awkward_names() {
     for (name, script) in FRAMEWORKS {
         let Some(project) = fixture(script) else { return };

@@ -13,6 +13,7 @@ use crate::model::Status;
 use crate::model::footprint::Wait;
 use crate::probe::{Touch, What};
 use crate::runners::{Decoder, Event, Job};
+use crate::{secrets, text};
 
 /// How much of what bun printed since the last test is kept, to explain a failure.
 const MOST_PRINTED: usize = 200_000;
@@ -57,6 +58,13 @@ pub enum Message {
         time: f64,
         output: String,
     },
+    Changed {
+        test: usize,
+        name: String,
+        before: String,
+        after: String,
+        line: Option<(PathBuf, u32)>,
+    },
     Touch {
         tests: Vec<usize>,
         what: String,
@@ -75,11 +83,14 @@ impl Message {
     }
 }
 
+#[derive(Default)]
 pub struct Events {
     root: PathBuf,
     marker: String,
     /// The key of each test of the job.
     keys: HashMap<usize, u64>,
+    /// Where each is declared, if the job is to locate what tests touch.
+    places: HashMap<usize, (PathBuf, u32)>,
     is_serial: bool,
     has_global_setup: bool,
     started: HashSet<usize>,
@@ -99,15 +110,16 @@ struct Transcript {
 
 impl Events {
     pub fn new(job: &Job, root: &Path, marker: String, has_global_setup: bool) -> Events {
+        let place =
+            |&test: &usize| Some((test, (job.unit.tests[test].file.as_ref()?.into(), job.unit.tests[test].line?)));
         Events {
+            places: job.tests.iter().filter(|_| job.locate).filter_map(place).collect(),
             root: root.to_owned(),
             marker,
             keys: job.tests.iter().map(|&test| (test, job.unit.tests[test].key)).collect(),
             is_serial: job.threads == 1,
             has_global_setup,
-            started: HashSet::new(),
-            running: Vec::new(),
-            bun: Transcript::default(),
+            ..Events::default()
         }
     }
 
@@ -207,6 +219,12 @@ impl Decoder for Events {
                 let keys = tests.iter().filter_map(|test| self.keys.get(test));
                 keys.for_each(|&key| emit(Event::Touched(Touch::of(key, what.clone(), count, line.clone()))));
             }
+            Message::Changed { test, name, before, after, line } => {
+                let Some(&key) = self.keys.get(&test) else { return };
+                let [name, before, after] = [name, before, after].map(|text| text::one_line(&secrets::mask(&text)));
+                let line = line.or_else(|| self.places.get(&test).cloned());
+                emit(Event::Touched(Touch::of(key, What::Changed { name, before, after }, 1, line)));
+            }
             Message::Project { .. } | Message::Note { .. } | Message::Test { .. } => {}
         }
     }
@@ -239,4 +257,25 @@ fn what_of(what: &str, subject: String, length: Duration) -> Option<What> {
         "connect" => What::Connect(subject),
         _ => return None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::model::seed::property_config())]
+        #[test]
+        fn any_messages_start_each_test_of_the_job_at_most_once(
+            text in r#"((@\{"event":"(start|finish|broken|enter|loaded|touch|changed)","test":[0-2],"tests":\[[0-2],[0-2]\],"file":"f",("status":"failed",)?"time":-?1e[0-9]{1,2},"length":-?1e[0-9]{1,2},"count":1,"what":"(wait|read|listen)","subject":"[a-z:é]{0,6}","output":"(error: )?.?","name":"","before":"","after":""\}|\((pass|fail|skip)\) (@#[0-2])?|.{0,9})\n){0,20}"#,
+            is_serial: bool,
+        ) {
+            let keys = HashMap::from([(0, 7), (1, 8)]);
+            let mut events = Events { marker: "@".to_owned(), keys, is_serial, ..Events::default() };
+            let mut started = HashSet::new();
+            let mut check = |event| assert!(!matches!(event, Event::Started(test) if test > 1 || !started.insert(test)));
+            text.lines().for_each(|line| events.decode(line, &mut check));
+            events.finish(ExitStatus::default(), &mut check);
+        }
+    }
 }

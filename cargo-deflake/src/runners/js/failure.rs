@@ -57,4 +57,12 @@ mod tests {
         assert_eq!(failure.location.as_deref(), Some("é t/a.test.ts:4"));
         assert!(!failure.output.contains("node_modules"));
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::model::seed::property_config())]
+        #[test]
+        fn any_output_loses_its_colours(output in r"((error: |expect\(|Expected:|    at |file://|/app/|\x1b\[31m| // |:1|\(|\)|[a-zé |]){0,6}\r?\n){0,8}") {
+            assert!(!tidy(&output, Path::new("/app")).contains('\x1b'));
+        }
+    }
 }

@@ -149,4 +149,15 @@ mod tests {
         assert_eq!(script(Framework::Bun, &[("test", "bun run test")]), None);
         assert_eq!(script(Framework::Jest, &[("test", "echo jest")]), None);
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::model::seed::property_config())]
+        #[test]
+        fn any_script_is_read_without_its_reporting_flags(
+            line in r#"((npm run test|jest|node|-r|--config|--coverage|-c=|A=|NODE_OPTIONS=\$|&&|'|"|\\|.) ?){0,10}"#,
+        ) {
+            let found = script(Framework::Jest, &[("test", &line)]).unwrap_or_default();
+            assert!(!found.arguments.iter().any(|flag| flag == "--coverage"));
+        }
+    }
 }

@@ -3,6 +3,7 @@
 
 const { createRequire } = require('node:module');
 const path = require('node:path');
+const codeCache = require('./code-cache.cjs');
 const { emit, plan } = require('./session.cjs');
 
 /** Strict package managers let a package see only its own dependencies, so each is found from the one before. @param {string[]} packages */
@@ -24,6 +25,7 @@ async function describeProject() {
 
 async function main() {
   process.env.NODE_ENV ??= 'test';
+  if (!plan.bare && !plan.lists && plan.workers === 1) codeCache.enable(path.join(plan.own, 'code'));
   if (plan.lists) await describeProject();
   process.env.DEFLAKE_JS_CIRCUS = within('jest', 'jest-cli', 'jest-config').resolve('jest-circus/runner');
   const [host, runner] = ['jest-host.cjs', 'jest-runner.cjs'].map((name) => path.join(__dirname, name));
@@ -31,13 +33,17 @@ async function main() {
   await within()('jest').run([
     ...plan.arguments,
     `--testRunner=${runner}`, `--testSequencer=${host}`, `--reporters=${host}`, `--cacheDirectory=${path.join(plan.own, 'cache')}`,
-    '--ci', '--coverage=false', '--bail=0', '--watchman=false', '--forceExit', '--passWithNoTests', '--colors=false',
+    '--ci', '--coverage=false', '--bail=0', '--watchman=false', '--passWithNoTests', '--colors=false',
     ...(plan.lists ? ['--testLocationInResults'] : [plan.workers > 1 ? `--maxWorkers=${plan.workers}` : '--runInBand']),
     ...(files.length > 0 && !plan.arguments.some((word) => !word.startsWith('-')) ? ['--runTestsByPath', ...files] : []),
   ]);
 }
 
-main().catch((error) => {
-  console.error(error);
-  process.exit(1);
-});
+// A test may have left a handle open. `--forceExit` would say so after every run.
+main().then(
+  () => process.exit(),
+  (error) => {
+    console.error(error);
+    process.exit(1);
+  },
+);

@@ -59,7 +59,7 @@ function handler(planned, realm) {
     } else if (event.name === 'run_finish') {
       session.leaveFile();
     } else if (test && event.name === 'test_start') {
-      harness.start(test);
+      harness.start(test, event.test.fn);
     } else if (test && (event.name === 'test_skip' || event.name === 'test_todo')) {
       harness.finish(test, 'skipped');
     } else if (test && event.name === 'test_done') {

@@ -115,7 +115,7 @@ function place(depth) {
 
 /** @param {string} file */
 function isProjects(file) {
-  return !path.relative(plan.root, file).startsWith('..') && !isTooling(file);
+  return path.isAbsolute(file) && !path.relative(plan.root, file).startsWith('..') && !isTooling(file);
 }
 
 /** @param {string} file */
@@ -194,6 +194,6 @@ function watch(owner, names, what) {
 }
 
 module.exports = {
-  aimedAt, broken, count, emit, enterFile, finish, isTooling, leaveFile, nap, now, pause, place, plan, start, state,
+  aimedAt, broken, count, emit, enterFile, finish, isProjects, isTooling, leaveFile, nap, now, pause, place, plan, start, state,
   touch, watch, wrap,
 };

@@ -1,6 +1,7 @@
 // Starts the project's own Vitest, with its config, on the files of the plan.
 'use strict';
 
+const fs = require('node:fs');
 const { createRequire } = require('node:module');
 const path = require('node:path');
 const { pathToFileURL } = require('node:url');
@@ -8,6 +9,9 @@ const { describe } = require('./harness.cjs');
 const { emit, plan } = require('./session.cjs');
 
 const { resolve } = createRequire(path.join(plan.root, 'package.json'));
+
+/** Holds compiled modules from one trial to the next. The listing makes it, if that is safe. */
+const transforms = path.join(plan.own, 'transforms');
 
 class Sequencer {
   /** @param {unknown[]} files */
@@ -44,6 +48,11 @@ function isSerial(config) {
   return Boolean(config.fileParallelism === false || config.maxWorkers === 1 || forks?.singleFork || threads?.singleThread);
 }
 
+/** Another plugin may count on seeing each file, which a cache would prevent. @param {any} project */
+function hasOnlyPlainPlugins(project) {
+  return project.vite.config.plugins.every((/** @type {any} */ { name }) => /^(vite:|vitest|builtin:|alias$|vite-tsconfig-paths$)/.test(name));
+}
+
 async function main() {
   Object.assign(process.env, { TEST: 'true', VITEST: 'true', NODE_ENV: process.env.NODE_ENV ?? 'test' });
   const { createVitest, parseCLI } = await import(pathToFileURL(resolve('vitest/node')).href);
@@ -52,6 +61,7 @@ async function main() {
   const vitest = await createVitest('test', {
     ...options,
     ...(plan.lists ? {} : { fileParallelism: plan.workers > 1, maxWorkers: plan.workers }),
+    ...(fs.existsSync(transforms) && !plan.bare && { experimental: { ...options.experimental, fsModuleCache: true, fsModuleCachePath: transforms } }),
     run: true, watch: false, cache: false, api: false, ui: false, bail: 0, retry: 0, allowOnly: true, passWithNoTests: true,
     coverage: off, typecheck: off, reporters: [reporter], includeTaskLocation: plan.lists,
     sequence: { ...options.sequence, sequencer: Sequencer, shuffle: false },
@@ -69,6 +79,7 @@ async function main() {
   const configs = [vitest.config, ...vitest.projects.map((/** @type {any} */ project) => project.config)];
   for (const config of configs) config.snapshotOptions.updateSnapshot = 'none';
   if (plan.lists) {
+    if (vitest.version.startsWith('4.') && vitest.projects.every(hasOnlyPlainPlugins)) fs.mkdirSync(transforms, { recursive: true });
     emit('project', { serial: configs.some(isSerial), globalSetup: configs.some((config) => config.globalSetup?.length > 0) });
   }
   process.env.DEFLAKE_JS_RUNNERS = JSON.stringify(ownRunners);

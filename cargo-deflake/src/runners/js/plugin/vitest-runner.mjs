@@ -93,7 +93,7 @@ export default class Runner extends (await baseRunner()) {
     const test = waiting.get(task);
     if (!test) return;
     waiting.delete(task);
-    harness.start(test);
+    harness.start(test, vitest.TestRunner?.getTestFn?.(task));
     if (STATUSES[task.mode]) harness.finish(test, 'skipped');
     else running.set(task, test);
   }
