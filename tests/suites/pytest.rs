@@ -109,7 +109,7 @@ class TestInstance:
 }
 
 #[test]
-fn the_zone_is_varied_and_pytests_own_work_calls_for_no_clock_trials() {
+fn the_zone_is_varied_and_pytests_own_work_calls_for_no_aimed_trials() {
     if !has_pytest() {
         return;
     }
@@ -118,13 +118,24 @@ fn the_zone_is_varied_and_pytests_own_work_calls_for_no_clock_trials() {
     let project = with_files(&[("test_zone.py", tests)]);
     let report = hunt(&project, "--runs 1 --only zone test_epoch", 1);
     assert_eq!(places(proven(&project, &report, "test_epoch", "timezone")), ["test_zone.py:3 uses the local zone"]);
-    let report = hunt(&project, "--runs 1 --only clock,listing test_quiet", 0);
+    let report = hunt(&project, "--runs 1 --only clock,listing,stall test_quiet", 0);
     let used = report.0["conditions"].as_array().unwrap().iter().filter(|condition| condition["trials"] != 0);
     assert!(
         used.clone().all(|condition| ["order", "leftover"].contains(&condition["name"].as_str().unwrap())),
         "{:?}",
         Vec::from_iter(used)
     );
+}
+
+#[test]
+fn a_failure_is_placed_in_the_project_and_not_in_the_library_that_raised_it() {
+    if !has_pytest() {
+        return;
+    }
+    let tests =
+        "import unittest\nclass Sums(unittest.TestCase):\n    def test_less(self):\n        self.assertLess(2, 1)\n";
+    let project = with_files(&[("test_sums.py", tests)]);
+    run(&project, "deflake replay test_less --seed 1").exits(1).says("2 not less than 1\n  at test_sums.py:4");
 }
 
 #[test]

@@ -102,4 +102,14 @@ mod tests {
         assert_eq!(parse("1..3\nok 1\n").1.as_deref(), Some("its TAP plan has 3 tests, and 1 ran"));
         assert!(parse("ok example.com/shop 0.2s\n").0.is_empty());
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::model::seed::property_config())]
+        #[test]
+        fn any_stream_gives_named_tests(
+            text in r"(( |    |\u{a0})?(ok|not ok|1\.\.|---|\.\.\.|#|error: \||Bail out!|TAP version)( [0-9]{1,25})?( -)?.{0,6}\r?\n){0,20}",
+        ) {
+            assert!(parse(&text).0.iter().all(|test| !test.name.is_empty()));
+        }
+    }
 }

@@ -126,6 +126,16 @@ impl Builder {
         self.library.as_ref().err()
     }
 
+    /// Whether Go's build cache lacks the standard library with its hooks.
+    pub fn is_cold(&self) -> bool {
+        let Some(overlay) = self.library.as_ref().ok().and_then(|library| self.overlay_flag(library).ok()) else {
+            return false;
+        };
+        let stale =
+            ask(self.go().args(["list", &overlay, "-f", "{{.Stale}}"]).args(&self.args.build).arg("runtime"), None);
+        stale.is_ok_and(|stale| stale.trim() == "true")
+    }
+
     fn go(&self) -> Command {
         go(&self.words, &self.variables, &self.folder)
     }

@@ -97,8 +97,14 @@ impl Events {
         if self.is_verbose && !status.is_failure() {
             emit(Event::Output(output.clone()));
         }
-        let output = if status.is_failure() { format!("{}{output}", self.headline(&output)) } else { String::new() };
+        let output = if status.is_failure() { self.with_headline(&output) } else { String::new() };
         emit(Event::Finished { test, status, duration, output });
+    }
+
+    fn with_headline(&self, output: &str) -> String {
+        let headline = self.headline(output);
+        let says_it_all = !headline.is_empty() && output.lines().count() == 1;
+        if says_it_all { headline } else { headline + output }
     }
 
     /// The message and the place, which a failure takes from the start of its output.
@@ -179,6 +185,35 @@ impl Decoder for Events {
                 self.conclude(test, Status::Crashed, None, emit);
             }
             _ => self.state.outputs.drain().for_each(|(_, output)| emit(Event::Output(output.text()))),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_of_one_line_is_not_repeated_under_its_headline() {
+        let (events, error) = (Events::default(), "    a_test.go:26: got c,a,b\n");
+        assert_eq!(events.with_headline(error).trim_end(), "got c,a,b\n  at a_test.go:26");
+        assert!(events.with_headline(&format!("logged\n{error}")).ends_with(&format!("logged\n{error}")));
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::model::seed::property_config())]
+        #[test]
+        fn any_output_speaks_only_of_the_jobs_tests(
+            text in r"((.?\x16(=== (RUN|CONT|PAUSE|NAME)|--- (PASS|FAIL|SKIP):) (A|B|C|A/x) \((-?1e?[0-9]{0,3}|NaN)s\)|\x16touch\t[AC]?(\t[0-9]{1,2}){4}\t.{0,3}:1\t.{0,6}|    a\.go:1:.{0,3}|panic: |.{0,9})\n){0,20}",
+            is_serial: bool,
+        ) {
+            let tests = HashMap::from([("A".to_owned(), 0), ("B".to_owned(), 1)]);
+            let mut events = Events { tests, is_serial, ..Events::default() };
+            let mut check = |event| {
+                assert!(!matches!(event, Event::Started(2..) | Event::Paused(2..) | Event::Finished { test: 2.., .. }));
+            };
+            text.lines().for_each(|line| events.decode(line, &mut check));
+            events.finish(ExitStatus::default(), &mut check);
         }
     }
 }

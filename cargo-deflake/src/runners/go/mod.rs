@@ -57,7 +57,12 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
         packages.retain(is_wanted);
     }
     if !packages.is_empty() {
-        text::say(&format!("building the tests of {}", text::count(packages.len(), "Go package")));
+        let delay = if builder.is_cold() {
+            "; the first time, this compiles the standard library too, in about a minute"
+        } else {
+            ""
+        };
+        text::say(&format!("building the tests of {}{delay}", text::count(packages.len(), "Go package")));
     }
     let binaries = builder.build_first(&packages)?;
     suite.toolchains.push(builder.env.goversion.clone());

@@ -70,3 +70,19 @@ impl Decoder for Events {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::model::seed::property_config())]
+        #[test]
+        fn any_line_starts_only_a_test_of_the_job(
+            line in r#"\{"event":"(started|finished|changed|uncollected|listed)","test":-?[0-2],"status":"(passed|.)","seconds":-?1e[0-9]{1,3},"file":"","line":1,"output":".?","name":".?","before":"","after":""\}?"#,
+        ) {
+            let mut events = Events { keys: HashMap::from([(0, 7)]), _server: None };
+            events.decode(&line, &mut |event| assert!(!matches!(event, Event::Started(1..))));
+        }
+    }
+}

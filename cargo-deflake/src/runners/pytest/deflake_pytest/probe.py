@@ -19,6 +19,10 @@ HOUSEKEEPING = (
     ("_frozen_importlib_external", "SourceFileLoader", "set_data"),
     ("_frozen_importlib_external", "FileFinder", "_fill_cache"),
     ("logging", "LogRecord", "__init__"),
+    # In Python 3.11, taking a lock, even that of a file, reads the monotonic clock.
+    ("logging", "Handler", "acquire"),
+    ("logging", "StreamHandler", "emit"),
+    ("logging", None, "_acquireLock"),
 )
 
 

@@ -96,12 +96,22 @@ class Trial:
         crash = getattr(failed[0].longrepr, "reprcrash", None)
         if crash is not None:
             message = crash.message.strip().partition("\n")[0]
-            parts.append(f"{message}\n  at {self._sources.own(str(crash.path)) or crash.path}:{crash.lineno}")
+            parts.append(f"{message}\n  at {self._place(failed[0].longrepr)}")
         parts += [report.longreprtext for report in failed]
         parts += [f"-- {title}\n{text}" for title, text in self._reports[-1].sections]
         text = "\n\n".join([*parts, f"PYTHONHASHSEED={self._hash_seed}\n"])
         half = MOST_OUTPUT // 2
         return text if len(text) <= MOST_OUTPUT else f"{text[:half]}\n[..]\n{text[-half:]}"
+
+    def _place(self, failure: Any) -> str:
+        """The innermost line of the project's own, since unittest and mock raise from inside Python's library."""
+        entries = getattr(getattr(failure, "reprtraceback", None), "reprentries", [])
+        places = [getattr(entry, "reprfileloc", None) for entry in entries] + [failure.reprcrash]
+        for place in filter(None, reversed(places)):
+            file = self._sources.own(os.path.normpath(self._session.config.invocation_params.dir / place.path))
+            if file:
+                return f"{file}:{place.lineno}"
+        return f"{failure.reprcrash.path}:{failure.reprcrash.lineno}"
 
     def _report_changes(self) -> None:
         """The last test is the one that failed, so the changes that its code could see come first."""
