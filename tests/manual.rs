@@ -46,18 +46,18 @@ fn the_pages_on_cargo_projects() {
     project.write("deflake.toml", &format!("runs = 4\n[forge]\nurl = '{}/acme/shop'\nkind = 'github'\n", github.url));
     project.write(".gitignore", "Cargo.lock\n");
     project.commit();
-    let remote = format!("{}/acme/shop.git", github.url);
-    project
-        .shell(&format!(
-            "git branch -M main && git clone -q --bare . ../forge.git && git remote add origin {remote} && \
-             git config \"url.$PWD/../forge.git.insteadOf\" {remote} && git fetch -q origin && \
-             git config user.name test && git config user.email test@example.invalid && mkdir .github"
-        ))
-        .exits(0);
     let run = |command: &str| {
         let mut shell = project.command("sh");
-        Ran::of(shell.args(["-c", command]).env("DEFLAKE_FORGE_TOKEN", TOKEN).env("no_proxy", "127.0.0.1"))
+        shell.env("GIT_CONFIG_GLOBAL", project.root.with_file_name("gitconfig")).env("no_proxy", "127.0.0.1");
+        Ran::of(shell.env("DEFLAKE_FORGE_TOKEN", TOKEN).args(["-c", command]))
     };
+    let remote = format!("{}/acme/shop.git", github.url);
+    run(&format!(
+        "git config --global user.name test && git config --global user.email test@example.invalid && \
+         git config --global \"url.$PWD/../forge.git.insteadOf\" {remote} && git branch -M main && \
+         git clone -q --bare . ../forge.git && git remote add origin {remote} && git fetch -q origin"
+    ))
+    .exits(0);
     let pages = fs::read_dir(docs()).unwrap().map(|page| page.unwrap().file_name().into_string().unwrap());
     let mut pages: Vec<_> =
         pages.filter(|page| !OTHER_PAGES.contains(&&**page) && !commands(page).is_empty()).collect();
@@ -78,7 +78,8 @@ fn the_pages_on_cargo_projects() {
 #[test]
 fn the_page_on_nextest() {
     if has_tool("cargo", &["nextest", "--version"]) {
-        let project = with_few_runs(Project::copy_of("tests/fixtures/manual"), &[]);
+        let project =
+            with_few_runs(Project::copy_of("tests/fixtures/manual"), &[(".config/nextest.toml", "[profile.ci]\n")]);
         follow("nextest.md", |command| project.shell(command));
     }
 }

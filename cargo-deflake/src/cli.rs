@@ -29,6 +29,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Find flaky tests and their causes; the same as no subcommand
+    Hunt(Box<crate::hunt::command::HuntArgs>),
     /// Rerun one recorded failure
     Replay(Box<crate::replay::ReplayArgs>),
     /// Hunt and diagnose one test in depth, or start from a CI log
@@ -67,6 +69,7 @@ pub fn run() -> Result<Exit> {
     let cli = Cli::parse_from(words.map(|(_, word)| word));
     match cli.command {
         Some(command) => match command {
+            Command::Hunt(args) => crate::hunt::command::run(*args, &[]),
             Command::Replay(args) => crate::replay::run(*args),
             Command::Explain(args) => crate::explain::run(*args),
             Command::Fix(args) => crate::fix::fix(&args),
@@ -83,7 +86,11 @@ pub fn run() -> Result<Exit> {
             Command::Init(args) => crate::init::run(&args),
             Command::Completions { shell } => Ok(completions(shell)),
         },
-        None => crate::hunt::command::run(cli.hunt),
+        None => {
+            let cli_model = Cli::command();
+            let subcommands: Vec<&str> = cli_model.get_subcommands().map(clap::Command::get_name).collect();
+            crate::hunt::command::run(cli.hunt, &subcommands)
+        }
     }
 }
 

@@ -21,6 +21,9 @@ pub enum Problem {
     Usage(String),
     #[error("{0}")]
     NoSuite(String),
+    /// The suite is there, but has none of the tests asked for.
+    #[error("{0}")]
+    NoMatch(String),
     #[error("{0}")]
     Incomplete(String),
     #[error("interrupted")]
@@ -31,7 +34,7 @@ impl Exit {
     pub fn of(error: &anyhow::Error) -> Exit {
         match error.downcast_ref::<Problem>() {
             Some(Problem::Usage(_)) => Exit::Usage,
-            Some(Problem::NoSuite(_)) => Exit::NoSuite,
+            Some(Problem::NoSuite(_) | Problem::NoMatch(_)) => Exit::NoSuite,
             Some(Problem::Incomplete(_)) => Exit::Incomplete,
             Some(Problem::Interrupted) => Exit::Interrupted,
             None if error.chain().any(|cause| cause.is::<io::Error>()) => Exit::Incomplete,

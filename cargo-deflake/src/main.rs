@@ -11,6 +11,7 @@ mod fix;
 mod forge;
 mod git;
 mod history;
+mod hooks;
 mod hunt;
 mod init;
 mod junit;

@@ -5,8 +5,9 @@ use std::process::Command;
 use anyhow::Result;
 use console::style;
 
-use crate::exec::{Bench, Hooks, Options, Run};
+use crate::exec::{Bench, Options, Run};
 use crate::exit::{Exit, Problem};
+use crate::hooks::Hooks;
 use crate::model::condition::Preempt;
 use crate::model::{Condition, Failure, Status, Trial, seed};
 use crate::recipe::Recipe;

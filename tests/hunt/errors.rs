@@ -34,3 +34,13 @@ fn a_report_that_cannot_be_written_is_an_error_and_not_a_pass() {
     project.write("deflake.toml", "after-run = \"rm -rf out && ln -sf /dev/full out\"\n");
     project.deflake("--lib --runs 1 --out out").exits(5).says("cannot write");
 }
+
+#[test]
+fn a_filter_that_matches_nothing_is_named_and_may_be_a_mistyped_subcommand() {
+    let project = Project::rust("#[test] fn totals() {} #[test] fn list() {}");
+    for words in ["verfy", "verfy totals"] {
+        project.deflake(&format!("{words} --lib")).exits(4).says("did you mean `cargo deflake verify`?");
+    }
+    project.deflake("list --lib --runs 1 --plain").exits(0);
+    project.deflake("hunt totals gone --lib --runs 1 --plain").exits(0).says("no test matches gone");
+}

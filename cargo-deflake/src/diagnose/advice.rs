@@ -8,6 +8,7 @@ pub const LEAKED_DATA: &str = "have the culprit work in a transaction that it ro
                                or keys of its own";
 pub const BAD_SEED: &str =
     "fix what goes wrong with this seed, then add it to the attribute's `seeds = [..]` so that it always runs";
+pub const UNSEEDED: &str = "look for a generator that seeds itself, or an order that comes from addresses";
 pub const PRODUCT_BUG: &str = "this is a bug in the code under test, so do not change the test: make the steps around \
                                that line one step, under one lock or as one atomic operation";
 
@@ -71,6 +72,6 @@ pub fn advice(cause: Cause, language: Language) -> &'static str {
         }
         (Cause::DirOrder, _) => "sort the listing where it is read, since no file system promises an order",
         (Cause::Environment, _) => "pass the locale or the number of workers in, and do not take it from the machine",
-        (Cause::Unknown, _) => "run `cargo deflake explain` on it for a longer search",
+        (Cause::Unknown, _) => "`cargo deflake explain` with no --budget makes the longest search",
     }
 }

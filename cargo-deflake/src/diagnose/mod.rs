@@ -7,6 +7,7 @@ mod advice;
 mod company;
 mod confirm;
 mod experiment;
+mod guess;
 mod places;
 mod record;
 mod shrink;
@@ -66,6 +67,8 @@ pub struct Finding {
     pub tally: Tally,
     /// With no proof, the cause is a guess.
     pub proof: Option<Proof>,
+    /// The time ran out before the search was over.
+    pub was_cut_short: bool,
     pub is_fallout: bool,
     pub ruled_out: Vec<String>,
     /// The edge of the instrumented build at which one nap is enough.
@@ -138,13 +141,10 @@ pub fn rank(witnesses: &mut [Witness]) {
 /// `case.witnesses` must be ranked, and not empty.
 pub fn investigate(lab: &mut dyn Lab, case: &Case) -> Finding {
     let mut experiments = Experiments::new(lab, case);
-    let found = search(&mut experiments).unwrap_or_else(|Halt| {
-        experiments
-            .ruled_out
-            .push("nothing more, as the time for this test ran out; `cargo deflake explain` has more".to_owned());
-        None
-    });
-    let finding = found.unwrap_or_else(|| solo::guess(&experiments));
+    let finding = match search(&mut experiments) {
+        Ok(Some(finding)) => finding,
+        unproved => guess::guess(&experiments, unproved.is_err()),
+    };
     let ruled_out = if finding.proof.is_some() { Vec::new() } else { experiments.ruled_out };
     Finding { ruled_out, ..finding }
 }
@@ -192,6 +192,7 @@ impl Finding {
             trial,
             tally,
             proof: Some(proof),
+            was_cut_short: false,
             is_fallout: false,
             ruled_out: Vec::new(),
             edge: None,

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::Finding;
 use crate::exec::Run;
 use crate::model::condition::StallPoint;
-use crate::model::{Condition, Language, Resource, Unit};
+use crate::model::{Condition, Kind, Language, Resource, Unit};
 use crate::probe::{Touch, What};
 use crate::report::Cause;
 use crate::report::diagnosis::Place;
@@ -58,7 +58,9 @@ impl Locator<'_> {
                 }
             }
         }
-        places.sort_by_key(|place| place.what.starts_with("starts a thread"));
+        let own_file = self.unit.tests[self.test].file.as_ref().filter(|_| self.finding.cause == Cause::Timing);
+        let is_elsewhere = |place: &Place| own_file.is_some_and(|file| *file != place.file);
+        places.sort_by_key(|place| (is_elsewhere(place), place.what.starts_with("starts a thread")));
         places.truncate(MOST_PLACES);
         places
     }
@@ -77,6 +79,8 @@ impl Locator<'_> {
             |length: Duration| outlasted.is_none_or(|wait| (wait.mul_f64(0.7)..wait.mul_f64(1.3)).contains(&length));
         let is_shared = |resource: &Resource| self.shared.iter().any(|shared| shared.covers(resource));
         let is_by_culprit = self.finding.culprits.is_empty() || !touch.is_by(&self.unit.tests[self.test]);
+        // What a polluter reads does no harm.
+        let is_only_a_source = self.finding.cause == Cause::Polluted && is_by_culprit;
         Some(match (self.finding.cause, &touch.what) {
             (Cause::Polluted | Cause::NeedsSetup | Cause::Leftover, What::Changed { name, before, after })
                 if is_by_culprit && self.finding.trial.earlier.is_empty() =>
@@ -87,6 +91,9 @@ impl Locator<'_> {
                 format!("{} {}", if wait.is_sleep { "sleeps" } else { "waits at most" }, text::duration(wait.length))
             }
             (Cause::Timing, What::TimerReading) if outlasted.is_none() => "measures time".to_owned(),
+            (Cause::Timing, What::ClockReading) if self.finding.trial.condition(Kind::Clock).is_some() => {
+                "measures time".to_owned()
+            }
             (Cause::Timing | Cause::Race, What::Thread) if self.unit.language == Language::JavaScript => {
                 "starts background work".to_owned()
             }
@@ -107,7 +114,7 @@ impl Locator<'_> {
             // Every relative path uses the working folder, so only the victim's uses say anything.
             (_, What::Read(Resource::WorkingFolder)) if !touch.is_by(&self.unit.tests[self.test]) => return None,
             (_, What::Write(resource)) if is_shared(resource) => format!("changes {}", resource.describe()),
-            (_, What::Read(resource) | What::List(resource)) if is_shared(resource) => {
+            (_, What::Read(resource) | What::List(resource)) if is_shared(resource) && !is_only_a_source => {
                 format!("uses {}", resource.describe())
             }
             _ => return None,

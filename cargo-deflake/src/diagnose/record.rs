@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::places::{self, Locator};
-use super::{Case, Finding, advice};
+use super::{Case, Finding, advice, guess};
 use crate::exec::Run;
 use crate::model::condition::StallPoint;
 use crate::model::outcome::test_seed_in;
@@ -45,6 +45,7 @@ pub fn write_up(inquiry: &Inquiry) -> Diagnosis {
         (true, _) => advice::FALLOUT,
         (_, true) => advice::PRODUCT_BUG,
         _ if finding.cause == Cause::Randomness && test_seed_in(&failure.output).is_some() => advice::BAD_SEED,
+        _ if finding.cause == Cause::Randomness && finding.proof.is_none() => advice::UNSEEDED,
         _ if finding.cause == Cause::Polluted && shared.is_empty() && shares_server => advice::LEAKED_DATA,
         _ => advice::advice(finding.cause, unit.language),
     };
@@ -160,7 +161,7 @@ fn summary(case: &Case, finding: &Finding, shared: &BTreeSet<Resource>, places: 
     let condition = finding.trial.conditions.first();
     let under = condition.map(Condition::describe).unwrap_or_default();
     if finding.proof.is_none() {
-        return guessed(finding.cause).to_owned();
+        return guess::summary(finding);
     }
     let is_script = case.unit.language == Language::JavaScript;
     match (finding.cause, condition) {
@@ -188,6 +189,9 @@ fn summary(case: &Case, finding: &Finding, shared: &BTreeSet<Resource>, places: 
         (Cause::Timing, Some(Condition::Stall { length, .. })) => {
             format!("it has a time limit that one pause of {} breaks", text::duration(*length))
         }
+        (Cause::Timing, Some(Condition::Clock { .. })) => {
+            "it measures time, and a short pause between two readings of the clock breaks its limit".to_owned()
+        }
         (Cause::Race, _) if is_script => "the result depends on the order in which its background work finishes".to_owned(),
         (Cause::Randomness, _) if is_script => "the result depends on what `Math.random` or `crypto` draws".to_owned(),
         (Cause::Randomness, _) if case.unit.abilities.runs_whole => {
@@ -207,19 +211,6 @@ fn summary(case: &Case, finding: &Finding, shared: &BTreeSet<Resource>, places: 
         (Cause::Clock, Some(_)) => format!("the result depends on the date or hour; it fails with the {under}"),
         (_, Some(_)) => format!("it fails {under}"),
         (cause, None) => format!("it fails on this machine as it is, and passes once its {} is changed", cause.name()),
-    }
-}
-
-fn guessed(cause: Cause) -> &'static str {
-    match cause {
-        Cause::Leftover => "a guess: it passed only its first run, and it changes things outside its temp folder",
-        Cause::Network => "a guess: it fails now and then by itself, and it goes online",
-        Cause::Timing => "a guess: it fails now and then by itself, and it uses timers",
-        Cause::Race => "a guess: it fails now and then by itself, and it has threads and no timers",
-        Cause::Randomness => {
-            "a guess: it fails now and then by itself with no threads or timers, so it may use entropy that cannot be seeded"
-        }
-        _ => "no experiment made a difference",
     }
 }
 

@@ -9,7 +9,6 @@ use crate::model::condition::{Listing, Preempt, StallPoint};
 use crate::model::{Condition, Footprint, Kind, Language, Trial};
 use crate::plan;
 use crate::report::Cause;
-use crate::stats::Tally;
 
 /// A thread that starts less late than this has lost a race, and has not outlasted a timer.
 const NO_TIMER_IS_SHORTER: Duration = Duration::from_millis(10);
@@ -110,10 +109,32 @@ fn blame_condition(
             return Ok(Some(Finding { edge, ..Finding::new(cause, trial.clone(), proof) }));
         }
     }
+    if let Some(finding) = blame_jump(experiments, trial, condition, is_patient)? {
+        return Ok(Some(finding));
+    }
     if is_patient {
         experiments.rule_out(&format!("the {} condition: it fails about as often without it", condition.kind()));
     }
     Ok(None)
+}
+
+/// A clock that ticks over jumps a little. If that fails the test at any moment, it is measuring time.
+fn blame_jump(
+    experiments: &mut Experiments,
+    trial: &Trial,
+    condition: &Condition,
+    is_patient: bool,
+) -> Result<Option<Finding>, Halt> {
+    let Condition::Clock { at, crossing: crossing @ Some(_) } = *condition else { return Ok(None) };
+    let at = plan::ordinary_moment(at, crossing);
+    let [on, off] =
+        [crossing, None].map(|crossing| replacing(trial, Some(Condition::Clock { at, crossing }), Kind::Clock));
+    if experiments.contrast(&on, &off, is_patient)?.is_none() {
+        return Ok(None);
+    }
+    let labels = ("with a short jump of the clock".to_owned(), "without that".to_owned());
+    let proof = experiments.prove((&on, labels.0), (&[off], labels.1))?;
+    Ok(proof.map(|proof| Finding::new(Cause::Timing, on, proof)))
 }
 
 /// An edge at which a single nap is enough. It lies inside the window of the race.
@@ -203,42 +224,4 @@ pub fn try_offline(experiments: &mut Experiments) -> Result<Option<Finding>, Hal
     let is_same =
         experiments.last.failure.as_ref().is_some_and(|failure| failure.resembles(&case.witnesses[0].failure));
     if is_same { blame_condition(experiments, &offline, &Condition::Offline, false) } else { Ok(None) }
-}
-
-/// What is left when no experiment worked: the trial that failed most often, and at best a guess from the footprint.
-pub fn guess(experiments: &Experiments) -> Finding {
-    let case = experiments.case;
-    let footprint = case.footprint(case.test);
-    let failing = experiments.tallies.iter().filter(|(_, tally)| tally.failures > 0);
-    let strength = |trial: &Trial, tally: Tally| {
-        ((tally.interval().0 * 10.0) as u32, std::cmp::Reverse(trial.tests.len()), tally.failures, trial.seed)
-    };
-    let best = failing
-        .clone()
-        .max_by_key(|&(trial, &tally)| strength(trial, tally))
-        .map(|(trial, &tally)| (trial.clone(), tally));
-    let (trial, tally) =
-        best.unwrap_or_else(|| (Trial::clone(&case.witnesses[0].trial), experiments.tally(&case.witnesses[0].trial)));
-    let is_alone = |trial: &Trial| trial.tests.len() == 1 && trial.earlier.is_empty();
-    let varies_alone = failing.clone().any(|(trial, tally)| is_alone(trial) && tally.passes() > 0);
-    let never_passed_again = case.passes == 1 && experiments.tallies.values().all(|tally| tally.passes() == 0);
-    let cause = match () {
-        () if never_passed_again && footprint.reaches_outside() => Cause::Leftover,
-        () if !varies_alone || *footprint == Footprint::unknown() => Cause::Unknown,
-        () if footprint.goes_online() => Cause::Network,
-        () if !footprint.waits.is_empty() => Cause::Timing,
-        () if footprint.is_concurrent() => Cause::Race,
-        () if footprint.servers.is_empty() => Cause::Randomness,
-        () => Cause::Unknown,
-    };
-    Finding {
-        cause,
-        culprits: Vec::new(),
-        trial,
-        tally,
-        proof: None,
-        is_fallout: false,
-        ruled_out: Vec::new(),
-        edge: None,
-    }
 }

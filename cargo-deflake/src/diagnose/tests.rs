@@ -145,6 +145,24 @@ fn a_failure_that_nothing_explains_has_no_proof_and_says_what_was_ruled_out() {
     assert!(finding.proof.is_none() && finding.culprits.is_empty() && !finding.ruled_out.is_empty(), "{finding:?}");
 }
 
+#[test]
+fn a_failure_at_any_jump_of_the_clock_is_timing_and_one_at_midnight_is_the_clock() {
+    let midnight = "2028-02-29T00:00:00Z".parse().unwrap();
+    let crossing = whole(1).with_conditions(vec![Condition::Clock { at: midnight, crossing: Some(1) }]);
+    let jumps = |trial: &Trial, _| matches!(trial.conditions[..], [Condition::Clock { crossing: Some(_), .. }]);
+    check(crossing.clone(), whole(1), &jumps, Cause::Timing, &[]);
+    check(crossing.clone(), whole(1), &|trial, _| *trial == crossing, Cause::Clock, &[]);
+}
+
+#[test]
+fn with_no_time_for_a_proof_the_provocation_is_the_guess() {
+    let stalled = whole(1).with_conditions(vec!["stall=wait:0:50ms".parse().unwrap()]);
+    let mut lab = Simulation { rule: &|trial, _| !trial.is_plain(), luck: 1, runs: 2998 };
+    let finding = with_case(stalled, whole(1), true, |case| investigate(&mut lab, case));
+    assert_eq!((finding.cause, finding.proof.is_some()), (Cause::Timing, false));
+    assert!(guess::summary(&finding).contains("the time ran out before a proof"));
+}
+
 fn confirmation(failing: Trial, was_quiet: bool, rule: Rule) -> Confirmation {
     with_case(failing, whole(1), was_quiet, |case| confirm(&mut Simulation { rule, luck: 1, runs: 0 }, case))
 }

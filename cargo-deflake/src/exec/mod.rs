@@ -1,6 +1,5 @@
 //! Runs trials. Everything else in deflake only makes trials and reads what comes back from here.
 
-mod hooks;
 mod load;
 mod process;
 mod progress;
@@ -16,9 +15,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-pub use hooks::Hooks;
 pub use run::{Run, Step};
 
+use crate::hooks::Hooks;
 use crate::locks::Locked;
 use crate::model::{Kind, Status, Test, Trial, Unit, seed};
 use crate::runners::Suite;

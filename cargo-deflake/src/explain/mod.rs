@@ -1,5 +1,6 @@
 //! `cargo deflake explain`: hunts and diagnoses one test in depth, or the failures in a CI log.
 
+mod comparison;
 mod log;
 
 use std::io::Read;
@@ -12,9 +13,10 @@ use crate::forge::job_log;
 use crate::hunt::command::{HuntFlags, Session};
 use crate::hunt::{Plan, TestIndex};
 use crate::model::{Condition, Failure, Kind, Status, Trial, Unit, suite};
-use crate::report::{Cause, Diagnosis, Report, TestReport, Verdict, terminal};
+use crate::report::{Report, Verdict, folder, terminal};
 use crate::runners::{Filter, Selection};
 use crate::{git, junit, recipe, secrets, text};
+use comparison::compare_with_log;
 use log::Log;
 
 const LARGEST_LOG: u64 = 256 << 20;
@@ -167,56 +169,6 @@ fn warn_of_other_commit(log: &Log, root: &Path) {
     }
 }
 
-/// Says whether the logged failure is the one that was reproduced. If none was, all that is left is a guess.
-fn compare_with_log(test: &mut TestReport, seen: &Failure, session: &Session) {
-    let file =
-        |failure: &Failure| failure.location.as_ref().and_then(|place| Some(place.rsplit('/').next()?.to_owned()));
-    match &test.failure {
-        Some(failure) if file(seen).is_none() || file(failure) == file(seen) => {}
-        Some(_) => {
-            test.note = Some(format!("the log shows a different failure, which was not reproduced: {}", seen.message))
-        }
-        None if test.verdict == Verdict::Passed => {
-            let cause = guess_from_output(&seen.output);
-            let mut diagnosis = Diagnosis::new(
-                &test.id,
-                cause,
-                Vec::new(),
-                if cause == Cause::Unknown { 0.0 } else { 0.2 },
-                seen,
-                &session.settings.known,
-            );
-            diagnosis.summary = "a guess from the log's words alone, since the failure was not reproduced".to_owned();
-            diagnosis.ruled_out = vec![format!(
-                "nothing for certain: it passed {} here, in the log's order too",
-                text::count(test.runs as usize, "run")
-            )];
-            diagnosis.advice = crate::diagnose::advice(cause, test.language).to_owned();
-            test.verdict = Verdict::Unconfirmed;
-            (test.diagnosis, test.failure, test.rate) = (Some(diagnosis), Some(seen.clone()), None);
-        }
-        None => {}
-    }
-}
-
-fn guess_from_output(output: &str) -> Cause {
-    const SIGNS: [(Cause, &[&str]); 5] = [
-        (Cause::Port, &["address already in use", "eaddrinuse"]),
-        (
-            Cause::Network,
-            &["connection refused", "connection reset", "dns error", "name resolution", "network is unreachable"],
-        ),
-        (Cause::Timing, &["timed out", "timeout", "elapsed", "deadline"]),
-        (Cause::Race, &["data race", "deadlock"]),
-        (Cause::Leftover, &["already exists", "duplicate key", "file exists"]),
-    ];
-    let output = output.to_lowercase();
-    SIGNS
-        .iter()
-        .find(|(_, signs)| signs.iter().any(|sign| output.contains(sign)))
-        .map_or(Cause::Unknown, |(cause, _)| *cause)
-}
-
 /// The explained tests replace their entries in an earlier hunt's report of the same code, so that its other findings stay.
 fn conclude(
     session: &Session,
@@ -231,9 +183,15 @@ fn conclude(
     let Some(report) = joined else { return Ok(Exit::Incomplete) };
     let exit = session.conclude(&report, error)?;
     report.tests.iter().for_each(|test| crate::ci::print(&terminal::context(test)));
-    if let Some(mut earlier) =
-        earlier.filter(|earlier| (&earlier.commit, &earlier.selection) == (&report.commit, &report.selection))
-    {
+    let is_same = |earlier: &Report| (&earlier.commit, &earlier.selection) == (&report.commit, &report.selection);
+    if earlier.as_ref().is_some_and(|earlier| !is_same(earlier)) {
+        let kept = session.out.path().join(folder::PREVIOUS);
+        text::say(&format!(
+            "note: the last hunt had another commit or other flags; its report is in {}",
+            kept.display()
+        ));
+    }
+    if let Some(mut earlier) = earlier.filter(is_same) {
         for test in &report.tests {
             match earlier.tests.iter_mut().find(|known| known.id == test.id) {
                 Some(known) => *known = test.clone(),

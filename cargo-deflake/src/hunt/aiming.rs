@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::Hunt;
 use super::ledger::{Entry, Ledger};
 use super::pool::{self, Source, Task};
+use super::{Hunt, sooner};
 use crate::diagnose::Class;
 use crate::exit::Exit;
 use crate::model::condition::Preempt;
@@ -40,7 +40,7 @@ pub fn run(hunt: &Hunt, plain_time: Duration, until: Option<Instant>) -> Result<
     }
     let (later, first): (Vec<Aimed>, Vec<Aimed>) =
         plan(hunt, plan::aim).into_iter().partition(|aimed| matches!(aimed.kind, Kind::Preempt | Kind::RaceDetector));
-    let run_stage = |mut aimed: Vec<Aimed>, label| -> Result<usize> {
+    let run_stage = |mut aimed: Vec<Aimed>, label, until| -> Result<usize> {
         prepare(hunt, &mut aimed, until)?;
         let has_suspect = |trial: &Trial| trial.tests.iter().any(|&test| hunt.is_suspect((trial.unit, test)));
         aimed.sort_by_cached_key(|aimed| (aimed.is_sweep || !has_suspect(&aimed.trial), aimed.rank));
@@ -57,19 +57,25 @@ pub fn run(hunt: &Hunt, plain_time: Duration, until: Option<Instant>) -> Result<
         // Where a process takes a second to start, two minutes would hold few trials.
         let start_up = (0..hunt.units().len()).map(|unit| hunt.bench.start_up(unit)).max().unwrap_or_default();
         let end = Instant::now() + WHOLE_ALLOWANCE.max(plain_time).max(start_up * LEAST_TRIALS) * hunt.depth();
-        pool::run(hunt, Some(until.map_or(end, |until| until.min(end))), &mut aiming)?;
+        pool::run(hunt, sooner(end, until), &mut aiming)?;
         Ok(aiming.pending.len())
     };
     // Preemption needs a second build, which a short budget may not reach, so it comes late. It shows the statics.
-    let mut unrun = run_stage(first, "aimed trials")? + run_stage(later, "preemption")?;
+    let mut unrun = run_stage(first, "aimed trials", until)?;
+    // Nor may that build take the time in which failures that are already known would be explained.
+    let share = if hunt.unsettled(Entry::is_mixed).is_empty() { 1 } else { 3 };
+    let until = until.map(|until| Instant::now() + until.saturating_duration_since(Instant::now()) / share);
+    unrun += run_stage(later, "preemption", until)?;
     if hunt.ledger().trials.contains_key(&Kind::Preempt) {
-        unrun += run_stage(plan(hunt, plan::aim_at_statics), "shared memory")?;
+        unrun += run_stage(plan(hunt, plan::aim_at_statics), "shared memory", until)?;
     }
     if unrun > 0 && !hunt.plan.fail_fast {
-        let note = format!(
-            "{} did not fit in the time; hunt fewer tests at once, or one with `explain`",
-            text::count(unrun, "aimed trial")
-        );
+        let remedy = match (hunt.plan.budget, hunt.plan.focus) {
+            (Some(_), _) => "; a larger --budget runs more",
+            (None, None) => "; hunt fewer tests at once, or one with `explain`",
+            (None, Some(_)) => "",
+        };
+        let note = format!("{} did not fit in the time{remedy}", text::count(unrun, "aimed trial"));
         hunt.ledger().notes.insert(note);
     }
     Ok(())

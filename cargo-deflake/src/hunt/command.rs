@@ -5,9 +5,10 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use anyhow::Result;
 
 use super::{Plan, narrowing, resume};
-use crate::exec::{Bench, Hooks};
-use crate::exit::Exit;
+use crate::exec::Bench;
+use crate::exit::{Exit, Problem};
 use crate::history::{Project, hunts};
+use crate::hooks::Hooks;
 use crate::model::{Kind, seed};
 use crate::report::folder::{OutArgs, OutFolder};
 use crate::report::{Report, Stop, terminal};
@@ -101,7 +102,8 @@ fn at_least_one<T: std::str::FromStr>(text: &str) -> Result<T, &'static str> {
     text.parse().map_err(|_| "it must be a whole number, at least 1")
 }
 
-pub fn run(args: HuntArgs) -> Result<Exit> {
+/// `subcommands` are the words that the first filter may have been meant as.
+pub fn run(args: HuntArgs, subcommands: &[&str]) -> Result<Exit> {
     args.flags.sandbox.begin()?;
     let (filing, start) = (args.filing, args.selection.start());
     let filer = filing.file_issues.then(|| with_network(move || filing.prepare(&start))).transpose()?.flatten();
@@ -114,8 +116,12 @@ pub fn run(args: HuntArgs) -> Result<Exit> {
             text::print(&error.to_string());
             return Ok(Exit::Clean);
         }
+        Err(error) if matches!(error.downcast_ref(), Some(Problem::NoMatch(_))) => {
+            return Err(narrowing::mistyped(&filter, &[], subcommands).map_or(error, Into::into));
+        }
         session => session?,
     };
+    narrowing::mistyped(&filter, &session.suite.units, subcommands).map_or(Ok(()), Err)?;
     narrowing::note_missing(&filter, &mut session.suite);
     let mut plan =
         Plan { fail_fast: args.fail_fast, explains: !args.no_explain, shard: args.shard, ..session.plan.clone() };

@@ -66,6 +66,7 @@ impl Lab for RealLab<'_> {
             return Err(Halt);
         }
         let (hunt, unit) = (self.hunt, &self.hunt.units()[asked.unit]);
+        hunt.progress.advance(0);
         let trial = Trial { seed: if self.reseeds { seed::fresh() } else { asked.seed }, ..asked.clone() };
         let observe = trial.condition(Kind::Preempt).is_some();
         let options = Options { observe, deadline: hunt.share_of_budget(1.0), ..Options::default() };

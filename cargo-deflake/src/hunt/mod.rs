@@ -4,6 +4,7 @@ mod aiming;
 pub mod command;
 mod journal;
 mod lab;
+mod last_chance;
 mod ledger;
 mod narrowing;
 mod outside;
@@ -33,7 +34,7 @@ use crate::report::folder::OutFolder;
 use crate::report::{Report, Stop};
 use crate::shard::{Shard, Share};
 use journal::Journal;
-use ledger::Ledger;
+use ledger::{Entry, Ledger};
 use progress::Progress;
 
 /// A test, by the index of its unit and its index there.
@@ -106,6 +107,11 @@ pub fn hunt(bench: &Bench, plan: &Plan, out: &OutFolder) -> Result<(Report, Opti
     Ok((summary::report(&hunt, stop), error))
 }
 
+/// A deadline: `end`, or the budget's `limit` if that comes first.
+fn sooner(end: Instant, limit: Option<Instant>) -> Option<Instant> {
+    Some(limit.map_or(end, |limit| limit.min(end)))
+}
+
 impl Hunt<'_> {
     /// Under a budget each phase must leave time for the later ones, and plain rounds get whatever is left at the end.
     fn run(&self) -> Result<()> {
@@ -149,6 +155,11 @@ impl Hunt<'_> {
         let all =
             self.units().iter().enumerate().flat_map(|(index, unit)| unit.runnable().map(move |test| (index, test)));
         all.filter(|&test| self.shares[test.0].count() > 0 && self.plan.focus.is_none_or(|focus| focus == test))
+    }
+
+    fn unsettled(&self, is_wanted: impl Fn(&Entry) -> bool) -> Vec<TestIndex> {
+        let ledger = self.ledger();
+        self.quarry().filter(|&test| !ledger.entry(test).ruling.is_settled && is_wanted(ledger.entry(test))).collect()
     }
 
     fn is_suspect(&self, (unit, test): TestIndex) -> bool {

@@ -1,10 +1,12 @@
-//! `--since` and `--from`: hunting only what a change can affect, or what a CI run saw fail.
+//! Hunting only what a change can affect or a CI run saw fail, and saying what was asked for in vain.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
 
+use crate::exit::Problem;
+use crate::model::Unit;
 use crate::runners::read_junit;
 use crate::runners::{Filter, Selection, Suite, cargo};
 use crate::{junit, text};
@@ -37,8 +39,18 @@ impl Narrowing {
     }
 }
 
-/// Names the tests that the JUnit files ask for and the suite lacks.
+/// A first filter that matches no test, and is nearly the name of a subcommand.
+pub fn mistyped(filter: &Filter, units: &[Unit], subcommands: &[&str]) -> Option<Problem> {
+    let word = filter.unmatched(units).next().filter(|&word| Some(word) == filter.names.first())?;
+    let distances = subcommands.iter().map(|name| (strsim::osa_distance(word, name), name));
+    let (_, meant) = distances.filter(|(distance, name)| *distance <= name.len() / 3).min()?;
+    Some(Problem::NoMatch(format!("no test matches {}; did you mean `cargo deflake {meant}`?", text::one_line(word))))
+}
+
+/// Names the tests that the filters or the JUnit files ask for and the suite lacks.
 pub fn note_missing(filter: &Filter, suite: &mut Suite) {
+    let unmatched: Vec<_> = filter.unmatched(&suite.units).collect();
+    suite.notes.extend((!unmatched.is_empty()).then(|| format!("no test matches {}", text::some_of(&unmatched, 5))));
     let Some(wanted) = &filter.spellings else { return };
     let tests = suite.units.iter().flat_map(|unit| &unit.tests);
     let found: HashSet<String> = tests.flat_map(|test| junit::names::spellings(&test.id)).collect();

@@ -1,10 +1,11 @@
 //! Progress on stderr: a bar on a terminal, and otherwise a line now and then.
 
+use std::fmt::Write;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use console::style;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
 use crate::locks::Locked;
 use crate::model::{Condition, Trial};
@@ -32,9 +33,12 @@ impl Progress {
         let template = if steps == 0 {
             "{prefix} {elapsed} {wide_msg}"
         } else {
-            "{prefix} [{bar:24}] {percent}%, {eta} left {wide_msg}"
+            "{prefix} [{bar:24}] {percent}%{left} {wide_msg}"
         };
-        self.bar.set_style(ProgressStyle::with_template(template).expect("a valid template").progress_chars("=> "));
+        let style = ProgressStyle::with_template(template).expect("a valid template").progress_chars("=> ");
+        self.bar.set_style(style.with_key("left", |state: &ProgressState, out: &mut dyn Write| {
+            let _ = out.write_str(&time_left(state.eta()));
+        }));
         self.bar.set_prefix(text::one_line(phase));
         self.bar.set_message("");
         self.bar.set_length(steps);
@@ -48,12 +52,7 @@ impl Progress {
             return;
         }
         self.break_silence(|| {
-            format!(
-                "{}: {} done, about {} left",
-                self.bar.prefix(),
-                text::percent(done),
-                text::duration(self.bar.eta())
-            )
+            format!("{}: {} done{}", self.bar.prefix(), text::percent(done), time_left(self.bar.eta()))
         });
     }
 
@@ -96,4 +95,9 @@ impl Progress {
             self.say(&line());
         }
     }
+}
+
+/// Empty until there is an estimate.
+fn time_left(estimate: Duration) -> String {
+    if estimate < Duration::from_secs(1) { String::new() } else { format!(", about {} left", text::duration(estimate)) }
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::ledger::Ledger;
 use super::pool::{self, Source, Task};
-use super::{Hunt, TestIndex};
+use super::{Hunt, TestIndex, sooner};
 use crate::model::{Kind, Trial};
 use crate::plan::rounds::Rounds;
 use crate::{sys, text};
@@ -119,7 +119,7 @@ impl<'a> Schedule<'a> {
         hunt.progress.begin("each test alone", tests.len() as u64);
         let end = Instant::now() + allowance.max(LEAST_TIME_ALONE);
         let mut queue = tests.iter();
-        pool::run(hunt, Some(until.map_or(end, |until| until.min(end))), &mut |ledger: &Ledger| {
+        pool::run(hunt, sooner(end, until), &mut |ledger: &Ledger| {
             let fits = |test: &&TestIndex| {
                 Instant::now() + ledger.entry(**test).mean_time() < end || hunt.plan.focus.is_some()
             };

@@ -1,27 +1,21 @@
-//! Settles each test that failed: is it broken, is the failure its own, why does it fail, and how is it replayed?
+//! Settles each test that failed: is the failure its own, why does it fail, and how is it replayed?
 
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use super::lab::RealLab;
-use super::ledger::{Entry, Ledger, Ruling};
-use super::pool::{self, Task};
-use super::{Hunt, TestIndex};
+use super::ledger::{Entry, Ruling};
+use super::{Hunt, TestIndex, last_chance};
 use crate::diagnose::{self, Case, Finding, Inquiry, Witness};
 use crate::exec::{Options, Run};
 use crate::model::condition::Preempt;
 use crate::model::outcome::test_seed_in;
-use crate::model::{Condition, Failure, Kind, Language, Trial, seed};
-use crate::plan::rounds::with_shared_start;
+use crate::model::{Condition, Failure, Kind, Language, Trial};
 use crate::recipe::Recipe;
 use crate::report::Cause;
 use crate::stats::{Tally, runs_to_catch};
 
-/// A test that fails 49 times in 50 passes at least once in this many runs, but for a chance of 1 in 400.
-const SEEDS_FOR_BROKEN: u64 = 300;
-const SEEDS_FOR_A_HANG: u64 = 6;
-const TIME_FOR_BROKEN: Duration = Duration::from_secs(3);
 /// The time to explain one test: this much, or `RUNS_TO_EXPLAIN` of its unit's runs if that is more.
 const TIME_TO_EXPLAIN: Duration = Duration::from_secs(60);
 const RUNS_TO_EXPLAIN: u32 = 15;
@@ -33,9 +27,8 @@ const MOST_TRIES: u32 = 200;
 const MOST_FRESH_TRIES: u32 = 40;
 
 pub fn settle(hunt: &Hunt) -> Result<()> {
-    try_the_failing(hunt)?;
-    try_without_probe(hunt)?;
-    let mut open: Vec<TestIndex> = unsettled(hunt, |entry| entry.is_mixed());
+    last_chance::give(hunt)?;
+    let mut open: Vec<TestIndex> = hunt.unsettled(Entry::is_mixed);
     open.sort_by_key(|&test| hunt.ledger().entry(test).plain.failures == 0);
     hunt.progress.begin(if hunt.plan.explains { "explaining" } else { "confirming" }, open.len() as u64);
     let began = Instant::now();
@@ -58,89 +51,6 @@ pub fn settle(hunt: &Hunt) -> Result<()> {
             hunt.plan.explains && began.elapsed() < TIME_TO_EXPLAIN_ALL.max(began - hunt.started),
         )?;
         hunt.progress.advance(1);
-    }
-    Ok(())
-}
-
-fn unsettled(hunt: &Hunt, is_wanted: impl Fn(&Entry) -> bool) -> Vec<TestIndex> {
-    let ledger = hunt.ledger();
-    hunt.quarry().filter(|&test| !ledger.entry(test).ruling.is_settled && is_wanted(ledger.entry(test))).collect()
-}
-
-/// Before a test is called broken it gets its chance alone, and under many seeds.
-fn try_the_failing(hunt: &Hunt) -> Result<()> {
-    let failing = unsettled(hunt, Entry::has_only_failed);
-    let alone = |(unit, test): TestIndex, nth| {
-        let seed = seed::derive(hunt.plan.seed, "last chance", seed::hash::mix(nth, test as u64));
-        let seed = with_shared_start(&hunt.units()[unit], seed, hunt.plan.seed, u64::MAX - nth);
-        Task::plain(Trial::serial(unit, vec![test], seed))
-    };
-    let alone = |test, nth| Task { kind: None, ..alone(test, nth) };
-    hunt.progress.begin("rechecking failures", 0);
-    let mut queue = failing.iter();
-    pool::run(hunt, hunt.share_of_budget(1.0), &mut |ledger: &Ledger| {
-        queue
-            .find(|&&test| !ledger.entry(test).has_run_alone)
-            .map(|&test| Task { is_exclusive: true, ..alone(test, 0) })
-    })?;
-    for &test in failing.iter().filter(|&&test| hunt.ledger().entry(test).hangs > 0) {
-        // Only a pass would be news, so there is no need to sit out the whole timeout again.
-        for nth in (1..=SEEDS_FOR_A_HANG).take_while(|_| hunt.ledger().entry(test).has_only_failed()) {
-            let end = Instant::now() + TIME_FOR_BROKEN;
-            let options = Options {
-                deadline: Some(hunt.share_of_budget(1.0).map_or(end, |limit| limit.min(end))),
-                ..Options::default()
-            };
-            let runs = hunt.bench.run(&alone(test, nth).trial, options)?;
-            hunt.ledger().record(&hunt.units()[test.0], &runs, true, true);
-        }
-    }
-    let mut queue = (1..SEEDS_FOR_BROKEN).flat_map(|nth| failing.iter().map(move |&test| (test, nth)));
-    // Each new hash seed costs a whole start, and the plain rounds have tried only a few.
-    let starts_slowly = failing.iter().any(|test| hunt.units()[test.0].abilities.conditions.contains(&Kind::HashSeed));
-    // A quick test in a binary gets all its seeds even on a busy machine.
-    let is_quick = |&test: &TestIndex| {
-        hunt.units()[test.0].language == Language::Rust
-            && hunt.ledger().entry(test).least_time.is_some_and(|time| time < TIME_FOR_BROKEN / 100)
-    };
-    let patience = if failing.len() <= 5 && failing.iter().all(is_quick) {
-        20
-    } else if starts_slowly {
-        3
-    } else {
-        1
-    };
-    let end = Instant::now() + TIME_FOR_BROKEN * hunt.depth().max(patience);
-    pool::run(hunt, Some(hunt.share_of_budget(0.9).map_or(end, |limit| limit.min(end))), &mut |ledger: &Ledger| {
-        let (test, nth) =
-            queue.find(|&(test, _)| ledger.entry(test).has_only_failed() && !ledger.entry(test).is_dropped())?;
-        Some(alone(test, nth))
-    })
-}
-
-/// A test that passes only without the probe is not broken. It gets its runs that way.
-fn try_without_probe(hunt: &Hunt) -> Result<()> {
-    let options = Options { bare: true, deadline: hunt.share_of_budget(1.0), ..Options::default() };
-    for (unit, test) in unsettled(hunt, |entry| entry.has_only_failed() && entry.hangs == 0) {
-        let trial = |nth: u32| Trial::serial(unit, vec![test], seed::derive(hunt.plan.seed, "bare", nth.into()));
-        let passes =
-            |runs: Vec<Run>| runs.iter().filter_map(|run| run.outcome(test)).any(|outcome| outcome.failure.is_none());
-        let mut needs_bare = hunt.units()[unit].abilities.probed;
-        for nth in 0..3 {
-            needs_bare = needs_bare && passes(hunt.bench.run(&trial(nth), options)?);
-        }
-        if needs_bare {
-            let note = "it fails under the probe and passes without, so it ran alone and unprovoked".to_owned();
-            let ruling = Ruling { note: Some(note), ..Ruling::default() };
-            *hunt.ledger().entry_mut((unit, test)) = Entry { needs_bare, ruling, ..Entry::default() };
-            let mut tasks = hunt.shares[unit].rounds().map(|nth| Task {
-                is_bare: true,
-                is_exclusive: true,
-                ..Task::plain(trial(nth))
-            });
-            pool::run(hunt, hunt.share_of_budget(1.0), &mut |_: &Ledger| tasks.next())?;
-            hunt.ledger().entry_mut((unit, test)).ruling.is_settled = true;
-        }
     }
     Ok(())
 }
@@ -170,9 +80,7 @@ fn settle_one(hunt: &Hunt, test: TestIndex, until: Instant, explains: bool) -> R
     for &kind in &confirmation.dismissed {
         hunt.ledger().entry_mut(test).dismiss(kind);
         ruling.note = Some(match kind {
-            Kind::Clock => {
-                "the clock could not be moved for it: it fails at an ordinary moment as far away, too".to_owned()
-            }
+            Kind::Clock => "it fails under any moved clock, so those runs are left out".to_owned(),
             _ => format!("it fails in the build for {kind} even with nothing provoked, so that was left out"),
         });
     }
@@ -182,9 +90,11 @@ fn settle_one(hunt: &Hunt, test: TestIndex, until: Instant, explains: bool) -> R
     } else if explains || is_hard_to_replay(hunt, test) {
         with_case(hunt, test, |case| explain(hunt, case, &mut lab, &mut ruling, explains))?;
     }
-    if ruling.is_confirmed && lab.error.is_none() && !fails_afresh(hunt, test, &ruling)? {
-        let note = "it failed only in forks of one process, never in a new one, so the hunt may have been the cause";
-        ruling = Ruling { is_settled: true, note: Some(note.to_owned()), ..Ruling::default() };
+    if ruling.is_confirmed
+        && lab.error.is_none()
+        && let Some(doubt) = doubt_of_forks(hunt, test, &ruling)?
+    {
+        ruling = Ruling { is_settled: true, note: Some(doubt.to_owned()), ..Ruling::default() };
     }
     let mut ledger = hunt.ledger();
     lab.outcomes.iter().for_each(|(trial, outcome)| ledger.entry_mut(test).count(outcome, trial, false));
@@ -192,23 +102,32 @@ fn settle_one(hunt: &Hunt, test: TestIndex, until: Instant, explains: bool) -> R
     lab.error.map_or(Ok(()), Err)
 }
 
-/// Whether a failure that was seen in forks also shows in a process of its own, as its replay will be.
-fn fails_afresh(hunt: &Hunt, (unit, test): TestIndex, ruling: &Ruling) -> Result<bool> {
+/// A failure that was seen in forks must also show in a process of its own, as its replay will be.
+fn doubt_of_forks(hunt: &Hunt, (unit, test): TestIndex, ruling: &Ruling) -> Result<Option<&'static str>> {
     if !hunt.bench.suite.driver(&hunt.units()[unit]).forks() {
-        return Ok(true);
+        return Ok(None);
     }
-    let recipe =
-        ruling.recipe.clone().or_else(|| Some(plain_recipe(hunt, (unit, test), hunt.ledger().entry((unit, test)))?.0));
-    let Some(recipe) = recipe else { return Ok(true) };
-    let trial = recipe.resolve(hunt.units().iter())?.0;
-    let options = Options { fresh: true, ..Options::default() };
-    for _ in 0..recipe.tries.unwrap_or(2).min(MOST_FRESH_TRIES) {
-        let runs = hunt.bench.run(&trial, options)?;
+    let plain = || Some(plain_recipe(hunt, (unit, test), hunt.ledger().entry((unit, test)))?.0);
+    let Some(recipe) = ruling.recipe.clone().or_else(plain) else { return Ok(None) };
+    let replay = recipe.resolve(hunt.units().iter())?.0;
+    // A replay that takes luck is helped by the other trials that gave the same failure.
+    let mut alike = hunt.ledger().entry((unit, test)).witnesses.clone();
+    alike.retain(|witness| ruling.failure.as_ref().is_some_and(|failure| failure.resembles(&witness.failure)));
+    alike.retain(|witness| witness.trial.tests == [test] && *witness.trial != replay);
+    let replays = std::iter::repeat_n(&replay, recipe.tries.unwrap_or(2).min(MOST_FRESH_TRIES) as usize - 1);
+    let trials = [&replay].into_iter().chain(alike.iter().map(|witness| &*witness.trial)).chain(replays);
+    for (nth, trial) in trials.enumerate() {
+        // The first try may overrun the budget, since without it no finding could stand.
+        let deadline = hunt.share_of_budget(1.0).filter(|_| nth > 0);
+        let runs = hunt.bench.run(trial, Options { fresh: true, deadline, ..Options::default() })?;
         if runs.iter().rev().find_map(|run| run.outcome(test)).is_some_and(|outcome| outcome.failure.is_some()) {
-            return Ok(true);
+            return Ok(None);
+        }
+        if runs.iter().any(|run| run.was_cut_short) {
+            return Ok(Some("it failed in forks of one process, and the budget ended before it did in a new one"));
         }
     }
-    Ok(false)
+    Ok(Some("it failed only in forks of one process, never in a new one, so the hunt may have been the cause"))
 }
 
 fn with_case<T>(hunt: &Hunt, (index, test): TestIndex, work: impl FnOnce(&Case) -> T) -> T {

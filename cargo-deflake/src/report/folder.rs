@@ -14,7 +14,7 @@ pub const JUNIT: &str = "junit.xml";
 pub const JOURNAL: &str = "runs/trials.jsonl";
 /// Its presence shows that the files above are ours.
 const LOCK: &str = ".deflake-lock";
-const PREVIOUS: &str = "previous";
+pub const PREVIOUS: &str = "previous";
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct OutArgs {

@@ -130,7 +130,7 @@ pub(super) fn closing_lines(report: &Report) -> Vec<String> {
         .filter(|used| used.trials > 0)
         .map(|used| format!("{} {}", used.name, used.trials))
         .collect();
-    lines.extend((!ran.is_empty()).then(|| format!("trials: {}", ran.join(", "))));
+    lines.extend((!ran.is_empty()).then(|| format!("trials for each condition: {}", ran.join(", "))));
     let could_not = report
         .conditions
         .iter()
@@ -147,7 +147,7 @@ pub(super) fn closing_lines(report: &Report) -> Vec<String> {
     }));
     let not_run = report.with_verdict(Verdict::NotRun).filter(|test| test.runs == 0);
     let not_run: Vec<&str> = not_run.map(|test| test.name.as_str()).collect();
-    lines.extend((!not_run.is_empty()).then(|| format!("never ran: {}", text::some_of(&not_run, 5))));
+    lines.extend((!not_run.is_empty()).then(|| format!("no run finished for: {}", text::some_of(&not_run, 5))));
     if let Some(fewest) =
         report.with_verdict(Verdict::Passed).map(|test| test.plain.runs).min().filter(|&runs| runs > 0)
     {

@@ -239,7 +239,7 @@ impl Suite {
         if suite.units.iter().all(|unit| unit.runnable().next().is_none()) && only_test.is_none() {
             anyhow::ensure!(filter.packages.is_none() || !filter.names.is_empty(), Unaffected);
             missing.insert(0, filter.explain_no_match(&suite.units));
-            return Err(Problem::NoSuite(missing.join("\n")).into());
+            return Err(Problem::NoMatch(missing.join("\n")).into());
         }
         suite.notes.extend(missing);
         Ok(suite)

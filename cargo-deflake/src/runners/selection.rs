@@ -80,13 +80,21 @@ impl Filter {
     }
 
     pub fn allows(&self, test: &Test) -> bool {
-        let matches = |filter: &String| {
-            *filter == test.id || if self.exact { *filter == test.name } else { test.name.contains(filter) }
-        };
+        let matches = |filter: &String| self.matches(filter, test);
         let is_listed = |ids: &HashSet<String>| junit::names::spellings(&test.id).iter().any(|id| ids.contains(id));
         (self.names.is_empty() || self.names.iter().any(matches))
             && !self.skip.iter().any(matches)
             && self.spellings.as_ref().is_none_or(is_listed)
+    }
+
+    fn matches(&self, filter: &str, test: &Test) -> bool {
+        filter == test.id || if self.exact { filter == test.name } else { test.name.contains(filter) }
+    }
+
+    /// The name filters that match none of these tests.
+    pub fn unmatched(&self, units: &[Unit]) -> impl Iterator<Item = &String> {
+        let tests = || units.iter().flat_map(|unit| &unit.tests);
+        self.names.iter().filter(move |filter| !tests().any(|test| self.matches(filter, test)))
     }
 
     /// Whether a Cargo package can hold a test that is wanted. `id` is that of one of its tests or units.

@@ -13,8 +13,9 @@ pub use ruling::{Mark, Ruling};
 pub use trials::Reproduction;
 
 use super::cover_up;
-use crate::exec::{Bench, Hooks};
+use crate::exec::Bench;
 use crate::exit::{Exit, Problem};
+use crate::hooks::Hooks;
 use crate::hunt::{self, Plan};
 use crate::model::{Condition, Kind, Language};
 use crate::report::folder::OutFolder;

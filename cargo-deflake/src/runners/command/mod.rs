@@ -13,8 +13,8 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{Decoder, Driver, Event, Job, Launch, Request, Results, Suite};
-use crate::exec::Hooks;
 use crate::exit::Problem;
+use crate::hooks::Hooks;
 use crate::model::{Abilities, Kind, Language, Status, Test, Unit};
 use crate::sys::{self, Errand};
 use crate::text;

@@ -7,7 +7,8 @@ use anyhow::Result;
 use deflake_lints::Level;
 
 use super::choose::Sources;
-use crate::exec::{Bench, Hooks, Options};
+use crate::exec::{Bench, Options};
+use crate::hooks::Hooks;
 use crate::hunt::command::Session;
 use crate::hunt::{Plan, TestIndex};
 use crate::lint;

@@ -1,0 +1,67 @@
+//! What is left when no experiment gave a proof.
+
+use super::experiment::Experiments;
+use super::{Finding, solo};
+use crate::model::{Footprint, Trial};
+use crate::report::Cause;
+use crate::stats::Tally;
+
+/// The trial that failed most often, and at best a guess from it and from the footprint.
+pub fn guess(experiments: &Experiments, was_cut_short: bool) -> Finding {
+    let case = experiments.case;
+    let footprint = case.footprint(case.test);
+    let failing = experiments.tallies.iter().filter(|(_, tally)| tally.failures > 0);
+    let strength = |trial: &Trial, tally: Tally| {
+        ((tally.interval().0 * 10.0) as u32, std::cmp::Reverse(trial.tests.len()), tally.failures, trial.seed)
+    };
+    let best = failing
+        .clone()
+        .max_by_key(|&(trial, &tally)| strength(trial, tally))
+        .map(|(trial, &tally)| (trial.clone(), tally));
+    let (trial, tally) =
+        best.unwrap_or_else(|| (Trial::clone(&case.witnesses[0].trial), experiments.tally(&case.witnesses[0].trial)));
+    let is_alone = |trial: &Trial| trial.tests.len() == 1 && trial.earlier.is_empty();
+    let varies_alone = failing.clone().any(|(trial, tally)| is_alone(trial) && tally.passes() > 0);
+    let never_passed_again = case.passes == 1 && experiments.tallies.values().all(|tally| tally.passes() == 0);
+    // A condition that the experiments had time for has been ruled out.
+    let untested = trial.conditions.first().filter(|_| was_cut_short && trial.threads == 1);
+    let cause = match () {
+        () if let Some(condition) = untested => solo::cause_of(condition, footprint),
+        () if never_passed_again && footprint.reaches_outside() => Cause::Leftover,
+        () if !varies_alone || *footprint == Footprint::unknown() => Cause::Unknown,
+        () if footprint.goes_online() => Cause::Network,
+        () if !footprint.waits.is_empty() => Cause::Timing,
+        () if footprint.is_concurrent() => Cause::Race,
+        () if footprint.timer_readings > 1 || footprint.clock_readings > 1 => Cause::Timing,
+        () if footprint.servers.is_empty() => Cause::Randomness,
+        () => Cause::Unknown,
+    };
+    Finding {
+        cause,
+        culprits: Vec::new(),
+        trial,
+        tally,
+        proof: None,
+        was_cut_short,
+        is_fallout: false,
+        ruled_out: Vec::new(),
+        edge: None,
+    }
+}
+
+pub fn summary(finding: &Finding) -> String {
+    let provocation = finding.trial.conditions.first().filter(|_| finding.trial.threads == 1);
+    let grounds = match finding.cause {
+        Cause::Unknown if finding.was_cut_short => return "the time ran out before a cause was found".to_owned(),
+        Cause::Unknown => return "no experiment made a difference".to_owned(),
+        _ if let Some(condition) = provocation.filter(|_| finding.was_cut_short) => {
+            &format!("it failed when provoked ({})", condition.describe())
+        }
+        Cause::Leftover => "it passed only its first run, and it changes things outside its temp folder",
+        Cause::Network => "it fails now and then by itself, and it goes online",
+        Cause::Timing => "it fails now and then by itself, and it uses timers or measures time",
+        Cause::Race => "it fails now and then by itself, and it has threads and no timers",
+        _ => "it fails now and then by itself with no threads or timers, so it may use entropy that cannot be seeded",
+    };
+    format!("a guess{}: {grounds}", if finding.was_cut_short { ", as the time ran out before a proof" } else { "" })
+}
