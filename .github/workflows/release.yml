@@ -1,4 +1,4 @@
-# Attaches prebuilt binaries to a release, under the names that `cargo binstall` looks for by default.
+# Attaches prebuilt binaries to a release, under the names that Cargo.toml gives to `cargo binstall`.
 name: release
 
 on:
@@ -32,6 +32,12 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+      - name: Check that cargo binstall will look here
+        run: |
+          package=$(cargo metadata --no-deps --format-version 1 | jq '.packages[] | select(.name == "cargo-deflake")')
+          found=$(jq -r '"\(.repository) v\(.version)"' <<< "$package")
+          wanted="$GITHUB_SERVER_URL/$GITHUB_REPOSITORY $TAG"
+          [ "$found" = "$wanted" ] || { echo "Cargo.toml's repository and version give $found, not $wanted"; exit 1; }
       - run: env -u GH_TOKEN cargo build --release --locked --target "$TARGET"
       - run: |
           archive="cargo-deflake-$TARGET-$TAG.tgz"
