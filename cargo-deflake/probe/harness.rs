@@ -4,7 +4,7 @@
 //! never pass for a result.
 
 use core::ffi::{c_char, c_int};
-use core::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, Ordering::Relaxed};
 
 use crate::text::{self, Text};
 use crate::wire::Word;
@@ -14,6 +14,7 @@ const EVENT: &[u8] = br#"{ "type": "test""#;
 const STARTED: &[u8] = br#"{ "type": "test", "event": "started", "name": ""#;
 
 static CHANNEL: AtomicI32 = AtomicI32::new(-1);
+static ARGUMENTS: AtomicPtr<*const c_char> = AtomicPtr::new(core::ptr::null_mut());
 static MID_LINE: AtomicBool = AtomicBool::new(false);
 
 #[repr(C)]
@@ -29,6 +30,10 @@ pub fn is_this_process() -> bool {
     // SAFETY: the buffer has the size that is passed.
     let program = Text::filled(|buffer, size| unsafe { c::readlink(c"/proc/self/exe".as_ptr(), buffer, size) });
     !program.bytes().is_empty() && program.bytes() == arena::text(Word::Harness)
+}
+
+pub fn remember(arguments: *mut *const c_char) {
+    ARGUMENTS.store(arguments, Relaxed);
 }
 
 pub fn take_over_stdout() {
@@ -53,6 +58,7 @@ hook!(write(fd: c_int, buffer: *const u8, length: usize) -> isize, |real| {
     if let Some(name) = started_name(written) {
         if arena::get(Word::TestsStarted) == 0 {
             forget_bootstrap();
+            forget_our_arguments();
         }
         harness.next_test.set(arena::begin_test(hash::name(name)));
     }
@@ -81,6 +87,22 @@ fn forget_bootstrap() {
     unsafe {
         if c::bytes(crate::environment::lookup(b"RUSTC_BOOTSTRAP")) == b"deflake" {
             real!(unsetenv(*const c_char) -> c_int)(c"RUSTC_BOOTSTRAP".as_ptr());
+        }
+    }
+}
+
+/// libtest has read them by now. A test that parses `env::args` must find only those that its user gave.
+fn forget_our_arguments() {
+    let mut argument = ARGUMENTS.load(Relaxed);
+    // SAFETY: the array is the process's own and ends with a null, and no test is running yet.
+    unsafe {
+        let mut is_ours = false;
+        while !argument.is_null() && !(*argument).is_null() {
+            is_ours |= c::bytes(*argument) == b"-Zunstable-options";
+            if is_ours {
+                *argument = core::ptr::null();
+            }
+            argument = argument.add(1);
         }
     }
 }

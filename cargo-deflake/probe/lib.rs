@@ -33,13 +33,21 @@ mod threads;
 mod waits;
 mod wire;
 
+use core::ffi::{c_char, c_int};
+
 use wire::Word;
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static START: extern "C" fn() = start;
+static ON_LOAD: extern "C" fn(c_int, *mut *const c_char) = on_load;
 
-extern "C" fn start() {
+/// glibc passes it what `main` gets.
+extern "C" fn on_load(_count: c_int, arguments: *mut *const c_char) {
+    harness::remember(arguments);
+    start();
+}
+
+fn start() {
     if !arena::open() {
         return;
     }

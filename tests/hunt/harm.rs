@@ -14,7 +14,7 @@ fn correct_tests_are_not_blamed_for_what_a_hunt_does() {
     assert_eq!(report.named("passed").len(), report.tests().len(), "{:?}", report.named("unconfirmed"));
     assert_eq!(project.read("fixture.txt"), "original");
     let note = |test| report.test(test)["note"].as_str().unwrap_or_default();
-    assert!(note("has_no_environment").contains("clock could not be moved"));
+    assert!(note("has_no_environment").contains("fails under any moved clock"));
     assert!(note("preloaded_library").contains("under the probe"));
     assert_eq!(note("a_new_file_is_young"), "");
 }

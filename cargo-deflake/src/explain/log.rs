@@ -158,6 +158,15 @@ mod tests {
     proptest::proptest! {
         #![proptest_config(crate::model::seed::property_config())]
         #[test]
+        fn a_damaged_log_names_only_tests_that_it_lists(raw in crate::model::seed::damaged(&[
+            "HEAD is now at 1a2b3c4\nwith --seed 7\ntest a::c ... FAILED\n---- a::c stdout ----\nDEFLAKE_SEED=4\n",
+            "  TRY 1 FAIL [   0.004s] (1/9) shop é\nFAILED a.py::b[x y] - no\n--- FAIL: TestA (0s)\n  ● a › b\n",
+            r#"<testsuite><testcase name="a" time="1"><failure message="no">x</failure></testcase></testsuite>"#,
+        ])) {
+            assert!(parse(&raw).iter().all(|log| log.failed.iter().all(|(name, _)| log.order.contains(name))));
+        }
+
+        #[test]
         fn every_failed_test_is_also_in_the_order(raw in r"(test \PC{0,4} \.\.\. FAILED|---- \PC{0,3} stdout ----|\PC{0,9}|\r|\n){0,12}") {
             let log = parse(&raw).unwrap();
             assert!(log.failed.iter().all(|(name, _)| log.order.contains(name)));

@@ -81,3 +81,21 @@ pub fn test_seed_in(output: &str) -> Option<u64> {
     let rest = output.split_once("DEFLAKE_SEED=").filter(|_| !output.contains("DEFLAKE_RUNS="))?.1;
     rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::model::seed::property_config())]
+        #[test]
+        fn any_output_gives_a_message_that_fits_a_report(output in crate::model::seed::damaged(&[
+            "thread 'a' panicked at src/é.rs:3:9:\nassertion failed\n  left: 1\nnote: run with `RUST_BACKTRACE=1`",
+            "E   AssertionError: no\n\ntests/test_a.py:12: AssertionError",
+        ])) {
+            let failure = Failure::from_output(Status::Failed, output);
+            assert!(failure.message.chars().count() <= 303 && !failure.message.contains('\n'));
+            assert!(failure.resembles(&failure));
+        }
+    }
+}

@@ -71,6 +71,22 @@ pub fn property_config() -> proptest::test_runner::Config {
     proptest::test_runner::Config { cases: 128, rng_seed, failure_persistence: None, ..Default::default() }
 }
 
+/// One of the samples with a few spans replaced, each by noise or by another of its own spans.
+#[cfg(test)]
+pub fn damaged(samples: &'static [&'static str]) -> impl proptest::strategy::Strategy<Value = String> {
+    use proptest::prelude::*;
+    let edit = (any::<[usize; 2]>(), 0..8_usize, proptest::option::of(r#"[ -~\n\r\té€\\"]{0,3}"#));
+    (proptest::sample::select(samples), proptest::collection::vec(edit, 1..5)).prop_map(|(sample, edits)| {
+        let mut text: Vec<char> = sample.chars().collect();
+        for ([at, from], length, noise) in edits {
+            let [at, from] = [at, from].map(|at| at % (text.len() + 1)).map(|at| at..(at + length).min(text.len()));
+            let new = noise.map_or_else(|| text[from].to_vec(), |noise| noise.chars().collect());
+            text.splice(at, new);
+        }
+        text.into_iter().collect()
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

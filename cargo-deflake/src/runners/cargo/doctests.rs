@@ -198,3 +198,17 @@ impl Driver for Doctests {
 fn judge_panic(status: ExitStatus, _output: &str) -> Status {
     if status.success() { Status::Failed } else { Status::Passed }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::model::seed::property_config())]
+        #[test]
+        fn a_name_loses_only_its_line(name in crate::model::seed::damaged(&["src/é.rs - Cart<T>::total (line 12)"])) {
+            let (rest, line) = split_line(&name);
+            assert!(rest.len() <= name.len() && line.is_none_or(|line| name.contains(&line.to_string())));
+        }
+    }
+}

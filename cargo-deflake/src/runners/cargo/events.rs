@@ -144,6 +144,16 @@ mod tests {
     proptest::proptest! {
         #![proptest_config(crate::model::seed::property_config())]
         #[test]
+        fn a_test_finishes_only_after_it_starts(text in crate::model::seed::damaged(&[concat!(
+            "@1000\n", r#"{ "type": "test", "event": "started", "name": "a" }"#, "\n@3000\n",
+            r#"{ "type": "test", "name": "a", "event": "failed", "exec_time": 0.1, "stdout": "\"é\u001b\n" }"#,
+        )])) {
+            let mut events = decode(&text.lines().collect::<Vec<_>>());
+            events.retain(|event| !matches!(event, Event::Output(_)));
+            assert!(matches!(events.first(), None | Some(Event::Started(0))));
+        }
+
+        #[test]
         fn any_output_comes_back_whole(output in ".*") {
             let line = format!(r#"{TEST_EVENT}"name": "a", "event": "failed", "stdout": {} }}"#, serde_json::json!(output));
             assert_eq!(Line::parse(&line).unwrap().output(), output);

@@ -15,6 +15,7 @@ use crate::probe::{Arena, Entry, Setup};
 use crate::sys::{self, Errand};
 
 pub const ORDER_FILE_VARIABLE: &str = "DEFLAKE_ORDER_FILE";
+/// The probe hides the first of these, and all that follows it, from the tests.
 pub const JSON_FLAGS: [&str; 2] = ["-Zunstable-options", "--format=json"];
 
 #[derive(Clone, Debug, Default, Deserialize)]

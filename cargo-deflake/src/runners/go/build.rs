@@ -223,6 +223,8 @@ impl Builder {
                         .then_some(("CC", "cc")),
                 );
             }
+            // Go's work folder then goes with ours, even if the build is killed.
+            go.envs(std::env::var_os("GOTMPDIR").is_none().then_some(("GOTMPDIR", &self.home)));
             ask(go.args(batch.iter().map(|package| &package.import_path)), until)?;
             binaries.extend(batch.iter().map(|package| out.join(package.binary_name())));
         }

@@ -271,4 +271,18 @@ mod tests {
             assert!(holds(text).unwrap_err().contains(reason), "{reason}");
         }
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::model::seed::property_config())]
+        #[test]
+        fn a_damaged_expression_is_refused_or_has_an_opposite(text in crate::model::seed::damaged(&[
+            r"test(a\)b) and test(/b\/c$/) - test(#rows::*) or test(\u{72}ows)",
+            "!(rdeps(util) & deps(a*)) | package(=d) + kind(~lib) & platform(target) & group(@global)",
+        ])) {
+            match holds(&text) {
+                Ok(is_true) => assert_eq!(holds(&format!("not ({text})")), Ok(!is_true)),
+                Err(why) => assert!(!why.is_empty()),
+            }
+        }
+    }
 }
