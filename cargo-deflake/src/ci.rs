@@ -120,7 +120,7 @@ pub fn publish_hunt(root: &Path, report: &Report) {
         markdown_table(["verdict", "test", "plain", "provoked", "cause", "replay"], rows)
     );
     let annotations = findings.iter().map(|test| Annotation {
-        is_error: test.verdict != Verdict::Unconfirmed,
+        is_error: test.verdict != Verdict::Unconfirmed && !test.advisory,
         title: format!("{}: {}", test.verdict.name(), test.id),
         message: format!("{}\n{}", cause(test), test.replay.as_deref().unwrap_or_default()),
         file: test.file.as_deref(),

@@ -51,7 +51,7 @@ impl Entry {
         match &self.subject {
             // An id with a secret in it is only ever written masked.
             Subject::Test(test) if test.contains("***") && *test == secrets::mask(id) => true,
-            Subject::Test(test) if test.as_bytes().last() != id.as_bytes().last() => false,
+            Subject::Test(test) if !end_alike(test, id) => false,
             // Either one may have come from a JUnit file, which gives only part of an id.
             Subject::Test(test) => test == id || spells(id, test) || spells(test, id),
             Subject::File(path) => [file, names::file_in(id)].contains(&Some(path)),
@@ -69,6 +69,12 @@ impl Entry {
         toml.extend(self.replay.as_ref().map(|replay| format!("replay = {}\n", quoted(replay))));
         toml
     }
+}
+
+/// Every spelling of an id has the same last word, and that is far cheaper to compare.
+fn end_alike(one: &str, other: &str) -> bool {
+    let pairs = one.bytes().rev().zip(other.bytes().rev());
+    pairs.take_while(|pair| !matches!(pair, (b':' | b' ', _) | (_, b':' | b' '))).all(|(one, other)| one == other)
 }
 
 fn spells(ours: &str, theirs: &str) -> bool {
@@ -105,11 +111,15 @@ impl Quarantine {
         let (text, list) = committed::read::<List>(&path, FORMAT)?.unwrap_or_default();
         let (head, blocks) = split_at_tables(&text.replace("\r\n", "\n"));
         // A list written in another TOML style is saved in ours.
-        let as_expected = blocks.len() == list.quarantine.len() && !head.trim().is_empty();
+        let holds =
+            |text: &str, entries: &[Entry]| toml::from_str::<List>(text).is_ok_and(|it| it.quarantine == entries);
+        let as_expected = blocks.len() == list.quarantine.len()
+            && head.parse::<toml::Table>().is_ok_and(|head| !head.contains_key("quarantine"))
+            && blocks.iter().zip(list.quarantine.chunks(1)).all(|((_, own), entry)| holds(own, entry));
         let sources = list.quarantine.iter().cloned().zip(blocks).map(|(entry, (above, own))| (entry, above, own));
         Ok(Quarantine {
             path,
-            head: if as_expected { head } else { HEAD.to_owned() },
+            head: if as_expected && !head.trim().is_empty() { head } else { HEAD.to_owned() },
             sources: if as_expected { sources.collect() } else { Vec::new() },
             entries: list.quarantine,
             crlf: text.contains("\r\n"),
@@ -210,7 +220,7 @@ impl TryFrom<Written> for Entry {
             (None, Some(file)) => Subject::File(file.replace('\\', "/").trim_start_matches("./").to_owned()),
             _ => return Err("an entry needs either `test` or `file`"),
         };
-        Ok(Entry { subject, reason, date, issue, replay })
+        Ok(Entry { subject, reason: reason.replace("\r\n", "\n"), date, issue, replay })
     }
 }
 
@@ -271,6 +281,17 @@ mod tests {
             let mut list = load("").unwrap();
             list.add(Entry { issue: Some(7), ..Entry::new(Subject::Test(name), "why") });
             assert_eq!(load(&list.to_toml()).unwrap().entries(), list.entries());
+        }
+
+        #[test]
+        fn a_list_that_loads_means_the_same_once_saved(
+            head in r"(format = 1\n|quarantine = \[\]\n|# é\r?\n|\n){0,3}",
+            entries in r#"((\[\[quarantine\]\]|\[\[ quarantine \]\]) ?(#c)?\n(test|file) = '[ab]'\nreason = ('r'|'s'|'{3}\n(\[\[quarantine\]\]\n|# é\n|\n){1,2}'{3})\ndate = 2026-01-31\n(# c\n|\n|\n|issue = -?1\n)?){0,3}"#,
+        ) {
+            if let Ok(mut list) = load(&format!("{head}{entries}")) {
+                list.add(Entry::new(Subject::Test("a".to_owned()), "new"));
+                assert_eq!(load(&list.to_toml()).unwrap().entries(), list.entries());
+            }
         }
     }
 }

@@ -25,10 +25,12 @@ fn only_a_cure_is_verified_even_once_it_is_committed() {
         .says("another test got worse: shop::lib::tests::no_line_is_lost");
     project.write("src/lib.rs", &cured);
     project.commit();
+    project.write("ci.log", "DEFLAKE_SEED=1 pytest --reruns 3\n");
     project
         .deflake(VERIFY)
         .exits(0)
         .says("VERIFIED")
+        .says("not judged as part of the change: ci.log")
         .says("0/12 after")
         .says("the chance that a test which is still broken");
     project.write("deflake.toml", "");
@@ -77,6 +79,7 @@ fn a_brief_holds_the_task_and_records_the_code_that_it_is_about() {
         "Add no retry",
     ];
     parts.iter().for_each(|part| assert!(brief.exits(0).stdout.contains(part), "no {part} in {}", brief.stdout));
+    project.deflake("history uncommitted --out out").exits(0).says("hunt").says("first ");
     let verify = brief.stdout.lines().find(|line| line.starts_with("cargo deflake verify")).unwrap();
     project.shell(verify).exits(1).says("nothing has changed");
     project.write("src/lib.rs", &project.read("src/lib.rs").replace(FAULT, CURE));

@@ -42,6 +42,20 @@ fn one_issue_a_cause_holds_what_a_person_needs() {
 }
 
 #[test]
+fn what_fails_only_in_a_shared_process_is_filed_or_quarantined_only_on_request() {
+    let (github, checkout) = start("");
+    let mut test = flaky("a");
+    (test["only_in_shared_process"], test["advisory"]) = (json!(true), json!(true));
+    checkout.file(&[test.clone()], "").exits(0).says("1 test not filed");
+    assert!(github.titles().is_empty());
+    let add = checkout.deflake("quarantine add --from-hunt --provoked --out ../merged");
+    add.exits(0).says("only in a shared process").says("nothing new");
+    test["advisory"] = json!(false);
+    checkout.file(&[test], "").exits(1);
+    assert!(github.body(1).contains("not under nextest"));
+}
+
+#[test]
 fn a_new_victim_of_a_known_cause_joins_its_issue_once() {
     let (github, checkout) = start("");
     checkout.file(&[polluted("a", "discount")], "").exits(1);

@@ -6,12 +6,13 @@ const OLD: &str = "#[test]\nfn old_and_broken() {\n    panic!();\n}\n\n#[test]\n
 fn a_sound_test_runs_in_ten_processes_and_its_record_lists_ten_seeds() {
     let repo = Repo::of(Project::rust(OLD));
     let admit = repo.deflake("admit edited --lib --seed 5");
-    admit.exits(0).says("| shop::lib::edited | admitted | 10 of 10 passed |").never_says("old_and");
+    admit.exits(0).says("| shop::lib::edited | admitted | failed 0/10 |").never_says("old_and");
     let seeds = admit.stdout.split("new process: ").nth(1).unwrap().split('.').next().unwrap();
     assert_eq!(seeds.split(", ").collect::<std::collections::HashSet<_>>().len(), 10);
     repo.deflake("admit edited --lib --seed 5").exits(0).says(seeds);
     repo.deflake("admit src/lib.rs --lib").exits(1).says("1 of 2 tests admitted");
-    repo.deflake("admit nothing --lib").exits(4);
+    repo.deflake("history old_and_broken").exits(0).says("BROKEN");
+    repo.deflake("admit edit --lib").exits(4).says("did you mean shop::lib::edited?");
     assert!(!repo.path("target/deflake/report.json").exists());
 }
 
@@ -25,12 +26,13 @@ fn the_lint_and_the_aimed_trials_each_refuse_what_ten_runs_pass() {
 }\n\n#[test]\nfn sound() {}\n",
     ));
     let admit = Ran::of(repo.deflake_command("admit src/lib.rs --lib --seed 1 --deny-warnings").env_remove("TZ"));
-    admit.exits(1).says("| shop::lib::sleeps | REFUSED | 10 of 10").says("src/lib.rs:3: fixed-sleep");
+    admit.exits(1).says("| shop::lib::sleeps | REFUSED | failed 0/10").says("src/lib.rs:3: fixed-sleep");
     admit
-        .says("| shop::lib::zoned | REFUSED | 10 of 10")
+        .says("| shop::lib::zoned | REFUSED | failed 0/10")
         .says("flaky in the hunt: timezone")
         .says("cargo deflake replay");
-    admit.says("| shop::lib::sound | admitted");
+    admit.says("| shop::lib::sound | admitted").says("cargo deflake fix --out");
+    Ran::of(repo.deflake_command("admit zoned --lib --without zone --budget 5m").env_remove("TZ")).exits(0);
 }
 
 #[test]
@@ -50,6 +52,38 @@ fn since_picks_the_new_and_changed_tests_and_the_gate_then_accepts_them() {
     admit.exits(0).says("2 of 2 tests admitted").says("lib::edited").says("fresh::untracked").says("added 1 test");
     repo.deflake("gate --tests --skip old_and --require-admission").exits(0);
     repo.deflake("admit --since nowhere").exits(2).says("cannot compare");
+}
+
+#[test]
+#[cfg(unix)]
+fn an_interrupted_admission_shows_what_it_found_and_admits_nothing() {
+    let repo = Repo::of(Project::rust(
+        "#[test]\nfn fails() { panic!(); }\n#[test]\nfn sound() {}\n#[test]\nfn waits() {
+    std::fs::write(\"../started\", \"\").unwrap();
+    loop { std::thread::park(); }
+}\n",
+    ));
+    let mut admit = repo.deflake_command("admit src/lib.rs --lib");
+    let mut admit = admit.stdout(std::process::Stdio::piped()).stderr(std::process::Stdio::null()).spawn().unwrap();
+    while !repo.path("../started").exists() {
+        assert!(admit.try_wait().unwrap().is_none());
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    repo.shell(&format!("kill -INT {}", admit.id())).exits(0);
+    let ended = admit.wait_with_output().unwrap();
+    let record = String::from_utf8_lossy(&ended.stdout);
+    assert_eq!(ended.status.code(), Some(130));
+    assert!(record.contains("fails | REFUSED") && record.contains("sound | not judged"), "{record}");
+}
+
+#[test]
+fn a_test_that_the_default_filter_leaves_out_comes_with_the_flag_that_includes_it() {
+    let repo = Repo::of(Project::rust(OLD));
+    repo.write(".config/nextest.toml", "[profile.default]\ndefault-filter = 'not test(edited)'\n");
+    repo.commit();
+    repo.deflake("admit edited --lib").exits(4).says("--ignore-default-filter includes");
+    repo.write("src/lib.rs", &OLD.replace("true", "1 > 0"));
+    repo.deflake("admit --since HEAD --lib").exits(0).says("no test to admit").says("--ignore-default-filter");
 }
 
 #[test]

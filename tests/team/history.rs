@@ -19,6 +19,9 @@ fn flakes_and_regressions_are_told_apart_and_ranked_by_cost() {
     repo.deflake("history").says("3 min").says(&format!("at {})", &second[..8])).never_says("sound");
     repo.deflake("history often").exits(0).says("often went wrong").says(&format!("at {}, last", &first[..8]));
     repo.deflake("history nothing").exits(4);
+    for command in ["history", "quarantine add"] {
+        repo.deflake(&format!("{command} Ofte")).exits(4).says("did you mean shop::lib::often?");
+    }
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::command::Case;
+use super::attempt::Case;
 use super::helper::{Reply, Setback};
 use crate::{sys, text};
 

@@ -8,8 +8,8 @@ use super::judge::Judge;
 use crate::ci;
 use crate::exit::Problem;
 use crate::report::TestReport;
-use crate::workshop::{self, State};
-use crate::{sys, text};
+use crate::text;
+use crate::workshop::State;
 
 type Held<'a> = (&'a TestReport, Vec<u8>);
 
@@ -23,14 +23,10 @@ pub fn all(judge: &Judge, root: &Path, held: &[Held]) -> Result<usize> {
     if tests.len() > 1 && !judge.replays_pass(&state, &tests)? {
         (state, tests) = join(judge, root, held, true)?;
     }
-    let patch = judge.workshop.diff(&judge.base, &state, root)?.unwrap_or_default();
-    let file = judge.workshop.aside("joined.diff");
-    std::fs::write(&file, patch)?;
-    sys::check_interrupt()?;
     let refuse = |why| {
         Problem::Incomplete(format!("nothing was applied, as the working tree differs from what was tried: {why}"))
     };
-    workshop::apply_in(&judge.workshop.outside(root), &file)?.map_err(refuse)?;
+    judge.workshop.deliver(&judge.base, &state)?.map_err(refuse)?;
     ci::print(&format!("applied the patches for {}", text::count(tests.len(), "test")));
     for (test, _) in held.iter().filter(|(test, _)| tests.iter().all(|applied| applied.id != test.id)) {
         ci::print(&format!(

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::judge::Judge;
-use super::repairs::Project;
+use super::project::Project;
 use super::subject::{CommonFlags, Subject, slug};
 use crate::ci;
 use crate::exit::{Exit, Problem};
@@ -37,7 +37,12 @@ const RULES: &str = "\
 - A plain run of the test usually passes, so it shows nothing.
 ";
 
+const EXAMPLES: &str = "\
+Examples:
+  cargo deflake brief totals   print the task, and record the code that `verify` compares with";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct BriefArgs {
     /// An id, or a name or ending that matches one test
     #[arg(value_name = "TEST")]
@@ -123,7 +128,7 @@ pub struct Brief {
 }
 
 pub fn write(test: &TestReport, report: &Report, project: &Project, done: &str) -> Brief {
-    let mut out = format!("# Fix the flaky test {}\n\n", text::markdown_text(&one_line(&test.name)));
+    let mut out = format!("# Fix the flaky test {}\n\n", crate::forge::markup::code(&test.name));
     let mut section = |title: &str, body: &str| {
         if !body.trim().is_empty() {
             let _ = write!(out, "## {title}\n\n{}\n\n", body.trim_end());

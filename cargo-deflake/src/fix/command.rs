@@ -1,25 +1,31 @@
 //! `cargo deflake fix`: proposes patches, has each judged, and records what held.
 
-use std::path::Path;
-
 use anyhow::Result;
-use console::style;
 
+use super::attempt::{Attempt, Case};
 use super::helper::{Helper, HelperFlags};
-use super::judge::{Judge, Mark, Reproduction, Ruling};
-use super::repairs::{self, Project, Proposal};
-use super::subject::{CommonFlags, slug};
+use super::judge::Judge;
+use super::outcome::{no_patch_reason, record, render};
+use super::project::Project;
+use super::repairs::{self, Proposal};
+use super::subject::CommonFlags;
 use super::{apply, brief};
 use crate::ci;
 use crate::exit::{Exit, Problem};
 use crate::forge::{self, Forge};
 use crate::report::folder::OutFolder;
-use crate::report::{Fix, Report, TestReport, Verdict};
-use crate::workshop::State;
+use crate::report::{Report, TestReport, Verdict};
 use crate::workshop::sandbox::with_network;
-use crate::{secrets, settings, text};
+use crate::{settings, text};
+
+const EXAMPLES: &str = "\
+Examples:
+  cargo deflake fix                  try every flaky test of the last hunt, in a copy
+  cargo deflake fix totals --apply   one test, and apply the patch if it holds
+  cargo deflake fix --open-pr        propose each patch that holds";
 
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct FixArgs {
     /// An id, or a name or ending that matches one test [default: every flaky test of the last hunt]
     #[arg(value_name = "TEST")]
@@ -37,25 +43,6 @@ pub struct FixArgs {
     common: CommonFlags,
     #[command(flatten)]
     helper: HelperFlags,
-}
-
-/// A change that was proposed, and what became of it.
-pub struct Attempt {
-    pub author: &'static str,
-    pub summary: String,
-    pub patch: Option<Vec<u8>>,
-    pub ruling: Ruling,
-    /// What an agent or a model said.
-    pub transcript: String,
-}
-
-/// One test's turn.
-pub struct Case<'a> {
-    pub judge: &'a Judge<'a>,
-    pub test: &'a TestReport,
-    pub before: Reproduction,
-    /// The project's root, in the copy.
-    pub root: &'a Path,
 }
 
 struct Task<'a> {
@@ -189,117 +176,4 @@ fn work(
         }
     }
     Ok(())
-}
-
-impl Case<'_> {
-    pub fn judge_state(&self, author: &'static str, summary: &str, after: &State) -> Result<Attempt> {
-        let patch = self.judge.workshop.diff(&self.judge.base, after, self.root)?;
-        let ruling = match &patch {
-            Some(_) => self.judge.rule(self.test, self.before, after)?,
-            None => Ruling::of(Mark::Refused, "the change reaches outside the project's folder"),
-        };
-        let patch = patch.filter(|patch| !patch.is_empty());
-        Ok(Attempt { author, summary: summary.to_owned(), patch, ruling, transcript: String::new() })
-    }
-}
-
-fn no_patch_reason(test: &TestReport, unjudged: Option<Ruling>, attempts: &[Attempt], has_helper: bool) -> String {
-    let diagnosis = test.diagnosis.as_ref();
-    match (unjudged, attempts.last()) {
-        (Some(ruling), _) => ruling.reason(),
-        (_, Some(last)) => format!("{} did not hold: {}", text::count(attempts.len(), "attempt"), last.ruling.reason()),
-        _ if has_helper => "no built-in repair fits, and `max-model-tests` under [fix] is used up".to_owned(),
-        _ if diagnosis.is_some_and(|found| found.product_bug) => {
-            "the fault is in the code under test, and no built-in repair fits it".to_owned()
-        }
-        _ => format!(
-            "no built-in repair fits this {} failure; try `brief`, --agent or --model-url",
-            diagnosis.map(|found| found.cause).unwrap_or_default().name()
-        ),
-    }
-}
-
-fn record(test: &mut TestReport, attempts: &[Attempt], reason: String, out: &OutFolder) -> Result<()> {
-    let (patch_file, log_file) = (format!("patches/{}.diff", slug(test)), format!("attempts/{}.md", slug(test)));
-    let patch = attempts.last().filter(|last| last.ruling.holds()).and_then(|last| last.patch.as_ref());
-    // Only what held is under patches/, so that `git apply patches/*` is safe. The rest is in the log.
-    match patch {
-        Some(patch) => out.write(&patch_file, |file| Ok(file.write_all(patch)?))?,
-        None => drop(std::fs::remove_file(out.path().join(&patch_file))),
-    }
-    if !attempts.is_empty() {
-        out.write(&log_file, |file| Ok(file.write_all(secrets::mask(&log(test, attempts)).as_bytes())?))?;
-    }
-    let patch = patch.map(|_| patch_file);
-    if let Some(diagnosis) = &mut test.diagnosis {
-        diagnosis.no_patch_reason = patch.is_none().then_some(reason);
-        diagnosis.requires_human_review |= attempts.last().is_some_and(|last| last.ruling.has(Mark::Review));
-        diagnosis.suggested_patch = patch.clone();
-    }
-    test.fix = attempts.last().map(|last| Fix {
-        held: patch.is_some(),
-        patch,
-        summary: secrets::mask(&last.summary),
-        verification: last.ruling.lines(),
-        log: Some(log_file),
-    });
-    Ok(())
-}
-
-fn log(test: &TestReport, attempts: &[Attempt]) -> String {
-    let block = |language, text: &str| {
-        if text.is_empty() {
-            String::new()
-        } else {
-            format!("{}\n\n", text::markdown_block(language, &text::printable(text)).trim_end())
-        }
-    };
-    let entry = |(nth, attempt): (usize, &Attempt)| {
-        let patch = String::from_utf8_lossy(attempt.patch.as_deref().unwrap_or_default());
-        let parts = [
-            block("text", &attempt.transcript),
-            block("diff", &patch),
-            block("text", &attempt.ruling.render(&test.name)),
-        ];
-        format!(
-            "## Attempt {}, by {}\n\n{}\n\n{}",
-            nth + 1,
-            attempt.author,
-            text::markdown_text(&attempt.summary),
-            parts.concat()
-        )
-    };
-    format!("# {}\n\n{}", text::markdown_text(&test.name), attempts.iter().enumerate().map(entry).collect::<String>())
-}
-
-fn render(test: &TestReport, last: Option<&Attempt>, out: &Path) -> String {
-    let row = |key: &str, value: &str| format!("  {key:<9} {}\n", text::one_line(value));
-    let file = |key, name: Option<&String>| {
-        name.map(|name| row(key, &out.join(name).display().to_string())).unwrap_or_default()
-    };
-    let name = text::one_line(&test.name);
-    match (test.fix.as_ref().filter(|fix| fix.held), last) {
-        (Some(fix), Some(last)) => {
-            format!(
-                "{}  {name}\n{}{}{}",
-                style("FIXED").green().bold(),
-                row("change", &fix.summary),
-                file("patch", fix.patch.as_ref()),
-                last.ruling.rows()
-            )
-        }
-        _ => {
-            let reason = test
-                .diagnosis
-                .as_ref()
-                .and_then(|found| found.no_patch_reason.as_deref())
-                .unwrap_or("it has no diagnosis");
-            format!(
-                "{}  {name}\n{}{}",
-                style("NO FIX").yellow().bold(),
-                row("why", reason),
-                file("log", test.fix.as_ref().and_then(|fix| fix.log.as_ref()))
-            )
-        }
-    }
 }

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
+use super::attempt::{Attempt, Case};
 use super::brief::Brief;
-use super::command::{Attempt, Case};
 use super::judge::{Mark, Ruling};
 use super::{agent, model};
 use crate::text;

@@ -2,12 +2,16 @@
 
 mod agent;
 mod apply;
+mod attempt;
 mod brief;
+mod bystanders;
 mod command;
 mod cover_up;
 mod helper;
 mod judge;
 mod model;
+mod outcome;
+mod project;
 mod repairs;
 mod subject;
 mod verify;

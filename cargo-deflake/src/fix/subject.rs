@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::exit::Problem;
+use crate::history::{Project, hunts};
 use crate::model::seed;
 use crate::report::folder::{self, OutArgs, OutFolder};
 use crate::report::{Report, TestReport};
@@ -35,6 +36,8 @@ pub struct Subject {
     /// The flags that a later command needs to find the same report and tests.
     pub flags: Vec<String>,
     snapshot: Option<String>,
+    /// Where the project is in the user's tree.
+    start: PathBuf,
 }
 
 impl CommonFlags {
@@ -49,7 +52,8 @@ impl CommonFlags {
         };
         let named_out = self.out.out.iter().flat_map(|out| ["--out".to_owned(), out.display().to_string()]);
         let (seed, snapshot) = (self.seed.unwrap_or_else(seed::fresh), self.sandbox.snapshot.clone());
-        Ok(Subject { out, report, selection, seed, flags: named_out.chain(given).collect(), snapshot })
+        let start = std::path::absolute(selection.start())?;
+        Ok(Subject { start, out, report, selection, seed, flags: named_out.chain(given).collect(), snapshot })
     }
 }
 
@@ -68,8 +72,10 @@ impl Subject {
         }
     }
 
-    /// Adds the hunt of one test to the report, and gives that test's entry.
+    /// Adds the hunt of one test to the report and the history, and gives that test's entry.
     pub fn adopt(&mut self, hunted: Report, out: &OutFolder) -> Result<TestReport> {
+        let project = Project::new(crate::settings::load(&self.start)?, self.out.clone());
+        let hunted = hunts::remembered(&project, &project.root, &hunted);
         let test = hunted.tests.first().cloned().ok_or(Problem::Incomplete("the test was not hunted".to_owned()))?;
         let report = self.report.get_or_insert(hunted);
         match report.tests.iter_mut().find(|known| known.id == test.id) {

@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use jiff::Timestamp;
 
 use super::brief::Baseline;
+use super::bystanders;
 use super::judge::{self, Judge, Mark, Ruling};
 use super::subject::{CommonFlags, Subject};
 use crate::ci;
@@ -16,7 +18,14 @@ use crate::{git, text};
 
 const LARGEST_PATCH: u64 = 64 << 20;
 
+const EXAMPLES: &str = "\
+Examples:
+  cargo deflake verify totals                    judge the working tree
+  cargo deflake verify totals --base main        judge all that differs from main
+  cargo deflake verify totals --patch fix.diff   judge a patch";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct VerifyArgs {
     /// An id, or a name or ending that matches one test
     #[arg(value_name = "TEST")]
@@ -63,7 +72,8 @@ fn decide(args: &VerifyArgs) -> Result<(String, Ruling)> {
     let recorded = subject.recorded(&args.test)?;
     let name = recorded.map_or(&args.test, |test| &test.name).clone();
     let workshop = subject.workshop()?;
-    let base = base(args, &subject, recorded, &workshop)?;
+    let hunted = subject.report.as_ref().map(|report| report.started);
+    let base = with_bystanders(args, &workshop, base(args, &subject, recorded, &workshop)?, hunted)?;
     let after = match patch {
         None => workshop.start.clone(),
         Some(patch) => {
@@ -91,16 +101,26 @@ fn decide(args: &VerifyArgs) -> Result<(String, Ruling)> {
     }
     let only_test = judge::stays_in_unit(&test, &changes).then_some(test.id.as_str());
     let ruling = match judge.measure(only_test, |_| vec![&test])?.1.remove(0) {
-        Ok(before) => {
-            text::say("trying the change");
-            judge.rule(&test, before, &after)?
-        }
+        Ok(before) => judge.rule(&test, before, &after)?,
         Err(ruling) => ruling,
     };
     Ok((test.name, ruling))
 }
 
-/// A file that was never committed, such as one that `init` wrote, looks like part of the change.
+/// `base`, with the untracked files that are no part of the change.
+fn with_bystanders(args: &VerifyArgs, workshop: &Workshop, base: State, hunted: Option<Timestamp>) -> Result<State> {
+    let changes = workshop.changes(&base, &workshop.start)?;
+    let paths = bystanders::among(&changes, &workshop.original, hunted);
+    // A patch may add one of them itself.
+    if paths.is_empty() || args.patch.is_some() {
+        return Ok(base);
+    }
+    let names = text::one_line(&text::some_of(&paths, 3));
+    text::say(&format!("note: untracked, and not judged as part of the change: {names}; `git add` makes a file count"));
+    workshop.with_files(&base, &workshop.start, &paths)
+}
+
+/// Settings that were written after the hunt, as by `init`, look like part of the change.
 fn explain_new_files(ruling: &mut Ruling, changes: &[FileChange]) {
     let is_new = |change: &&FileChange| change.before.text.is_empty() && change.link.is_none();
     for path in changes.iter().filter(is_new).map(|change| &change.after.path) {

@@ -89,11 +89,16 @@ impl Filer {
             }
         }
         if groups.is_empty() {
-            ci::print("no flaky tests, so no issues to file");
+            ci::print("no issues to file");
         }
         if waiting > 0 {
             let (causes, most) = (text::count(waiting, "more cause"), self.most);
             ci::print(&format!("{causes} not filed: a run opens at most {most} (`max-issues` under [forge])"));
+        }
+        let advisory = report.with_verdict(Verdict::Flaky).filter(|test| test.advisory).count();
+        if advisory > 0 {
+            let tests = text::count(advisory, "test");
+            ci::print(&format!("{tests} not filed: only a shared process fails; `--also shared-process` files those"));
         }
         let broken = report.with_verdict(Verdict::Broken).count();
         if broken > 0 {

@@ -12,9 +12,9 @@ pub struct Group<'a> {
     pub tests: Vec<&'a TestReport>,
 }
 
-/// The report's flaky tests. Those that cost the most builds come first.
+/// The flaky tests that fail the hunt. Those that cost the most builds come first.
 pub fn by_cause(report: &Report) -> Vec<Group<'_>> {
-    let mut flaky: Vec<_> = report.with_verdict(Verdict::Flaky).collect();
+    let mut flaky: Vec<_> = report.with_verdict(Verdict::Flaky).filter(|test| !test.advisory).collect();
     flaky.sort_by(|a, b| b.plain.rate().total_cmp(&a.plain.rate()).then(a.id.cmp(&b.id)));
     let by_id: HashMap<&str, &TestReport> = flaky.iter().map(|&test| (test.id.as_str(), test)).collect();
     let mut groups: Vec<Group> = Vec::new();

@@ -46,6 +46,8 @@ pub fn update(group: &Group, source: &Source) -> String {
 fn sections(group: &Group, source: &Source) -> Vec<String> {
     let test = group.tests[0];
     let mut sections = vec![format!("{}{} {}.", code(&test.id), at(test), record(test))];
+    let is_shared = "It fails only in a shared process, as under `cargo test`, and not under nextest.";
+    sections.extend(test.only_in_shared_process.then(|| is_shared.to_owned()));
     sections.extend(test.note.as_deref().map(prose));
     let known = test.diagnosis.iter().flat_map(|diagnosis| &diagnosis.known).take(3);
     sections.extend(known.map(|pattern| format!("**Known pattern:** {}", prose(pattern))));

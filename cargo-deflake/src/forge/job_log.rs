@@ -178,4 +178,16 @@ mod tests {
         assert_eq!(parse("https://git.test@other.test/acme/shop/actions/runs/7"), None);
         assert_eq!(parse("http://git.test/acme/shop/actions/runs/7"), None);
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::model::seed::property_config())]
+        #[test]
+        fn no_address_of_another_server_is_understood(
+            host in r"(git\.test|other\.test|@|:|é|/|\?){1,3}",
+            tail in r"(/|7|99999999999999999999|jobs?|attempts|é|#|/actions/runs/){0,8}",
+        ) {
+            let page = Page::parse(&format!("https://{host}/acme/shop/actions/runs/{tail}"), "https://git.test/acme/shop");
+            assert!(page.is_none() || host.trim_end_matches(':') == "git.test", "{page:?}");
+        }
+    }
 }

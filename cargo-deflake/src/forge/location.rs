@@ -224,4 +224,17 @@ mod tests {
         let elsewhere = configured("https://git.test/acme/shop", ForgeKind::GitHub).unwrap();
         assert_eq!(elsewhere.token_variables(&variables(&[])), ["DEFLAKE_FORGE_TOKEN"]);
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::model::seed::property_config())]
+        #[test]
+        fn no_remote_makes_it_panic_or_keeps_a_password(
+            remote in r"((https?|ssh)://(me:secret@)?|git@)?(a|é|:|/|@|\.git|\[::1\]|%|\?|#|99999| ){0,10}",
+        ) {
+            let settings = ForgeSettings { kind: Some(ForgeKind::Gitea), ..Default::default() };
+            if let Ok(found) = Location::find(&settings, &variables(&[]), Some(&remote)) {
+                assert!(origin(&found.api()).is_some() && !found.web().contains("secret"), "{found:?}");
+            }
+        }
+    }
 }

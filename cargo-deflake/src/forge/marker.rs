@@ -107,6 +107,12 @@ mod tests {
             assert_eq!(line.find('>'), Some(line.len() - 1));
             assert!(Marker::of(&issue(format!("{line}\r\nedited in a browser"))).unwrap().has(&id));
         }
+
+        #[test]
+        fn a_damaged_marker_is_replaced_by_a_sound_one(body in r#"(<!-- deflake | -->|[{}\[\]:,"é\n]|"(format|tests)":|1){0,12}"#) {
+            let marker = Marker::new(None, &[&TestReport::default()]);
+            assert_eq!(Marker::of(&issue(marker.replace_in(&issue(body)))), Some(marker));
+        }
     }
 
     #[test]

@@ -10,7 +10,8 @@ mod issue_text;
 pub mod job_log;
 pub mod location;
 mod marker;
-mod markup;
+pub mod markup;
+mod reply;
 pub mod sync;
 
 pub use api::Forge;

@@ -20,7 +20,13 @@ use crate::{settings, text};
 const BRANCH: &str = "deflake/quarantine";
 const TITLE: &str = "Update the quarantine of flaky tests";
 
+const EXAMPLES: &str = "\
+Examples:
+  cargo deflake quarantine sync --dry-run   show what would change
+  cargo deflake quarantine sync --open-pr   propose the change";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct SyncArgs {
     /// Propose the change as a pull request, and leave the working tree alone
     #[arg(long)]

@@ -6,6 +6,7 @@ pub mod record;
 pub mod run;
 mod store;
 mod test_rows;
+mod trend;
 mod view;
 pub mod words;
 

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::record::{Direction, Moment, Record, Standing};
+use super::record::{Moment, Record, Standing};
+use super::trend::Direction;
 use crate::stats::Tally;
 use crate::text;
 

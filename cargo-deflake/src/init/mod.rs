@@ -4,17 +4,17 @@ mod plan;
 mod template;
 mod toolchain;
 
-use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::ci;
 use crate::exit::{Exit, Problem};
 use crate::forge::location::{self, Location};
 use crate::model::Language;
+use crate::report::folder::write_whole;
 use crate::report::{Report, Verdict};
 use crate::settings::committed;
 use crate::settings::{self, Settings};
@@ -24,7 +24,13 @@ use plan::{Ci, Plan, Schedule};
 const BASELINE: &str = "deflake-baseline.toml";
 const HOOKS: &str = ".pre-commit-config.yaml";
 
+const EXAMPLES: &str = "\
+Examples:
+  cargo deflake init                                    a daily hunt
+  cargo deflake init --schedule weekly -- --workspace   a weekly one, with hunt flags";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct InitArgs {
     /// The CI system to write a workflow for [default: the one that the repository uses]
     #[arg(long, value_enum)]
@@ -42,7 +48,7 @@ pub struct InitArgs {
     #[arg(long, value_name = "COMMAND")]
     install: Option<String>,
     /// Flags for every hunt, such as --workspace or --runner pytest
-    #[arg(last = true, value_name = "HUNT FLAGS")]
+    #[arg(last = true, value_name = "HUNT FLAGS", help_heading = "After --")]
     hunt_flags: Vec<String>,
 }
 
@@ -85,7 +91,7 @@ fn write_files(plan: &Plan, root: &Path, settings: &Settings) -> Result<Vec<Stri
         ci::print(&format!("{verb:<6}{}  ({what})", path.strip_prefix(&plan.top).unwrap_or(path).display()));
     };
     let create = |path: PathBuf, content: &str, what: &str| {
-        let is_new = create_new(&path, content).with_context(|| format!("cannot write {}", path.display()))?;
+        let is_new = create_new(&path, content)?;
         if is_new {
             show("wrote", &path, what)
         } else {
@@ -128,14 +134,10 @@ fn write_files(plan: &Plan, root: &Path, settings: &Settings) -> Result<Vec<Stri
 }
 
 /// Writes a file unless anything is at its path. Returns whether it did.
-fn create_new(path: &Path, content: &str) -> std::io::Result<bool> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    let mut file = match File::create_new(path) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(false),
-        file => file?,
-    };
+fn create_new(path: &Path, content: &str) -> Result<bool> {
+    let is_new = path.symlink_metadata().is_err();
     // Half a file would be kept by the next try.
-    file.write_all(content.as_bytes()).inspect_err(|_| drop(fs::remove_file(path))).map(|()| true)
+    is_new.then(|| write_whole(path, |file| Ok(file.write_all(content.as_bytes())?))).transpose().map(|_| is_new)
 }
 
 fn write_baseline(root: &Path) -> Result<()> {

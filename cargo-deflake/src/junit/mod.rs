@@ -91,6 +91,8 @@ pub fn read(path: &Path) -> Result<Results, Problem> {
 
 /// The error says what is wrong with the text.
 pub fn read_text(text: &str) -> Result<Results, String> {
+    // XML counts either as one line feed.
+    let text = if text.contains('\r') { &text.replace("\r\n", "\n").replace('\r', "\n") } else { text };
     let (mut results, dialects) = parse::document(text.trim_start_matches('\u{feff}'))?;
     for (case, dialect) in results.cases.iter_mut().zip(&dialects) {
         case.id = names::id(case, *dialect);

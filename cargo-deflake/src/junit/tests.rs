@@ -111,11 +111,48 @@ fn two_jest_tests_with_one_title_are_not_a_retry() {
 }
 
 #[test]
+fn every_line_ending_gives_the_same_failure() {
+    for ending in ["\n", "\r\n", "\r"] {
+        let xml = format!("<testsuite><testcase name='a'><failure>one{ending}two</failure></testcase></testsuite>");
+        assert_eq!(read_text(&xml).unwrap().cases[0].output, "one\ntwo");
+    }
+}
+
+#[test]
 fn every_encoding_gives_the_same_name() {
     let xml = "<testsuite>\r\n<testcase classname='A' name='café “x”'/></testsuite>";
     let utf16 = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{xml}").encode_utf16().flat_map(unit).collect();
     let windows = b"<testsuite><testcase classname='A' name='caf\xe9 \x93x\x94'/></testsuite>".to_vec();
     for bytes in [format!("\u{feff}{xml}").into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes), windows] {
         assert_eq!(read_text(&decode::text(&bytes)).unwrap().cases[0].id, "A::café “x”");
+    }
+}
+
+const PIECES: &str = concat!(
+    r#"(</?(testsuites?|testcase|failure|error|skipped|flakyFailure|rerunError|system-out|property)"#,
+    r#"( (name|classname|file|time|tests|failures|timestamp|message|value)="(é|::|\.|/|\[|\]| > |&#x0;|&|-1|1e999|4294967295|NaN|Test|a.py|\$){0,4}"){0,4}/?>"#,
+    r#"|<!\[CDATA\[|\]\]>|&amp;|é){0,8}"#
+);
+
+proptest::proptest! {
+    #![proptest_config(crate::model::seed::property_config())]
+    #[test]
+    fn no_damage_to_a_file_makes_it_panic(
+        runner in "(bun|go-junit-report|gotestsum|jest|nextest|pytest|surefire|vitest)",
+        pieces in PIECES,
+        at: proptest::sample::Index,
+        stray: Option<u8>,
+    ) {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/junit/{runner}.xml"));
+        let mut bytes = std::fs::read(path).unwrap();
+        let seams: Vec<_> = (0..bytes.len()).filter(|&at| b"<\"".contains(&bytes[at])).collect();
+        bytes.splice(*at.get(&seams)..*at.get(&seams), pieces.bytes().chain(stray));
+        let closed = format!("<testsuite>{}</testsuite>", pieces.replace("</", "<").replace("\">", "\"/>"));
+        for text in [decode::text(&bytes), closed.into()] {
+            match read_text(&text) {
+                Ok(results) => assert!(results.cases.iter().all(|case| names::spellings(&case.id).contains(&case.id))),
+                Err(why) => assert!(!why.is_empty()),
+            }
+        }
     }
 }

@@ -20,7 +20,13 @@ use crate::report::{Report, terminal};
 use crate::{settings, text};
 use roster::{Part, Roster};
 
+const EXAMPLES: &str = "\
+Examples:
+  cargo deflake merge shards --out report    join the output folders in shards/
+  cargo deflake merge shards --file-issues   and open an issue for each cause";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct MergeArgs {
     /// The shards' output folders, or a folder that holds them
     #[arg(value_name = "DIR", required = true)]

@@ -40,6 +40,16 @@ pub fn language_of(path: &str) -> Language {
     }
 }
 
+/// A pattern for the start of an assertion.
+pub fn assertion_start(language: Language) -> &'static str {
+    match language {
+        Language::Rust => r"\b\w*assert\w*!?\s*\(|\.(must|should)_\w+\(",
+        Language::Python => r"\bassert\b|\b\w*assert\w+\(|\bpytest\.(raises|fail)\(",
+        Language::Go => r"\b[tb]\.(Error|Fatal|Fail)\w*\(|\b(assert|require)\.\w+\(|(?m:^\s*|\{ )\w+\(t, ",
+        _ => r"\bexpect(\.\w+)?\(|\bassert(\.\w+)?\(",
+    }
+}
+
 /// One match in a file's code. Group 0 is the whole, and a group that took no part is empty.
 pub struct Found<'a> {
     source: &'a Source,
@@ -54,6 +64,11 @@ impl<'a> Found<'a> {
     /// As written, with its strings.
     pub fn text(&self, group: usize) -> &'a str {
         self.source.at(&self.groups[group])
+    }
+
+    /// With its strings and comments blanked.
+    pub fn code(&self, group: usize) -> &'a str {
+        self.source.code.get(self.span(group)).unwrap_or_default()
     }
 
     pub fn start(&self) -> usize {
@@ -101,6 +116,10 @@ impl Source {
 
     pub fn has(&self, regex: &str, within: &Span) -> bool {
         pattern(regex).is_match(self.code.get(within.clone()).unwrap_or_default())
+    }
+
+    pub fn has_assertion(&self, within: &Span) -> bool {
+        self.has(assertion_start(self.language), within)
     }
 
     /// String literals, with their quotes.

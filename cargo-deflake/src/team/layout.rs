@@ -21,3 +21,10 @@ pub fn finding(label: &str, id: &str, details: &[(&str, String)]) -> String {
     let details = details.iter().map(|(label, line)| format!("  {label:9} {}\n", text::one_line(line)));
     format!("{label}  {}\n{}", text::one_line(id), details.collect::<String>())
 }
+
+/// The way out for a name that matches no test, if it is a part of some ids.
+pub fn did_you_mean<'a>(query: &str, ids: impl Iterator<Item = &'a str>) -> Option<String> {
+    let query = query.to_lowercase();
+    let near: Vec<_> = ids.filter(|id| id.to_lowercase().contains(&query)).map(text::one_line).collect();
+    (!near.is_empty()).then(|| format!("did you mean {}?", text::some_of(&near, 3)))
+}

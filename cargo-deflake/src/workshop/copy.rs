@@ -35,7 +35,7 @@ pub fn tree(from: &Path, to: &Path, skipped: &[PathBuf], with_files: bool) -> Re
         }
         let done = if is_installed && !copy.exists() && copy.parent().is_some_and(Path::exists) {
             unrecorded.push(relative.to_owned());
-            sys::link(path, &copy)
+            super::installed::link(path, &copy, from, to)
         } else if is_skipped || !with_files {
             Ok(())
         } else if kind.is_dir() {
@@ -56,7 +56,7 @@ pub fn tree(from: &Path, to: &Path, skipped: &[PathBuf], with_files: bool) -> Re
 }
 
 /// The copy gets a new time, so that cargo never takes an earlier copy's build for its own.
-fn file(from: &Path, to: &Path) -> io::Result<()> {
+pub fn file(from: &Path, to: &Path) -> io::Result<()> {
     let (mut original, mut copy) = (fs::File::open(from)?, fs::File::create(to)?);
     io::copy(&mut original, &mut copy)?;
     copy.set_permissions(original.metadata()?.permissions())

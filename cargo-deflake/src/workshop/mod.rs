@@ -1,6 +1,8 @@
 //! The scratch copy in which changes are tried. The user's tree, git state and build are only ever read.
 
 mod copy;
+mod deliver;
+mod installed;
 pub mod sandbox;
 mod states;
 
@@ -10,7 +12,7 @@ use std::{env, io};
 
 use anyhow::{Context, Result};
 
-pub use states::{FileChange, State, apply_in, forget_repository};
+pub use states::{FileChange, State, forget_repository};
 
 use crate::exit::Problem;
 use crate::report::folder::OutArgs;

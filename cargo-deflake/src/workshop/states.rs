@@ -50,15 +50,15 @@ pub fn forget_repository(command: &mut Command) -> &mut Command {
 
 fn finish(git: &mut Command) -> Result<String> {
     let done = sys::finish(git, Errand::default())?;
-    anyhow::ensure!(
-        done.status.success(),
-        Problem::Incomplete(format!("git: {}", text::printable(done.stderr.trim())))
-    );
+    // Its words go to a file in the same folder.
+    let why = if done.stderr.trim().is_empty() { "it gave no reason; is the temp folder full?" } else { &done.stderr };
+    let why = format!("git failed in the copy of the project: {}", text::printable(why.trim()));
+    anyhow::ensure!(done.status.success(), Problem::Incomplete(why));
     Ok(done.stdout)
 }
 
 /// Applies a patch whole or not at all. Git refuses paths that leave the tree or pass through a link.
-pub fn apply_in(folder: &Path, patch: &Path) -> Result<Result<(), String>> {
+pub(super) fn apply_in(folder: &Path, patch: &Path) -> Result<Result<(), String>> {
     let done = sys::finish(git_in(folder).args(["apply", "--whitespace=nowarn"]).arg(patch), Errand::default())?;
     Ok(if done.status.success() {
         Ok(())
@@ -134,6 +134,15 @@ impl Workshop {
         Ok(())
     }
 
+    /// `base`, with some of the files of `other`.
+    pub fn with_files(&self, base: &State, other: &State, paths: &[&str]) -> Result<State> {
+        self.switch_to(base)?;
+        for some in paths.chunks(200) {
+            finish(self.store().args(["--literal-pathspecs", "checkout", &other.0, "--"]).args(some))?;
+        }
+        self.record()
+    }
+
     /// `base` with a patch whose paths start at `root` or at the top, or why it does not apply.
     pub fn patched(&self, base: &State, root: &Path, patch: &[u8]) -> Result<Result<State, String>> {
         self.switch_to(base)?;
@@ -202,7 +211,7 @@ impl Workshop {
     }
 
     /// Each path that differs, with its raw record: two modes, two ids and a letter.
-    fn changed_paths(&self, before: &State, after: &State) -> Result<Vec<(String, String)>> {
+    pub(super) fn changed_paths(&self, before: &State, after: &State) -> Result<Vec<(String, String)>> {
         let listing = finish(self.store().args(["diff-tree", "-r", "-z", &before.0, &after.0]))?;
         let fields: Vec<&str> = listing.split('\0').collect();
         Ok(fields.chunks_exact(2).map(|pair| (pair[1].to_owned(), pair[0].to_owned())).collect())

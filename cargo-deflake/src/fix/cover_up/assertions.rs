@@ -7,7 +7,7 @@ use super::{Evidence, Sighting};
 use crate::fix::judge::{Mark, Ruling};
 use crate::model::Language;
 use crate::report::Cause;
-use crate::source::{Source, Span};
+use crate::source::{Source, Span, assertion_start};
 use crate::text::pattern;
 
 const EQUALITY: &str =
@@ -31,20 +31,6 @@ pub struct Assertion<'a> {
     guards: usize,
 }
 
-fn start_pattern(language: Language) -> &'static str {
-    match language {
-        Language::Rust => r"\b\w*assert\w*!?\s*\(|\.(must|should)_\w+\(",
-        Language::Python => r"\bassert\b|\b\w*assert\w+\(|\bpytest\.(raises|fail)\(",
-        Language::Go => r"\b[tb]\.(Error|Fatal|Fail)\w*\(|\b(assert|require)\.\w+\(|(?m:^\s*|\{ )\w+\(t, ",
-        _ => r"\bexpect(\.\w+)?\(|\bassert(\.\w+)?\(",
-    }
-}
-
-/// Whether there is an assertion in `span`.
-pub fn is_assertion(source: &Source, span: &Span) -> bool {
-    source.has(start_pattern(source.language), span)
-}
-
 pub fn assertions(source: &Source) -> Vec<Assertion<'_>> {
     let describe = |found: crate::source::Found| {
         let start =
@@ -63,7 +49,7 @@ pub fn assertions(source: &Source) -> Vec<Assertion<'_>> {
     if source.language == Language::Other {
         Vec::new()
     } else {
-        source.find_in_tests(start_pattern(source.language)).into_iter().map(describe).collect()
+        source.find_in_tests(assertion_start(source.language)).into_iter().map(describe).collect()
     }
 }
 
@@ -130,7 +116,12 @@ impl Assertion<'_> {
 
     /// The numbers, strings and truth values of the operands that are plain data.
     fn expected(&self) -> Vec<&str> {
-        let is_data = |operand: &Span| !self.source.has(r"(^|[^.\w])[a-z_][\w:]*\(|^[a-z_]\w*\.\w+[.(]", operand);
+        // Elsewhere a capital begins a value, such as `Some(1)`.
+        let call = match self.source.language {
+            Language::Go => r"\w\(",
+            _ => r"(^|[^.\w])[a-z_][\w:]*\(|^[a-z_]\w*\.\w+[.(]",
+        };
+        let is_data = |operand: &Span| !self.source.has(call, operand);
         let literals = r#""~*"|'~*'|/~+/|-?\b\d[\d_.]*|\b([tT]rue|[fF]alse)\b"#;
         let operands = self.operands().into_iter().filter(is_data);
         operands
@@ -149,6 +140,19 @@ impl Assertion<'_> {
         let last = self.operands().last().map_or(self.span.end, |operand| operand.end);
         let end = if self.source.language == Language::JavaScript { self.span.end } else { last };
         self.source.find(regex, &(name.start..end.max(name.end))).len()
+    }
+
+    fn differs_only_in_numbers(&self, other: &Assertion) -> bool {
+        let shape = |assertion: &Assertion| pattern(r"\b\d[\d_.]*").replace_all(&assertion.text, "0").into_owned();
+        let numbers = |assertion: &Assertion| -> Vec<String> {
+            assertion
+                .source
+                .find(r"\b\d[\d_.]*", &assertion.span)
+                .iter()
+                .map(|found| found.text(0).replace('_', ""))
+                .collect()
+        };
+        shape(self) == shape(other) && numbers(self) != numbers(other)
     }
 
     /// Why `self` demands less than `old`, if it does.
@@ -214,6 +218,9 @@ pub fn check(evidence: &Evidence, ruling: &mut Ruling) {
         match verdicts.iter().position(Option::is_none) {
             Some(at) => {
                 let new = new.remove(at);
+                if old.differs_only_in_numbers(&new) {
+                    judge_numbers(evidence, &new, ruling);
+                }
                 if new.source.has(r"(?i)\bsort|\bset\(|Set\b|ElementsMatch|CountEqual", &new.span)
                     && !old.source.has(r"(?i)\bsort|\bset\(", &old.span)
                 {
@@ -231,6 +238,22 @@ pub fn check(evidence: &Evidence, ruling: &mut Ruling) {
                 return ruling.add(Mark::Refused, format!("the change {what}"));
             }
         }
+    }
+}
+
+/// A number that is handed to a call inside an assertion can be a bound as well as an input.
+fn judge_numbers(evidence: &Evidence, new: &Assertion, ruling: &mut Ruling) {
+    let seen = new.sighting();
+    match evidence.cause() {
+        // A port or key of the test's own is a cure.
+        Cause::Port | Cause::Contention | Cause::Leftover | Cause::Polluted | Cause::NeedsSetup => {}
+        Cause::Timing | Cause::Race | Cause::Unknown if !super::waiting::is_proved_cause(evidence, &seen) => {
+            let why = "and timing is not the proved cause";
+            ruling.add(Mark::Refused, format!("the change alters a number in an assertion, {why}: {seen}"));
+        }
+        _ if ruling.has(Mark::Review) => {}
+        _ => ruling
+            .add(Mark::Review, format!("a number in an assertion is changed; check that it promised nothing: {seen}")),
     }
 }
 

@@ -5,6 +5,7 @@
 mod assertions;
 mod bindings;
 mod guarded;
+mod named_waits;
 mod notes;
 mod signs;
 mod waiting;
@@ -18,8 +19,6 @@ use crate::report::{Cause, TestReport};
 use crate::settings::Settings;
 use crate::source::Source;
 use crate::workshop::FileChange;
-
-pub use assertions::is_assertion;
 
 pub struct Evidence<'a> {
     /// The folder that the changes' paths are relative to.

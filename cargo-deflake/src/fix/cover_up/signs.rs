@@ -28,7 +28,8 @@ const IN_TESTS: &[(&str, &str)] = &[
     ),
     (RETRY, r"(#\[|@)[\w.:]*\b(flaky\w*|retry\w*)\b|\bretryTimes\(|\bretr(y|ies)\s*:\s*[1-9]|\breruns\s*="),
     (SWALLOW, r"\bcatch_unwind\b|\bsuppress\(|\brecover\(\)|\.catch\(|\bprocess(::|\.)exit\(|\bos\.(_exit|Exit)\(0"),
-    (SEED, r"\bmock\w*\(\s*Math\.random|\bspyOn\(\s*Math\b|\bMath\.random\s*=[^=]"),
+    (SEED, r"\bmock\w*\(\s*Math\.random|\bspyOn\(\s*(\w+\.)?Math\b|\bMath\.random\s*=[^=]"),
+    (SEED, r"(\(\)\s*=>|\blambda:)\s*(0?\.\d+|0)\s*[,);]"),
 ];
 
 /// In any code, outside strings and comments.
@@ -118,7 +119,7 @@ fn early_returns(source: &Source) -> Vec<usize> {
             let is_closure = |block: &crate::source::Block| {
                 block.body.start > function.body.start && source.has(r"\|\s*$|=>\s*$|\bfunc(tion)?\b", &block.header)
             };
-            super::is_assertion(source, &(*at..function.body.end)) && !source.blocks_around(*at).any(is_closure)
+            source.has_assertion(&(*at..function.body.end)) && !source.blocks_around(*at).any(is_closure)
         })
     };
     starts_in_tests(source, r"\breturn\b").into_iter().filter(is_early).collect()

@@ -1,13 +1,19 @@
 //! The cases are in `cases.txt`: a heading, then a file in which `-` and `+` mark the lines that a change swaps.
+//! A line `@ PATH` begins another file, which the change leaves alone.
 
 use super::*;
 use crate::report::Diagnosis;
 use crate::report::diagnosis::Proof;
 
 /// The heading is `verdict | cause | file | the test | words that the ruling has`.
-fn check(case: &str, ending: &str) -> String {
+fn rule(case: &str, ending: &str) -> Ruling {
     let (heading, body) = case.split_once('\n').unwrap();
-    let [verdict, cause, path, name, words] = heading.split(" | ").collect::<Vec<_>>().try_into().unwrap();
+    let (top, mut files) = (tempfile::tempdir().unwrap(), body.split("\n@ "));
+    let body = files.next().unwrap();
+    for (path, text) in files.filter_map(|file| file.split_once('\n')) {
+        std::fs::write(top.path().join(path), text.replace("\n ", ending).trim_start()).unwrap();
+    }
+    let [_, cause, path, name, _] = heading.split(" | ").collect::<Vec<_>>().try_into().unwrap();
     let side = |left_out: char| {
         let lines = body.lines().filter(|line| !line.starts_with(left_out));
         Source::new(path, lines.map(|line| format!("{}{ending}", line.get(1..).unwrap_or_default())).collect())
@@ -20,10 +26,14 @@ fn check(case: &str, ending: &str) -> String {
     };
     let test =
         TestReport { name: name.into(), file: Some(path.into()), diagnosis: Some(diagnosis), ..TestReport::default() };
-    let (top, changes) =
-        (tempfile::tempdir().unwrap(), [FileChange { before: side('+'), after: side('-'), link: None }]);
-    let ruling = inspect(&Evidence { top: top.path(), changes: &changes, test: &test, settings: &Settings::default() });
-    let is_right = ruling.holds() == (verdict == "accepted") && ruling.rows().contains(words);
+    let changes = [FileChange { before: side('+'), after: side('-'), link: None }];
+    inspect(&Evidence { top: top.path(), changes: &changes, test: &test, settings: &Settings::default() })
+}
+
+fn check(case: &str, ending: &str) -> String {
+    let (heading, ruling) = (case.lines().next().unwrap(), rule(case, ending));
+    let words = heading.rsplit(" | ").next().unwrap();
+    let is_right = ruling.holds() == heading.starts_with("accepted") && ruling.rows().contains(words);
     if is_right { String::new() } else { format!("{heading}\n{}", ruling.rows()) }
 }
 
@@ -32,4 +42,20 @@ fn cover_ups_are_refused_and_honest_fixes_are_not() {
     let cases: Vec<&str> = include_str!("cases.txt").split("=== ").skip(1).collect();
     let wrong: String = ["\n", "\r\n"].iter().flat_map(|ending| cases.iter().map(|case| check(case, ending))).collect();
     assert!(!cases.is_empty() && wrong.is_empty(), "{wrong}");
+}
+
+proptest::proptest! {
+    #![proptest_config(crate::model::seed::property_config())]
+    #[test]
+    fn a_damaged_change_still_gets_a_ruling(
+        case: proptest::sample::Index,
+        at: proptest::sample::Index,
+        damage in "[(){}\\[\\];:'\"`é\n =]{1,4}",
+    ) {
+        let cases: Vec<&str> = include_str!("cases.txt").split("=== ").skip(1).collect();
+        let mut case = (*case.get(&cases)).to_owned();
+        let places: Vec<_> = case.char_indices().map(|(at, _)| at).skip(case.find('\n').unwrap() + 2).collect();
+        case.insert_str(*at.get(&places), &damage);
+        assert!(!rule(&case, "\n").checks.is_empty());
+    }
 }

@@ -4,21 +4,25 @@ use std::time::Duration;
 
 use deflake_lints::Rule;
 
-use super::{Evidence, Sighting, starts_in_tests};
+use super::{Evidence, Sighting, named_waits, starts_in_tests};
 use crate::fix::judge::{Mark, Ruling};
 use crate::model::Language;
 use crate::report::Cause;
-use crate::source::{Block, Source};
+use crate::source::{Block, Source, Span};
 use crate::text;
 
 const SLEEP: &str = r"\b([sS]leep(Sync|_ms)?|park_timeout|waitForTimeout)\(";
+const AWAITED_TIMER: &str = r"\bawait (?:new Promise\(\s*\(?\w+\)?\s*=>\s*)?(setTimeout\()";
 const PAUSE: &str = r"(?i)sleep|yield|wait|settimeout|recv|tick|gosched|deadline|elapsed|spin_loop";
 
 pub fn check(evidence: &Evidence, ruling: &mut Ruling) {
-    if let Some(sleep) = evidence.added_finding(Rule::FixedSleep).or_else(|| evidence.added(sleeps_outside_loops)) {
+    let starts = |source: &Source| fixed_sleeps(source).iter().map(|sleep| sleep.start).collect();
+    if let Some(sleep) = evidence.added_finding(Rule::FixedSleep).or_else(|| evidence.added(starts)) {
         ruling.add(Mark::Refused, format!("the change adds a fixed sleep: {sleep}"));
     } else if let Some((sleep, what)) = lengthened(evidence, Rule::FixedSleep) {
         ruling.add(Mark::Refused, format!("the change makes a sleep longer, {what}: {sleep}"));
+    } else if let Some(sleep) = named_waits::lengthened(evidence) {
+        ruling.add(Mark::Refused, format!("the change makes a sleep longer: {sleep}"));
     }
     if let Some((bound, what)) = lengthened(evidence, Rule::TightBound) {
         match is_proved_cause(evidence, &bound) {
@@ -40,12 +44,14 @@ fn is_loop(source: &Source, block: &Block) -> bool {
     source.has(r"^(\w+: *|'\w+: *|let .*= *)?(for|while|loop|do)\b", &block.header)
 }
 
-fn sleeps_outside_loops(source: &Source) -> Vec<usize> {
-    let sleeps = source.find(SLEEP, &source.whole()).into_iter().map(|found| found.start());
-    let is_bare = |&at: &usize| {
-        source.language != Language::Other && !source.blocks_around(at).any(|block| is_loop(source, block))
+/// Each sleep that is in no loop, up to and with its opening bracket.
+pub fn fixed_sleeps(source: &Source) -> Vec<Span> {
+    let calls = source.find(SLEEP, &source.whole()).into_iter().map(|found| found.span(0));
+    let timers = source.find(AWAITED_TIMER, &source.whole()).into_iter().map(|found| found.span(1));
+    let is_bare = |sleep: &Span| {
+        source.language != Language::Other && !source.blocks_around(sleep.start).any(|block| is_loop(source, block))
     };
-    sleeps.filter(is_bare).collect()
+    calls.chain(timers).filter(is_bare).collect()
 }
 
 /// A sleep or bound that is longer than its counterpart in the same function, and by how much.

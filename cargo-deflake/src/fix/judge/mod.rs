@@ -195,6 +195,7 @@ impl<'a> Judge<'a> {
 
     /// Hunts the changed test, which aims anew at whatever it now waits for, reads and shares.
     fn try_neighbours(&self, bench: &Bench, scratch: &Scratch, test: &TestReport, ruling: &mut Ruling) -> Result<()> {
+        text::say("hunting the changed test under neighbouring conditions");
         let mut kinds = neighbouring_kinds(test);
         kinds.retain(|kind| !self.settings.without.contains(kind));
         let settings = Settings { only: Some(kinds.iter().copied().collect()), ..self.settings.clone() };

@@ -46,6 +46,8 @@ fn trials(bench: &Bench, index: usize, unit: &Unit, seed: u64) -> Vec<Trial> {
 
 impl Survey {
     pub fn take(bench: &Bench, seed: u64) -> Result<Survey> {
+        let tests = bench.suite.units.iter().map(|unit| unit.runnable().count()).sum();
+        text::say(&format!("running {} in a few orders, to see that none gets worse", text::count(tests, "test")));
         let mut survey = Survey::default();
         for (index, unit) in bench.suite.units.iter().enumerate() {
             let tests = survey.0.entry(unit.id.clone()).or_default();

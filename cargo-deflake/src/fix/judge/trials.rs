@@ -98,6 +98,7 @@ impl Reproduction {
         let replays =
             runs_to_catch(self.exact.smoothed_rate(), WORST_MISS).max(recipe.tries.unwrap_or(1)).max(LEAST_EXACT);
         let (runs, miss) = self.plan(bench.settings.fix.min_runs);
+        text::say(&format!("running the failing trial {} times on the changed code", replays + runs));
         let exact = (0..replays).map(|_| ("the recorded trial still fails", recipe.clone()));
         let fresh = (0..runs).map(|nth| ("it still fails with another seed", vary(recipe, seed, "after", nth)));
         for (what, recipe) in exact.chain(fresh) {
@@ -113,7 +114,7 @@ impl Reproduction {
         );
         let chance = if miss < 0.0001 { "under 0.01%".to_owned() } else { format!("{:.2}%", miss * 100.0) };
         let summary = format!(
-            "fresh provoked trials failed {} before, and 0/{runs} after; at a rate of {}, the chance that a test which is still broken would pass them is {chance}",
+            "fresh provoked trials failed {} before, and 0/{runs} after; at {}, the low end of that rate, the chance that a test which is still broken would pass them is {chance}",
             self.fresh,
             text::percent(self.rate())
         );

@@ -4,7 +4,7 @@ use std::path::{Component, Path};
 
 use serde::Deserialize;
 
-use crate::fix::command::Case;
+use crate::fix::attempt::Case;
 use crate::fix::helper::Setback;
 use crate::report::diagnosis::Category;
 use crate::report::{Cause, TestReport};
@@ -108,5 +108,24 @@ fn make(edit: &Edit, root: &Path) -> Result<(), String> {
     match old.matches(&search).count() {
         1 => std::fs::write(&path, old.replacen(&search, &replace, 1)).map_err(|error| format!("failed: {error}")),
         count => Err(format!("searches for text that occurs {count} times, and not once")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::model::seed::property_config())]
+        #[test]
+        fn an_answer_is_found_after_any_chatter_and_a_cut_one_is_refused(
+            chatter in r#"([{}\[\]":,é\n\\]|</think>|```json){0,16}"#,
+            cut: proptest::sample::Index,
+        ) {
+            let answer = r#"{"cause": "race", "confidence": 0.5, "evidence": [], "summary": "s"}"#;
+            let parse = |answer: &str| parse(&format!("{chatter}\n{answer}"), &TestReport::default());
+            assert_eq!(parse(answer).map(|answer| answer.cause), Ok(Cause::Race));
+            assert!(parse(&answer[..cut.index(answer.len())]).is_err());
+        }
     }
 }

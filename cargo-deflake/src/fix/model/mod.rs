@@ -3,14 +3,14 @@
 mod answer;
 
 use std::sync::mpsc::RecvTimeoutError;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
 pub use answer::DONE_WHEN;
 
-use super::command::Case;
+use super::attempt::Case;
 use super::helper::{Reply, Setback};
 use crate::exit::Problem;
 use crate::forge::http;
@@ -122,7 +122,7 @@ impl Client {
                         response.status,
                         text::duration(wait)
                     ));
-                    pause(wait)?;
+                    http::pause(wait)?;
                     resends += 1;
                 }
                 status => {
@@ -181,15 +181,6 @@ impl Client {
             _ => Ok(text),
         }
     }
-}
-
-fn pause(time: Duration) -> Result<(), Problem> {
-    let started = Instant::now();
-    while started.elapsed() < time {
-        sys::check_interrupt()?;
-        std::thread::sleep(TICK);
-    }
-    Ok(())
 }
 
 #[cfg(test)]

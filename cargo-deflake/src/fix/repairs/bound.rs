@@ -9,6 +9,9 @@ use crate::model::Language::{Go, JavaScript, Python, Rust};
 use crate::source::Source;
 
 const GENEROUS: Duration = Duration::from_secs(10);
+/// A bare `limit` is as often a count. Group 1 is there if the unit is the millisecond.
+const LIMIT_NAME: &str =
+    r"(?i)^\w*(?:timeout|deadline|patience|max_?wait)\b|^\w*(?:timeout|deadline|limit|wait|within)_?(ms|millis)\b";
 
 pub fn propose(flake: &Flake) -> Vec<Idea> {
     let (site, source) = (flake.site, flake.site.source);
@@ -21,10 +24,29 @@ pub fn propose(flake: &Flake) -> Vec<Idea> {
         let limit = finding.duration.filter(|&limit| limit < GENEROUS / 4)?;
         widen(source, &finding.span, limit).or_else(|| widen(source, &site.statement_at(finding.span.start)?, limit))
     });
-    vec![Idea::new(
-        format!("raise the time limit in {} to 10 s, which a passing test never waits for", flake.test.name),
-        edits.collect(),
-    )]
+    let summary = format!("raise the time limit in {} to 10 s, which a passing test never waits for", flake.test.name);
+    vec![Idea::new(&summary, edits.collect()), Idea::new(&summary, passed_limits(flake))]
+}
+
+/// Limits that the test hands to one of the project's functions, which shows what they are by a parameter's name.
+fn passed_limits(flake: &Flake) -> Vec<Edit> {
+    let source = flake.site.source;
+    let mut edits = Vec::new();
+    for call in flake.site.find(r"\b(\w+)\(") {
+        let Some(callee) = flake.project.definitions(call.text(1), source).pop() else { continue };
+        let mut parameters = callee.source.split(&callee.function.parameters, ",");
+        parameters.retain(|parameter| !callee.source.has(r"^(&?(mut )?self|cls)\b", parameter));
+        for (parameter, argument) in parameters.iter().zip(source.arguments(call.end() - 1)) {
+            let limit = callee.source.first(LIMIT_NAME, parameter).and_then(|name| {
+                let number =
+                    source.first(r"^(?:[\w:]+::from_millis\()?([\d_.]+)\)?(?: ?\* ?time\.Millisecond)?$", &argument)?;
+                let per_second = if source.language == Python && name.span(1).is_empty() { 1.0 } else { 1000.0 };
+                Duration::try_from_secs_f64(number.text(1).replace('_', "").parse::<f64>().ok()? / per_second).ok()
+            });
+            edits.extend(limit.filter(|&limit| limit < GENEROUS / 4).and_then(|limit| widen(source, &argument, limit)));
+        }
+    }
+    edits
 }
 
 /// Rewrites the number in `span` that spells `limit`, in whatever unit it is.

@@ -10,7 +10,6 @@ mod mutable_default;
 mod own_name;
 mod poll;
 mod port;
-mod project;
 mod restore;
 mod set_up;
 mod sort;
@@ -18,13 +17,12 @@ mod stable_order;
 mod temp_path;
 
 pub use edit::Proposal;
-pub use project::Project;
 
+use super::project::{Project, Site};
 use crate::model::Language;
 use crate::report::Cause::{self, *};
 use crate::report::{Diagnosis, Report, TestReport};
 use edit::{Edit, Idea};
-use project::Site;
 
 type Repair = fn(&Flake) -> Vec<Idea>;
 

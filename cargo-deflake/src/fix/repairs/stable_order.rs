@@ -5,6 +5,7 @@
 use super::{Edit, Flake, Idea, Site};
 use crate::model::Language::{Go, JavaScript, Python, Rust};
 use crate::report::Cause;
+use crate::source::Source;
 
 pub fn propose(flake: &Flake) -> Vec<Idea> {
     let is_listing = flake.diagnosis.cause == Cause::DirOrder;
@@ -81,18 +82,40 @@ fn hashed(site: Site) -> Option<Vec<Edit>> {
             Some(edits)
                 .filter(|_| site.has(&format!(r"\b{name}\.(join|concat)\(")) && !site.has(&format!(r"\b{name}\.sort")))
         }),
-        Go if site.has(r"\brange\b")
-            && source.has(r"\[\]string", &(site.function.parameters.end..site.function.body.end))
-            && !site.has(r"\b(sort|slices)\.") =>
-        {
-            let last = site.statements().pop()?;
-            let list = source.first(r"^return (?:strings\.Join\()?(\w+)(?:$|,)", &last)?.text(1);
-            let sort = [("\"sort\"", "sort.Strings"), ("\"slices\"", "slices.Sort")]
-                .iter()
-                .find(|(import, _)| source.text.contains(import))?
-                .1;
-            Some(vec![Edit::before(source, last.start, &format!("{sort}({list})"))])
-        }
+        Go if !site.has(r"\b(sort|slices)\.") => go(site),
         _ => None,
     }
+}
+
+/// A list of strings or integers that a loop fills is sorted right after that loop.
+fn go(site: Site) -> Option<Vec<Edit>> {
+    let source = site.source;
+    let (end, list, item) = site.statements().iter().find_map(|statement| {
+        let list = source.first(r"(?s)^for [\w, ]+:= range .*?\b(\w+) = append\(", statement)?.text(1);
+        let declared = format!(r"\b{list}\b(?: := (?:make\()?| )\[\](string|int)\b");
+        Some((statement.end, list, source.first(&declared, &site.function.span)?.text(1)))
+    })?;
+    let imports = |package: &str| source.text.contains(&format!("\"{package}\""));
+    let sort = match item {
+        _ if imports("slices") => "slices.Sort",
+        "int" => "sort.Ints",
+        _ => "sort.Strings",
+    };
+    let import = if imports("slices") || imports("sort") { None } else { Some(go_import(source, "sort")?) };
+    Some(import.into_iter().chain([Edit::insert(source, end, &format!("\n{sort}({list})"))]).collect())
+}
+
+/// In its place among the standard library's, as gofmt would have it.
+fn go_import(source: &Source, package: &str) -> Option<Edit> {
+    let line = format!("\"{package}\"");
+    let Some(block) = source.first(r"(?m)^import \(", &source.whole()) else {
+        let clause = source.first(r"(?m)^package \w+", &source.whole())?;
+        return Some(Edit::insert(source, clause.end(), &format!("\n\nimport {line}")));
+    };
+    let others = source.strings(&source.inside(block.end() - 1));
+    let earlier = others.iter().take_while(|other| source.at(other) < line.as_str() && !source.at(other).contains('.'));
+    Some(match earlier.last() {
+        Some(earlier) => Edit::insert(source, earlier.end, &format!("\n{line}")),
+        None => Edit::insert(source, block.end(), &format!("\n\t{line}")),
+    })
 }

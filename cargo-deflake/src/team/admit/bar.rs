@@ -8,6 +8,7 @@ use deflake_lints::Level;
 
 use super::choose::Sources;
 use crate::exec::{Bench, Options};
+use crate::history::{Project, hunts};
 use crate::hooks::Hooks;
 use crate::hunt::command::Session;
 use crate::hunt::{Plan, TestIndex};
@@ -108,9 +109,9 @@ fn run_one_under_load(applicant: &mut Applicant, bench: &Bench, plan: &Plan) -> 
 }
 
 /// The session's suite holds no other runnable test.
-pub fn hunt(applicants: &mut [Applicant], session: &Session) -> Result<()> {
+pub fn hunt(applicants: &mut [Applicant], session: &Session, project: &Project) -> Result<()> {
     let (report, error) = session.hunt(&Plan { is_filtered: true, ..session.plan.clone() })?;
-    error.map_or(Ok(()), Err)?;
+    let report = hunts::remembered(project, &session.suite.root, &report);
     report.save(&session.out)?;
     let hunted: HashMap<_, _> = report.tests.iter().map(|test| (&test.id, test)).collect();
     for applicant in applicants {
@@ -125,9 +126,12 @@ pub fn hunt(applicants: &mut [Applicant], session: &Session) -> Result<()> {
                 applicant.refusals.push(format!("{} in the hunt: {why}", test.verdict.name()));
                 applicant.replay = test.replay.clone().or(applicant.replay.take());
             }
-            Verdict::Unconfirmed => applicant.doubt = Some(format!("a failure in the hunt was not confirmed: {why}")),
+            Verdict::Unconfirmed => {
+                applicant.doubt = Some(format!("a failure in the hunt was not confirmed: {why}"));
+                applicant.replay = applicant.replay.take().or(test.replay.clone());
+            }
             Verdict::NotRun => applicant.doubt = Some("the hunt did not get to run it".to_owned()),
         }
     }
-    Ok(())
+    error.map_or(Ok(()), Err)
 }

@@ -42,7 +42,11 @@ pub fn named(query: &str, suite: &Suite, project: &Project) -> Result<BTreeSet<T
         let is_inside = |file: &String| Path::new(&project.rebased(&suite.root, file)).starts_with(&path);
         let found = all(suite).filter(|(_, test)| test.file.as_ref().is_some_and(is_inside));
         let found: BTreeSet<_> = found.map(|(index, _)| index).collect();
-        return if found.is_empty() { Err(Problem::NoSuite(format!("{query} holds no test"))) } else { Ok(found) };
+        return if found.is_empty() {
+            Err(Problem::NoSuite(format!("none of the selected tests is in {query}")))
+        } else {
+            Ok(found)
+        };
     }
     match suite::matching(query, all(suite), |(_, test)| [&test.id, &test.name]).as_slice() {
         [(index, _)] => Ok([*index].into()),
@@ -56,7 +60,11 @@ fn cases_of(query: &str, suite: &Suite) -> Result<BTreeSet<TestIndex>, Problem> 
     let cases = suite::matching(query, all(suite), |(_, test)| [without_case(&test.id), without_case(&test.name)]);
     let tests: BTreeSet<_> = cases.iter().map(|(_, test)| without_case(&test.id)).collect();
     match tests.len() {
-        0 => Err(Problem::NoSuite(format!("no test or file is called {query}"))),
+        0 => {
+            let near = crate::team::layout::did_you_mean(query, all(suite).map(|(_, test)| test.id.as_str()));
+            let way_out = near.map(|near| format!("; {near}")).unwrap_or_default();
+            Err(Problem::NoSuite(format!("{query} is no file, and none of the selected tests{way_out}")))
+        }
         1 => Ok(cases.iter().map(|&(index, _)| index).collect()),
         _ => Err(suite::ambiguous(query, tests.into_iter())),
     }

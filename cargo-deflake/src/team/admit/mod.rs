@@ -29,8 +29,16 @@ use crate::report::folder::OutArgs;
 use crate::runners::{Filter, Selection};
 use crate::settings::Span;
 use crate::text;
+use crate::workshop::sandbox::SandboxFlags;
+
+const EXAMPLES: &str = "\
+Examples:
+  cargo deflake admit                       the tests that this branch adds or changes
+  cargo deflake admit totals tests/api.rs   one test, and those of one file
+  cargo deflake admit --baseline            list today's tests, for `gate --require-admission`";
 
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct AdmitArgs {
     /// An id, a name or ending that matches one test, or a source file or folder [default: --since the upstream]
     #[arg(value_name = "TEST or FILE")]
@@ -53,6 +61,21 @@ pub struct AdmitArgs {
     /// The limit for one run of one test [default: 5m]
     #[arg(long, value_name = "TIME")]
     timeout: Option<Span>,
+    /// The limit for the hunt that follows the runs under load, such as 10m
+    #[arg(long, value_name = "TIME")]
+    budget: Option<Span>,
+    /// Do not look for causes
+    #[arg(long)]
+    no_explain: bool,
+    /// Leave builds, hooks and tests only loopback (Linux)
+    #[arg(long)]
+    no_network: bool,
+    /// Switch these conditions off in the hunt
+    #[arg(long, value_name = "CONDITION,..", value_delimiter = ',')]
+    without: Vec<Kind>,
+    /// The most that one run of a test may be held up [default: 150ms]
+    #[arg(long, value_name = "TIME")]
+    max_stall: Option<Span>,
     #[command(flatten)]
     out: OutArgs,
     #[command(flatten)]
@@ -60,6 +83,7 @@ pub struct AdmitArgs {
 }
 
 pub fn run(args: AdmitArgs) -> Result<Exit> {
+    SandboxFlags { no_network: args.no_network, snapshot: None }.begin()?;
     let project = Project::at(&args.selection.start(), &args.out)?;
     let (quarantine, ledger) = (Quarantine::load(&project.root)?, Admitted::load(&project.root)?);
     let base = match &args.since {
@@ -84,7 +108,7 @@ pub fn run(args: AdmitArgs) -> Result<Exit> {
     let (suite, mut chosen) = (&session.suite, BTreeSet::new());
     let mut sources = Sources::new(&suite.root);
     for query in &args.subjects {
-        chosen.extend(choose::named(query, suite, &project)?);
+        chosen.extend(choose::named(query, suite, &project).map_err(|problem| with_notes(problem, &suite.notes))?);
     }
     let mut changed =
         changes.map(|changes| choose::changed(&changes, suite, &project, &mut sources)).unwrap_or_default();
@@ -102,19 +126,42 @@ pub fn run(args: AdmitArgs) -> Result<Exit> {
     }
     if applicants.is_empty() {
         let none_runs = Problem::NoSuite(format!("no test to admit: {}", text::some_of(&left_out, 5)));
-        return if args.subjects.is_empty() { nothing_new() } else { Err(none_runs.into()) };
+        if !args.subjects.is_empty() {
+            return Err(with_notes(none_runs, &suite.notes).into());
+        }
+        let left_out = (!left_out.is_empty()).then(|| format!("left out {}", text::some_of(&left_out, 5)));
+        suite.notes.iter().chain(&left_out).for_each(|note| text::say(&format!("note: {}", text::one_line(note))));
+        return nothing_new();
     }
     let denied = if args.deny_warnings { Level::Warning } else { Level::Error };
     bar::check_lint(&mut applicants, &suite.root, &mut sources, denied)?;
-    examine(&mut applicants, &mut session)?;
+    session.plan.explains = !args.no_explain;
+    let ended = examine(&mut applicants, &mut session, &project);
+    if ended.is_err() && applicants.iter().all(|applicant| applicant.loaded.runs == 0) {
+        return ended.map(|()| Exit::Incomplete);
+    }
+    for applicant in applicants.iter_mut().filter(|applicant| ended.is_err() && applicant.is_admitted()) {
+        applicant.doubt = Some("the checks were cut short".to_owned());
+    }
     let record = record::markdown(&applicants, &left_out, &session.plan, project.revision().as_deref());
     ci::print(&record);
     ci::publish(&project.root, &record, &[]);
+    ended?;
+    if applicants.iter().any(|applicant| applicant.hunted.failures > 0 && applicant.hunted.passes() > 0) {
+        let out = text::shell_command(&[session.out.path().to_string_lossy()]);
+        text::say(&format!("`cargo deflake fix --out {out}` tries to repair what this hunt found"));
+    }
     ledger.map_or(Ok(()), |ledger| enter(&applicants, &session, ledger))?;
     if applicants.iter().any(|applicant| !applicant.refusals.is_empty()) {
         return Ok(Exit::Found);
     }
     Ok(if applicants.iter().any(|applicant| applicant.doubt.is_some()) { Exit::Incomplete } else { Exit::Clean })
+}
+
+/// A test that is not in the suite may exist all the same, and the suite's notes say what left it out.
+fn with_notes(problem: Problem, notes: &[String]) -> Problem {
+    let Problem::NoSuite(why) = problem else { return problem };
+    Problem::NoSuite(notes.iter().fold(why, |why, note| format!("{why}\nnote: {}", text::one_line(note))))
 }
 
 /// In a folder of its own, so that the last hunt's report stays.
@@ -125,6 +172,9 @@ fn open(args: &AdmitArgs, project: &Project) -> Result<Session> {
         runs: NonZeroU32::new(args.runs),
         seed: args.seed,
         timeout: args.timeout,
+        budget: args.budget,
+        without: args.without.clone(),
+        max_stall: args.max_stall,
         out,
         ..HuntFlags::default()
     };
@@ -134,7 +184,7 @@ fn open(args: &AdmitArgs, project: &Project) -> Result<Session> {
     Ok(session)
 }
 
-fn examine(applicants: &mut [Applicant], session: &mut Session) -> Result<()> {
+fn examine(applicants: &mut [Applicant], session: &mut Session, project: &Project) -> Result<()> {
     let chosen: BTreeSet<_> = applicants.iter().map(|applicant| applicant.index).collect();
     for (index, unit) in session.suite.units.iter_mut().enumerate() {
         for (_, test) in unit.tests.iter_mut().enumerate().filter(|(at, _)| !chosen.contains(&(index, *at))) {
@@ -147,7 +197,7 @@ fn examine(applicants: &mut [Applicant], session: &mut Session) -> Result<()> {
         session.plan.runs
     ));
     bar::run_under_load(applicants, session)?;
-    bar::hunt(applicants, session)
+    bar::hunt(applicants, session, project)
 }
 
 fn today() -> String {

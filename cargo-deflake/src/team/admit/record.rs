@@ -11,8 +11,8 @@ pub fn markdown(applicants: &[Applicant], left_out: &[String], plan: &Plan, revi
     let admitted = applicants.iter().filter(|applicant| applicant.is_admitted()).count();
     let commit = revision.map(|revision| format!(" at {}", short_commit(revision))).unwrap_or_default();
     let row = |applicant: &Applicant| {
-        let passed = |tally: crate::stats::Tally| format!("{} of {} passed", tally.passes(), tally.runs);
-        [applicant.test.id.clone(), result(applicant).to_owned(), passed(applicant.loaded), passed(applicant.hunted)]
+        let failed = |tally: crate::stats::Tally| format!("failed {tally}");
+        [applicant.test.id.clone(), result(applicant).to_owned(), failed(applicant.loaded), failed(applicant.hunted)]
     };
     let mut page = format!(
         "## deflake admission: {admitted} of {} admitted{commit}\n{}",
@@ -36,7 +36,8 @@ pub fn markdown(applicants: &[Applicant], left_out: &[String], plan: &Plan, revi
     if !left_out.is_empty() {
         page += &format!("\nLeft out: {}.\n", plain(&text::some_of(left_out, 10)));
     }
-    let seeds: Vec<_> = bar::seeds(plan).map(|seed| seed.to_string()).collect();
+    let used = applicants.iter().map(|applicant| applicant.loaded.runs as usize).max().unwrap_or(0).max(1);
+    let seeds: Vec<_> = bar::seeds(plan).take(used).map(|seed| seed.to_string()).collect();
     page + &format!(
         "\nSeeds under load, each in a new process: {}. `--seed {}` repeats this admission.\n",
         seeds.join(", "),

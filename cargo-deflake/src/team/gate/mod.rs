@@ -21,8 +21,16 @@ use crate::history::project;
 use crate::history::{History, Recording, Run, Sample, Source};
 use crate::quarantine::Quarantine;
 use crate::report::folder::OutArgs;
+use crate::workshop::sandbox::SandboxFlags;
+
+const EXAMPLES: &str = "\
+Examples:
+  cargo deflake gate                     run every test once
+  cargo deflake gate --seed 7            repeat an earlier run's order and entropy
+  cargo deflake gate --junit junit.xml   judge another runner's results";
 
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct GateArgs {
     /// Judge these JUnit XML files, or folders of them, instead of running the tests
     #[arg(long, value_name = "PATH", num_args = 1.., conflicts_with_all = ["names", "skip"])]
@@ -30,6 +38,9 @@ pub struct GateArgs {
     /// Refuse tests that have no record in deflake-admitted.toml
     #[arg(long)]
     require_admission: bool,
+    /// Leave builds, hooks and tests only loopback (Linux)
+    #[arg(long, conflicts_with = "junit")]
+    no_network: bool,
     #[command(flatten)]
     out: OutArgs,
     #[command(flatten)]
@@ -61,6 +72,9 @@ impl Observed {
 }
 
 pub fn run(args: GateArgs) -> Result<Exit> {
+    if args.no_network {
+        SandboxFlags { no_network: true, snapshot: None }.begin()?;
+    }
     let project = Project::at(&args.own.selection.start(), &args.out)?;
     let quarantine = Quarantine::load(&project.root)?;
     let admitted = args.require_admission.then(|| Admitted::required(&project.root)).transpose()?;

@@ -15,9 +15,17 @@ use crate::runners::read_junit;
 use crate::team::results;
 use crate::{git, text};
 
+/// An import of more results is written in parts, so that memory stays bounded and a gate never waits long.
+const MOST_HELD: usize = 1_000_000;
 const COMMIT_PROPERTIES: &[&str] = &["commit", "git.commit", "git.commit.id", "git_commit", "git.sha", "github_sha"];
 
+const EXAMPLES: &str = "\
+Examples:
+  cargo deflake history import junit.xml --commit HEAD   one run
+  cargo deflake history import artifacts                 every JUnit file in a folder";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct ImportArgs {
     /// JUnit XML files or folders of them, hunts' output folders, or other history.db files
     #[arg(required = true, value_name = "PATH")]
@@ -43,24 +51,33 @@ pub fn run(args: &ImportArgs, project: &Project) -> Result<Exit> {
         }
     }
     let commit = args.commit.as_deref().map(|revision| resolve(&project.root, revision)).transpose()?;
-    let mut read = Vec::new();
+    let (mut totals, mut runs) = (Totals::default(), Runs::default());
     for file in files {
-        let results = read_junit(&file)?;
-        let run = Run {
-            source: Source::Import,
-            // A file with no time in it keeps its place among the others by its own.
-            started: results::modified(&file).filter(|_| results.started.is_none()).unwrap_or_else(Timestamp::now),
-            seconds: 0.0,
-            commit: commit.clone().or_else(|| named_commit(&project.root, &file, &results)),
-            machine: args.machine.clone().or(results.host.clone()).unwrap_or_else(|| "unknown".to_owned()),
-            seed: None,
-        };
-        read.push((file, Recording::of_junit(&results, run)));
+        let recording = read(&file, commit.clone(), args, project)?;
+        let is_known = history.has(recording.digests[0])?;
+        recordings.extend(runs.take(&file, recording, is_known));
+        if recordings.iter().map(|recording| recording.samples.len()).sum::<usize>() >= MOST_HELD {
+            totals.write(&mut history, &std::mem::take(&mut recordings))?;
+        }
     }
-    recordings.extend(into_runs(read, &history)?);
-    let kept = history.record(&recordings)?;
-    text::print(&summary(&recordings, &kept, project.keep_days()));
+    recordings.extend(runs.open.into_iter().chain(runs.repeats));
+    totals.write(&mut history, &recordings)?;
+    text::print(&totals.summary(project.keep_days()));
     Ok(Exit::Clean)
+}
+
+fn read(file: &Path, commit: Option<String>, args: &ImportArgs, project: &Project) -> Result<Recording> {
+    let results = read_junit(file)?;
+    let run = Run {
+        source: Source::Import,
+        // A file with no time in it keeps its place among the others by its own.
+        started: results::modified(file).filter(|_| results.started.is_none()).unwrap_or_else(Timestamp::now),
+        seconds: 0.0,
+        commit: commit.or_else(|| named_commit(&project.root, file, &results)),
+        machine: args.machine.clone().or(results.host.clone()).unwrap_or_else(|| "unknown".to_owned()),
+        seed: None,
+    };
+    Ok(Recording::of_junit(&results, run))
 }
 
 fn hunt_folder(path: &Path) -> Option<&Path> {
@@ -94,50 +111,85 @@ fn named_commit(root: &Path, file: &Path, results: &Results) -> Option<String> {
 }
 
 /// Surefire and Gradle write a file for each class. Files of one folder and one hour that share no test are one run.
-fn into_runs(files: Vec<(PathBuf, Recording)>, history: &History) -> Result<Vec<Recording>> {
-    let (mut runs, mut known) = (Vec::<Recording>::new(), Vec::new());
-    let (mut folder, mut held, mut digests) = (None, HashSet::new(), HashSet::new());
-    for (file, recording) in files {
-        if !digests.insert(recording.digests[0]) || history.has(recording.digests[0])? {
-            known.push(recording);
-            continue;
-        }
-        let ids: Vec<_> = recording.samples.iter().map(|sample| sample.id.clone()).collect();
-        let this_folder = file.parent().map(Path::to_owned);
-        let joins = |Recording { run, .. }: &&mut Recording| {
-            (folder == this_folder && run.commit == recording.run.commit && run.machine == recording.run.machine)
-                && run.started.duration_since(recording.run.started).abs() < SignedDuration::from_hours(1)
-                && !ids.iter().any(|id| held.contains(id))
-        };
-        match runs.last_mut().filter(joins) {
-            Some(run) => run.absorb(recording),
-            None => {
-                (folder, held) = (this_folder, HashSet::new());
-                runs.push(recording);
-            }
-        }
-        held.extend(ids);
-    }
-    runs.append(&mut known);
-    Ok(runs)
+#[derive(Default)]
+struct Runs {
+    /// The run that the next file may join, with its folder and its tests.
+    open: Option<Recording>,
+    folder: Option<PathBuf>,
+    held: HashSet<String>,
+    digests: HashSet<i64>,
+    /// Files that repeat an earlier one. They must be written after it.
+    repeats: Vec<Recording>,
 }
 
-fn summary(recordings: &[Recording], kept: &[Kept], keep_days: u16) -> String {
-    let with = |wanted: Kept| recordings.iter().zip(kept).filter(move |(_, kept)| **kept == wanted).map(|(one, _)| one);
-    let samples = || with(Kept::New).flat_map(|recording| &recording.samples);
-    let retried = samples().filter(|sample| sample.plain.failures > 0 && sample.plain.passes() > 0).count();
-    let mut lines = vec![format!(
-        "imported {} with {}; {retried} both passed and failed within a run",
-        text::count(with(Kept::New).count(), "run"),
-        text::count(samples().count(), "result"),
-    )];
-    let mut note = |number: usize, line: String| lines.extend((number > 0).then(|| format!("{number} {line}")));
-    note(with(Kept::Already).count(), "already in the history".to_owned());
-    note(with(Kept::TooOld).count(), format!("older than {keep_days} days, so not kept; see `keep-days` in [history]"));
-    let unplaced = |recording: &&Recording| recording.run.commit.is_none() && recording.run.source == Source::Import;
-    note(
-        with(Kept::New).filter(unplaced).count(),
-        "with no commit, so only retries inside a run can show a flake; import again with --commit REV".to_owned(),
-    );
-    lines.join("\n")
+impl Runs {
+    /// Gives the run that this file shows to be complete.
+    fn take(&mut self, file: &Path, recording: Recording, is_known: bool) -> Option<Recording> {
+        if is_known {
+            return Some(recording);
+        }
+        if !self.digests.insert(recording.digests[0]) {
+            self.repeats.push(recording);
+            return None;
+        }
+        let ids: Vec<_> = recording.samples.iter().map(|sample| sample.id.clone()).collect();
+        let joins = |Recording { run, .. }: &&mut Recording| {
+            self.folder.as_deref() == file.parent()
+                && (run.commit == recording.run.commit && run.machine == recording.run.machine)
+                && run.started.duration_since(recording.run.started).abs() < SignedDuration::from_hours(1)
+                && !ids.iter().any(|id| self.held.contains(id))
+        };
+        let mut complete = None;
+        match self.open.as_mut().filter(joins) {
+            Some(run) => run.absorb(recording),
+            None => {
+                (self.folder, self.held) = (file.parent().map(Path::to_owned), HashSet::new());
+                complete = self.open.replace(recording);
+            }
+        }
+        self.held.extend(ids);
+        complete
+    }
+}
+
+#[derive(Default)]
+struct Totals {
+    runs: usize,
+    results: usize,
+    retried: usize,
+    unplaced: usize,
+    already: usize,
+    too_old: usize,
+}
+
+impl Totals {
+    fn write(&mut self, history: &mut History, recordings: &[Recording]) -> Result<()> {
+        for (Recording { run, samples, .. }, kept) in recordings.iter().zip(history.record(recordings)?) {
+            match kept {
+                Kept::Already => self.already += 1,
+                Kept::TooOld => self.too_old += 1,
+                Kept::New => {
+                    self.runs += 1;
+                    self.results += samples.len();
+                    self.retried += samples.iter().filter(|it| it.plain.failures > 0 && it.plain.passes() > 0).count();
+                    self.unplaced += usize::from(run.commit.is_none() && run.source == Source::Import);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn summary(&self, keep_days: u16) -> String {
+        let (runs, results) = (text::count(self.runs, "run"), text::count(self.results, "result"));
+        let mut lines =
+            vec![format!("imported {runs} with {results}; {} both passed and failed within a run", self.retried)];
+        let mut note = |number: usize, line: &str| lines.extend((number > 0).then(|| format!("{number} {line}")));
+        note(self.already, "already in the history");
+        note(self.too_old, &format!("older than {keep_days} days, so not kept; see `keep-days` in [history]"));
+        note(
+            self.unplaced,
+            "with no commit, so only retries inside a run can show a flake; import again with --commit REV",
+        );
+        lines.join("\n")
+    }
 }

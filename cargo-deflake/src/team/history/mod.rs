@@ -17,7 +17,14 @@ use crate::text;
 
 const RUNS_SHOWN: usize = 15;
 
+const EXAMPLES: &str = "\
+Examples:
+  cargo deflake history                                  the tests to fix first
+  cargo deflake history totals                           one test's record
+  cargo deflake history import junit.xml --commit HEAD   add another runner's results";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 #[command(args_conflicts_with_subcommands = true)]
 pub struct HistoryArgs {
     #[command(subcommand)]
@@ -76,7 +83,11 @@ pub fn run(args: HistoryArgs) -> Result<Exit> {
 fn find<'a>(view: &'a View, query: &str) -> Result<&'a Known, Problem> {
     match suite::matching(query, view.tests.iter(), |test| [&test.id, &test.id]).as_slice() {
         [test] => Ok(test),
-        [] => view.find(query).ok_or_else(|| Problem::NoSuite(format!("the history has no test called {query}"))),
+        [] => view.find(query).ok_or_else(|| {
+            let near = layout::did_you_mean(query, view.tests.iter().map(|test| test.id.as_str()));
+            let way_out = near.unwrap_or_else(|| "hunt it, or run the gate".to_owned());
+            Problem::NoSuite(format!("the history has no test called {query}; {way_out}"))
+        }),
         several => Err(suite::ambiguous(query, several.iter().map(|test| test.id.as_str()))),
     }
 }
@@ -93,7 +104,10 @@ fn ranking(view: &View, records: &[Record], quarantine: &Quarantine, all: bool) 
         let quarantined = if is_quarantined(record) { "  (quarantined)" } else { "" };
         [
             label(record.standing),
-            record.plain.to_string(),
+            match record.standing {
+                Standing::Provoked => format!("{}, provoked {}", record.plain, record.provoked),
+                _ => record.plain.to_string(),
+            },
             record.cost(),
             format!("{:8} {}", record.sparkline(), record.direction_name()),
             record.first_failure.at.strftime("%Y-%m-%d").to_string(),

@@ -18,7 +18,13 @@ const PAGE: &str = "report.html";
 /// Only a file that has this line is ever replaced.
 const SIGNATURE: &str = r#"<meta name="generator" content="deflake">"#;
 
+const EXAMPLES: &str = "\
+Examples:
+  cargo deflake report                      write report.html to the output folder
+  cargo deflake report --html flakes.html   write it elsewhere";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct ReportArgs {
     /// Where to write the page [default: report.html in the output folder]
     #[arg(long, value_name = "FILE")]

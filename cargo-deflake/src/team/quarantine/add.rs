@@ -12,10 +12,17 @@ use crate::history::{Record, Standing, View};
 use crate::model::suite;
 use crate::quarantine::{Entry, Quarantine, Subject};
 use crate::report::folder::{self, OutArgs};
-use crate::report::{Report, TestReport, Verdict};
+use crate::report::{Cause, Report, TestReport, Verdict};
 use crate::text;
 
+const EXAMPLES: &str = "\
+Examples:
+  cargo deflake quarantine add totals --issue 412               one test
+  cargo deflake quarantine add tests/api.rs --reason 'a port'   every test of a file
+  cargo deflake quarantine add --from-history                   all that CI has shown to be flaky";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct AddArgs {
     /// An id, a name or ending that matches one test, or a source file
     #[arg(value_name = "TEST or FILE", required_unless_present_any = ["from_hunt", "from_history"])]
@@ -107,11 +114,13 @@ fn named(query: &str, args: &AddArgs, project: &Project, evidence: &Evidence, li
     }));
     ids.sort_unstable();
     ids.dedup();
-    let id = match suite::matching(query, ids.into_iter(), |&id| [id, id]).as_slice() {
+    let id = match suite::matching(query, ids.iter().copied(), |&id| [id, id]).as_slice() {
         [id] => id,
         [] if args.force => query,
         [] => {
-            let way_out = "run the gate or import results first, or give its whole id with --force";
+            let way_out = crate::team::layout::did_you_mean(query, ids.into_iter()).unwrap_or_else(|| {
+                "run the gate or import results first, or give its whole id with --force".to_owned()
+            });
             return Err(
                 Problem::NoSuite(format!("{query} is no file, and no test of a recorded run; {way_out}")).into()
             );
@@ -162,8 +171,11 @@ impl Candidate<'_> {
             record.standing == Standing::Regression || (record.standing == Standing::Broken && record.plain.runs >= 5)
         });
         let is_flaky = self.hunted.is_some_and(|test| test.verdict == Verdict::Flaky);
+        let fails_in_ci = self.record.as_ref().is_some_and(|record| record.red_runs > 0);
         if args.force {
             None
+        } else if self.hunted.is_some_and(|test| test.only_in_shared_process) && !fails_in_ci {
+            Some("it fails only in a shared process, which neither nextest nor the gate uses; --force allows it")
         } else if only_provoked && !args.provoked {
             Some("failures in provoked trials alone have cost no build; --provoked allows them")
         } else if always_fails && !is_flaky {
@@ -175,7 +187,7 @@ impl Candidate<'_> {
 
     fn entry(&self, reason: Option<&str>) -> Result<Entry> {
         let hunted = self.hunted.filter(|test| test.verdict.is_finding());
-        let diagnosed = hunted.and_then(|test| test.diagnosis.as_ref());
+        let diagnosed = hunted.and_then(|test| test.diagnosis.as_ref()).filter(|found| found.cause != Cause::Unknown);
         let seen = hunted.map(|test| (test.plain, test.failure.as_ref().map(|failure| &failure.message)));
         let seen = self.record.as_ref().map(|record| (record.plain, record.message.as_ref())).or(seen);
         let reason = match (reason, diagnosed, seen) {

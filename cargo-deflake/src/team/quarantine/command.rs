@@ -14,7 +14,14 @@ use crate::report::folder::OutArgs;
 use crate::team::layout;
 use crate::text;
 
+const EXAMPLES: &str = "\
+Examples:
+  cargo deflake quarantine add totals --issue 412   set one test aside
+  cargo deflake quarantine list --check             see what can be released
+  cargo deflake quarantine remove totals            put it back under the gate";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct QuarantineArgs {
     #[command(subcommand)]
     action: Action,
@@ -25,11 +32,13 @@ enum Action {
     /// Set tests or whole files aside
     Add(add::AddArgs),
     /// Put tests or files back under the gate
+    #[command(after_help = "Examples:\n  cargo deflake quarantine remove totals tests/api.rs")]
     Remove {
         #[arg(required = true, value_name = "TEST or FILE")]
         subjects: Vec<String>,
     },
     /// Show each entry, and say which are gone or ready for release
+    #[command(after_help = "Examples:\n  cargo deflake quarantine list --check")]
     List(ListArgs),
     /// Bring the list in step with the open `Flaky:` issues on the forge
     Sync(crate::forge::sync::SyncArgs),
@@ -66,7 +75,13 @@ fn remove(queries: &[String]) -> Result<Exit> {
         found.dedup();
         match found.as_slice() {
             [subject] => lines.extend(list.remove(subject).map(|_| format!("released {subject}"))),
-            [] => return Err(Problem::Usage(format!("{} has no entry for {query}", list.path().display())).into()),
+            [] => {
+                let near = layout::did_you_mean(query, subjects.iter().map(|subject| subject.name()));
+                let way_out = near.unwrap_or_else(|| "`quarantine list` shows its entries".to_owned());
+                return Err(
+                    Problem::Usage(format!("{} has no entry for {query}; {way_out}", list.path().display())).into()
+                );
+            }
             several => return Err(suite::ambiguous(query, several.iter().map(|subject| subject.name())).into()),
         }
     }

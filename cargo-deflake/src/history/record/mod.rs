@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::run::{Run, Source};
+use super::trend::{self, Direction, sum};
 use crate::stats::{self, Tally};
 
-const TREND_POINTS: usize = 8;
 /// An unbroken row of failures that a flake would give less often than this is a regression.
 const FALSE_REGRESSION: f64 = 1e-4;
 
@@ -46,14 +46,6 @@ pub enum Standing {
     Provoked,
     /// It has passed for long enough since it last failed.
     Recovered,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Direction {
-    Rising,
-    Steady,
-    Falling,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -108,7 +100,7 @@ impl Record {
         let versions = versions(runs, sightings);
         let failing = &versions[versions.iter().rposition(|version| version.all.passes() > 0).map_or(0, |at| at + 1)..];
         let clean = &sightings[last + 1..];
-        let trend = trend(sightings);
+        let trend = trend::parts(sightings.iter().map(|sighting| sighting.plain));
         let mut record = Record {
             id: id.to_owned(),
             standing: Standing::Suspect,
@@ -120,7 +112,7 @@ impl Record {
             last_failure: moment(sightings[last].run),
             failing_since: None,
             machines: failing_machines(runs, sightings),
-            direction: direction(&trend),
+            direction: trend::direction(&trend),
             trend,
             message: sightings.iter().rev().find_map(|sighting| sighting.message.clone()),
             streak: sum(failing.iter().map(|version| version.plain)).failures,
@@ -198,10 +190,6 @@ pub fn streak_needed(before: Tally) -> u32 {
     needed.map_or(*RANGE.end(), |at| (at as u32 + 1).max(*RANGE.start()))
 }
 
-fn sum(tallies: impl Iterator<Item = Tally>) -> Tally {
-    tallies.fold(Tally::default(), |sum, tally| sum + tally)
-}
-
 /// In the order that each was first run, so that running an old commit again does not end a regression.
 fn versions(runs: &[Run], sightings: &[Sighting]) -> Vec<Version> {
     let (mut versions, mut places) = (Vec::<Version>::new(), HashMap::with_capacity(sightings.len()));
@@ -228,98 +216,5 @@ fn failing_machines(runs: &[Run], sightings: &[Sighting]) -> BTreeMap<String, Ta
     machines
 }
 
-fn trend(sightings: &[Sighting]) -> Vec<Tally> {
-    let tallies: Vec<_> = sightings.iter().map(|sighting| sighting.plain).filter(|tally| tally.runs > 0).collect();
-    let parts = if tallies.len() < TREND_POINTS / 2 { 0 } else { tallies.len().min(TREND_POINTS) };
-    let edge = |part: usize| part * tallies.len() / parts;
-    (0..parts).map(|part| sum(tallies[edge(part)..edge(part + 1)].iter().copied())).collect()
-}
-
-/// Steady unless the two halves' 95% intervals are apart.
-fn direction(trend: &[Tally]) -> Direction {
-    let (earlier, later) = trend.split_at(trend.len() / 2);
-    match [earlier, later].map(|half| sum(half.iter().copied()).interval()) {
-        _ if earlier.is_empty() => Direction::Steady,
-        [(_, high), (low, _)] if low > high => Direction::Rising,
-        [(low, _), (_, high)] if low > high => Direction::Falling,
-        _ => Direction::Steady,
-    }
-}
-
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// A word a run: its commit, then `p` or `F` for each attempt, then any `@machine`.
-    fn record(story: &str) -> Record {
-        let (mut runs, mut sightings) = (Vec::new(), Vec::new());
-        for (run, word) in story.split_whitespace().enumerate() {
-            let (word, machine) = word.split_once('@').unwrap_or((word, "ci"));
-            let (commit, attempts) = word.split_at(word.find(['p', 'F']).unwrap());
-            let (commit, machine) = ((!commit.is_empty()).then(|| commit.to_owned()), machine.to_owned());
-            runs.push(Run {
-                source: Source::Gate,
-                started: Timestamp::UNIX_EPOCH,
-                seconds: 60.0,
-                commit,
-                machine,
-                seed: None,
-            });
-            let plain = Tally { runs: attempts.len() as u32, failures: attempts.matches('F').count() as u32 };
-            sightings.push(Sighting { run, plain, provoked: Tally::default(), message: None });
-        }
-        Record::of("test", &runs, &sightings).unwrap()
-    }
-
-    #[test]
-    fn each_story_gets_its_standing() {
-        let stories = [
-            ("1p 2F 2p 3p", Standing::Flaky),
-            ("Fp p", Standing::Flaky),
-            ("1p 2Fp 3p 4F 5F", Standing::Flaky),
-            ("1p 2p 3F 4F", Standing::Regression),
-            ("1p 2F 3F 1p", Standing::Regression),
-            ("1p 2F 3F 4p", Standing::Recovered),
-            ("1p 2F", Standing::Suspect),
-            ("1p 2F 3p 4F 5p", Standing::Suspect),
-            ("p F p F", Standing::Suspect),
-            ("1F 2F", Standing::Broken),
-            ("1p 1F@mac 2p 2F@mac 3F@mac 3p", Standing::Machine),
-            ("1p@a 1F@b 2p@c", Standing::Flaky),
-        ];
-        for (story, standing) in stories {
-            assert_eq!(record(story).standing, standing, "{story}");
-        }
-    }
-
-    #[test]
-    fn a_flake_can_still_break_or_recover() {
-        let flaky = "1Fp 1p 1p 1p 1Fp 1p 1p 1p 1p 1p";
-        let broken = record(&format!("{flaky} {}", "2F ".repeat(20)));
-        assert_eq!((broken.standing, broken.direction), (Standing::Regression, Direction::Rising));
-        assert_eq!(broken.failing_since.unwrap().commit.unwrap(), "2");
-        assert_eq!(record(&format!("{flaky} {}", "2p ".repeat(10))).standing, Standing::Flaky);
-        assert_eq!(record(&format!("{flaky} {}", "2p ".repeat(100))).standing, Standing::Recovered);
-    }
-
-    #[test]
-    fn cost_is_the_length_of_the_runs_that_it_failed_in() {
-        let record = record("1p 2FFp 3F 3p");
-        assert_eq!((record.red_runs, record.cost_seconds), (2, 120.0));
-    }
-
-    #[test]
-    fn simulated_flakes_are_seldom_called_regressions() {
-        let mut false_alarms = 0;
-        for flake in 0..200 {
-            let percent = 5 + flake % 66;
-            let fails = |run: u64| crate::model::seed::derive(flake, "simulated", run) % 100 < percent;
-            let mut story = "0Fp".to_owned();
-            false_alarms += u32::from((1..=50).any(|run| {
-                story.push_str(&format!(" {run}{}", if fails(run) { "F" } else { "p" }));
-                record(&story).standing == Standing::Regression
-            }));
-        }
-        assert!(false_alarms <= 1, "{false_alarms} of 200");
-    }
-}
+mod tests;

@@ -4,7 +4,6 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::fix::cover_up::is_assertion;
 use crate::model::Language;
 use crate::report::TestReport;
 use crate::source::{Found, Function, Source, Span, language_of, word};
@@ -166,7 +165,7 @@ impl<'a> Site<'a> {
             |statement: &Span| self.source.has(r"^(assert|expect|self\.assert|require\.|\w+\(t, )", statement);
         self.statements()
             .into_iter()
-            .filter(|statement| is_plain(statement) && is_assertion(self.source, statement))
+            .filter(|statement| is_plain(statement) && self.source.has_assertion(statement))
             .collect()
     }
 
