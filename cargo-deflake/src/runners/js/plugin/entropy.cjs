@@ -35,10 +35,23 @@ function fraction() {
   return ((word() >>> 5) * 2 ** 26 + (word() >>> 6)) / 2 ** 53;
 }
 
+/** Whether the trial wants the draw that is being made at an end of its range. */
+function isAtEdge() {
+  const { scope } = state;
+  return Boolean(plan.edge && scope?.isTest && count(scope, 'draw') - 1 === plan.edge.draw);
+}
+
+function draw() {
+  const [{ edge }, value] = [plan, fraction()];
+  if (!edge || !isAtEdge()) return value;
+  return edge.high ? Math.min(1 - value / edge.odds, 1 - Number.EPSILON) : value / edge.odds;
+}
+
 /** @template {ArrayBufferView} View @param {View} view */
 function fill(view) {
   const bytes = new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
   for (let at = 0; at < bytes.length; at++) bytes[at] = word();
+  if (isAtEdge()) bytes[0] = plan.edge?.high ? 0xff : 0;
   return view;
 }
 
@@ -66,15 +79,13 @@ function seeded(redraw) {
 function install(realm) {
   wrap(realm.Math, 'random', () => {
     touch('entropy');
-    const [{ edge }, { scope }, value] = [plan, state, fraction()];
-    if (!edge || !scope?.isTest || count(scope, 'draw') - 1 !== edge.draw) return value;
-    return edge.high ? Math.min(1 - value / edge.odds, 1 - Number.EPSILON) : value / edge.odds;
+    return draw();
   });
   for (const owner of [crypto, crypto.webcrypto, realm.crypto]) wrap(owner, 'randomUUID', seeded(uuid));
   for (const owner of [crypto.webcrypto, realm.crypto]) wrap(owner, 'getRandomValues', seeded(fill));
   wrap(crypto, 'randomBytes', seeded(fill));
   wrap(crypto, 'randomFillSync', seeded((view, args) => (args.length === 1 && ArrayBuffer.isView(view) ? fill(view) : view)));
-  const between = (/** @type {number} */ low, /** @type {number} */ high) => low + Math.floor(fraction() * (high - low));
+  const between = (/** @type {number} */ low, /** @type {number} */ high) => low + Math.floor(draw() * (high - low));
   wrap(crypto, 'randomInt', seeded((_, [first, second]) => (second === undefined ? between(0, first) : between(first, second))));
 }
 

@@ -38,7 +38,7 @@ export interface Plan {
   workers: number;
   /** Whether tests that are marked as concurrent may overlap. */
   overlaps?: boolean;
-  /** This draw of `Math.random` falls in the lowest or highest share of its range. */
+  /** This draw of a random number or of bytes falls in the lowest or highest share of its range. */
   edge?: { draw: number; high: boolean; odds: number } | null;
   bare: boolean;
   observe: boolean;
