@@ -1,13 +1,11 @@
-//! Reads what the plugins report.
+//! Turns what the plugins report during a trial, and bun's own output, into events.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use serde::Deserialize;
-
-use super::plan::Step;
+use super::message::Message;
 use super::{bun, failure};
 use crate::model::Status;
 use crate::model::footprint::Wait;
@@ -17,71 +15,6 @@ use crate::{secrets, text};
 
 /// How much of what bun printed since the last test is kept, to explain a failure.
 const MOST_PRINTED: usize = 200_000;
-
-#[derive(Deserialize)]
-#[serde(tag = "event", rename_all = "lowercase", rename_all_fields = "camelCase")]
-pub enum Message {
-    Project {
-        serial: bool,
-        global_setup: bool,
-    },
-    Note {
-        text: String,
-    },
-    Test {
-        file: PathBuf,
-        project: String,
-        path: Vec<Step>,
-        line: Option<u32>,
-        skipped: Option<String>,
-        concurrent: bool,
-    },
-    /// bun begins to load a file, or to run a block.
-    Enter {
-        file: Option<PathBuf>,
-        tests: Vec<usize>,
-    },
-    Loaded {
-        file: PathBuf,
-    },
-    Broken {
-        file: PathBuf,
-        tests: Vec<usize>,
-        output: String,
-    },
-    Start {
-        test: usize,
-    },
-    Finish {
-        test: usize,
-        status: Option<Status>,
-        time: f64,
-        output: String,
-    },
-    Changed {
-        test: usize,
-        name: String,
-        before: String,
-        after: String,
-        line: Option<(PathBuf, u32)>,
-    },
-    Touch {
-        tests: Vec<usize>,
-        what: String,
-        subject: String,
-        length: f64,
-        count: u32,
-        line: Option<(PathBuf, u32)>,
-    },
-}
-
-impl Message {
-    /// The text of a line, and the message that follows `marker` in it.
-    pub fn split<'a>(line: &'a str, marker: &str) -> (&'a str, Option<Message>) {
-        let found = line.split_once(marker).and_then(|(text, json)| Some((text, serde_json::from_str(json).ok()?)));
-        found.map_or((line, None), |(text, message)| (text, Some(message)))
-    }
-}
 
 #[derive(Default)]
 pub struct Events {

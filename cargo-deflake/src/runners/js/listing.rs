@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::json;
 
-use super::events::Message;
 use super::failure;
+use super::message::Message;
 use super::plan::{Address, Plan};
 use super::project::Project;
 use crate::exit::Problem;

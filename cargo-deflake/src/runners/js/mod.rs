@@ -7,6 +7,7 @@ mod driver;
 mod events;
 mod failure;
 mod listing;
+mod message;
 mod plan;
 mod project;
 mod script;

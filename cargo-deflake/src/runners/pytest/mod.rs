@@ -1,58 +1,27 @@
 //! The pytest runner. An embedded plugin lists the tests and runs them in an exact order.
 
 mod events;
+mod invocation;
+mod listing;
 mod project;
 mod server;
 
-use std::ffi::OsString;
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::Result;
-use serde_json::{Value, json};
-use tempfile::TempPath;
+use serde_json::json;
 
 pub use project::detect;
 pub use server::stand_in;
 
-use super::{Driver, Job, Launch, NotInstalled, Request, Results, Suite};
-use crate::excerpt::Excerpt;
-use crate::exit::Problem;
+use super::{Driver, Job, Launch, Request, Results, Suite};
 use crate::model::condition::Preempt;
 use crate::model::{Abilities, Condition, Kind, Language, Test, Unit, seed};
-use crate::probe::{self, Arena, Entry, Setup};
-use crate::sys::{self, Errand};
-use crate::text;
-use events::{Listed, Listing, Message};
+use crate::probe::{self, Entry};
+use crate::sys;
+use events::{Listed, Listing};
+use invocation::{HASH_SEED, Invocation, write_plan};
 use server::Servers;
-
-const PLUGIN: [(&str, &str); 9] = [
-    ("__init__.py", include_str!("deflake_pytest/__init__.py")),
-    ("entropy.py", include_str!("deflake_pytest/entropy.py")),
-    ("forking.py", include_str!("deflake_pytest/forking.py")),
-    ("listing.py", include_str!("deflake_pytest/listing.py")),
-    ("plan.py", include_str!("deflake_pytest/plan.py")),
-    ("probe.py", include_str!("deflake_pytest/probe.py")),
-    ("state.py", include_str!("deflake_pytest/state.py")),
-    ("tracing.py", include_str!("deflake_pytest/tracing.py")),
-    ("trial.py", include_str!("deflake_pytest/trial.py")),
-];
-const PLAN_VARIABLE: &str = "DEFLAKE_PYTEST";
-const HASH_SEED: &str = "PYTHONHASHSEED";
-const NO_TESTS_COLLECTED: i32 = 5;
-
-/// How to start pytest with the plugin.
-#[derive(Clone)]
-struct Invocation {
-    words: Vec<OsString>,
-    args: Vec<String>,
-    folder: PathBuf,
-    /// Holds the plugin, pytest's cache and the servers' files.
-    home: PathBuf,
-    variables: Vec<(String, String)>,
-}
 
 struct Pytest {
     invocation: Invocation,
@@ -63,12 +32,8 @@ struct Pytest {
 
 pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
     let (spec, settings) = (request.spec, request.settings);
-    let home = tempfile::Builder::new().prefix("py").tempdir_in(request.scratch.path())?.keep();
-    fs::create_dir(home.join("deflake_pytest"))?;
-    PLUGIN.iter().try_for_each(|(name, source)| fs::write(home.join("deflake_pytest").join(name), source))?;
-    let (args, folder, variables) = (spec.args.clone(), spec.folder.clone(), request.variables());
-    let mut invocation = Invocation { words: Vec::new(), args, folder, home, variables };
-    let (listing, probed) = list_with_any(&mut invocation, request)?;
+    let mut invocation = Invocation::new(request)?;
+    let (listing, probed) = listing::with_any(&mut invocation, request)?;
     let Some(Listing { tests, python, toolchain, obstacle, has_set_order }) = listing else { return Ok(()) };
     if spec.command.is_none() {
         // Past any shim or launcher, which would start again for each trial.
@@ -122,101 +87,6 @@ fn blocks(name: &str) -> Vec<u64> {
     [file].into_iter().chain(classes).map(seed::of_name).collect()
 }
 
-/// Lists with the first of the project's interpreters that has pytest.
-fn list_with_any(invocation: &mut Invocation, request: Request) -> Result<(Option<Listing>, bool)> {
-    let mut lacking = Vec::new();
-    for words in project::ways_to_start(request.spec)? {
-        invocation.words = words;
-        match list(invocation, request.scratch.probe()).map_err(anyhow::Error::downcast) {
-            Ok(found) => return Ok(found),
-            Err(Ok(NotInstalled(why))) => lacking.push(why),
-            Err(Err(error)) => return Err(error),
-        }
-    }
-    let advice = project::how_to_install(&invocation.folder);
-    Err(NotInstalled(format!("cannot find pytest ({}); {advice}", lacking.join("; "))).into())
-}
-
-/// The tests, if there are any, and whether the probe loaded.
-fn list(invocation: &Invocation, library: Option<&Path>) -> Result<(Option<Listing>, bool)> {
-    let program = invocation.words[0].display();
-    let (plan, events) = write_plan(&invocation.home, json!({ "mode": "list" }))?;
-    let mut command = invocation.command(1, &plan, true);
-    let arena = library.map(|_| Arena::new(&Entry::Markers, &Setup::default())).transpose()?;
-    arena.iter().zip(library).for_each(|(arena, library)| arena.attach(&mut command, library));
-    let done = match sys::finish(&mut command, Errand::default()) {
-        Err(error) if error.downcast_ref::<std::io::Error>().is_some() => {
-            return Err(NotInstalled(format!("{program} does not run")).into());
-        }
-        done => done?,
-    };
-    let (mut listing, mut errors) = (None, Vec::new());
-    for message in fs::read_to_string(&events)?.lines().filter_map(|line| serde_json::from_str(line).ok()) {
-        match message {
-            Message::Listed(listed) => listing = Some(listed),
-            Message::Uncollected { name, output } => errors.push(format!("{name}:\n{output}")),
-            _ => {}
-        }
-    }
-    let output = format!("{}{}", done.stdout, done.stderr);
-    let shown = |text: &str| text::printable(&crate::secrets::mask(&Excerpt::of(text.trim())));
-    let problem = match listing {
-        Some(_) => return Ok((listing, arena.is_some_and(|arena| arena.was_loaded()))),
-        None if done.status.code() == Some(NO_TESTS_COLLECTED) => return Ok((None, false)),
-        None if done.stderr.trim_end().ends_with("No module named pytest") || done.status.code() == Some(127) => {
-            return Err(NotInstalled(format!("{program} does not have it")).into());
-        }
-        None if !errors.is_empty() => format!("pytest could not collect {}", shown(&errors.join("\n\n"))),
-        None => format!(
-            "pytest did not list its tests ({}); deflake needs pytest 7 and Python 3.8, or later ones:\n{}",
-            done.status,
-            shown(&output)
-        ),
-    };
-    Err(Problem::NoSuite(problem).into())
-}
-
-/// The file of a plan, and the empty file for its events.
-fn write_plan(folder: &Path, mut plan: Value) -> Result<(TempPath, TempPath)> {
-    let new = || tempfile::NamedTempFile::new_in(folder).map(tempfile::NamedTempFile::into_temp_path);
-    let (file, events) = (new()?, new()?);
-    plan["events"] = events.to_string_lossy().into();
-    fs::write(&file, plan.to_string())?;
-    Ok((file, events))
-}
-
-impl Invocation {
-    fn variable(&self, name: &str) -> Option<OsString> {
-        let set = self.variables.iter().rfind(|(other, _)| other == name);
-        set.map(|(_, value)| value.into()).or_else(|| std::env::var_os(name))
-    }
-
-    /// A team that fixes the hash seed has chosen not to depend on it.
-    fn pinned_hash_seed(&self) -> Option<u64> {
-        self.variable(HASH_SEED)?.to_str()?.parse().ok()
-    }
-
-    /// A trial gets the settings' variables from the executor, which knows its slot.
-    fn command(&self, hash_seed: u64, plan: &Path, with_settings: bool) -> Command {
-        let mut command = Command::new(&self.words[0]);
-        let cache = format!("cache_dir={}", self.home.join("cache").display());
-        command.args(&self.words[1..]).args(["-p", "deflake_pytest", "-q", "-o", &cache]).args(&self.args);
-        let in_front = |first: &Path, name: &str| {
-            let rest = self.variable(name).filter(|rest| !rest.is_empty());
-            let rest = rest.iter().flat_map(std::env::split_paths);
-            std::env::join_paths([first.to_owned()].into_iter().chain(rest)).unwrap_or_else(|_| first.into())
-        };
-        command.envs(self.variables.iter().filter(|_| with_settings).cloned());
-        // As if the environment had been activated, so that tests find its programs.
-        if let Some(programs) = Path::new(&self.words[0]).parent().filter(|bin| bin.join("../pyvenv.cfg").exists()) {
-            command.env("PATH", in_front(programs, "PATH"));
-        }
-        command.env("PYTHONPATH", in_front(&self.home, "PYTHONPATH")).env(PLAN_VARIABLE, plan);
-        command.env(HASH_SEED, self.pinned_hash_seed().unwrap_or(hash_seed).to_string()).current_dir(&self.folder);
-        command
-    }
-}
-
 impl Driver for Pytest {
     fn launch(&self, job: &Job) -> Result<Launch> {
         let planned = |&test: &usize| {
@@ -229,7 +99,7 @@ impl Driver for Pytest {
             "mode": "run",
             "tests": job.unit.contiguous(job.tests).iter().map(planned).collect::<Vec<_>>(),
             "seed": job.seed,
-        "root": job.root,
+            "root": job.root,
             "preempt": job.conditions.iter().any(is_preempted),
             "locate": job.locate,
         });

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Invocation, PLAN_VARIABLE, write_plan};
+use super::invocation::{Invocation, PLAN_VARIABLE, write_plan};
 use crate::locks::Locked;
 use crate::{probe, sys};
 
@@ -42,7 +42,7 @@ impl Servers {
     }
 
     /// `None` if the trial must start a process of its own, which then also shows what is wrong.
-    pub(super) fn get(&self, invocation: &Invocation, hash_seed: u64) -> Result<Option<Arc<Server>>> {
+    pub fn get(&self, invocation: &Invocation, hash_seed: u64) -> Result<Option<Arc<Server>>> {
         let mut recent = self.recent.locked();
         let known = recent.iter().position(|(seed, _)| *seed == hash_seed);
         let slot = known.map_or_else(Slot::default, |at| recent.remove(at).1);

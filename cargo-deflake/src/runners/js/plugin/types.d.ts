@@ -1,4 +1,4 @@
-// What the command and the plugins tell each other. `plan.rs` and `events.rs` are the other side. Times are in ms.
+// What the command and the plugins tell each other. `plan.rs` and `message.rs` are the other side. Times are in ms.
 
 /** A test or a block among its siblings. */
 export interface Step {

@@ -1,0 +1,73 @@
+//! The lines that the plugins write.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::plan::Step;
+use crate::model::Status;
+
+#[derive(Deserialize)]
+#[serde(tag = "event", rename_all = "lowercase", rename_all_fields = "camelCase")]
+pub enum Message {
+    Project {
+        serial: bool,
+        global_setup: bool,
+    },
+    Note {
+        text: String,
+    },
+    Test {
+        file: PathBuf,
+        project: String,
+        path: Vec<Step>,
+        line: Option<u32>,
+        skipped: Option<String>,
+        concurrent: bool,
+    },
+    /// bun begins to load a file, or to run a block.
+    Enter {
+        file: Option<PathBuf>,
+        tests: Vec<usize>,
+    },
+    Loaded {
+        file: PathBuf,
+    },
+    Broken {
+        file: PathBuf,
+        tests: Vec<usize>,
+        output: String,
+    },
+    Start {
+        test: usize,
+    },
+    Finish {
+        test: usize,
+        status: Option<Status>,
+        time: f64,
+        output: String,
+    },
+    Changed {
+        test: usize,
+        name: String,
+        before: String,
+        after: String,
+        line: Option<(PathBuf, u32)>,
+    },
+    Touch {
+        tests: Vec<usize>,
+        what: String,
+        subject: String,
+        length: f64,
+        count: u32,
+        line: Option<(PathBuf, u32)>,
+    },
+}
+
+impl Message {
+    /// The text of a line, and the message that follows `marker` in it.
+    pub fn split<'a>(line: &'a str, marker: &str) -> (&'a str, Option<Message>) {
+        let found = line.split_once(marker).and_then(|(text, json)| Some((text, serde_json::from_str(json).ok()?)));
+        found.map_or((line, None), |(text, message)| (text, Some(message)))
+    }
+}
