@@ -1,5 +1,6 @@
 //! Starts one process for a trial, on just the files that hold its tests.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::Result;
@@ -31,7 +32,17 @@ impl Js {
 
 impl Driver for Js {
     fn launch(&self, job: &Job) -> Result<Launch> {
-        let tests = job.unit.contiguous(job.tests);
+        let mut tests = job.unit.contiguous(job.tests);
+        if job.threads > 1 {
+            // Concurrent tests overlap only while they are neighbours, so a shuffle must not part them.
+            let mut places = HashMap::new();
+            let place_of_batch = |&test: &usize| {
+                let next = places.len();
+                *places.entry(self.addresses[test].batch).or_insert(next)
+            };
+            let places: HashMap<usize, usize> = tests.iter().copied().zip(tests.iter().map(place_of_batch)).collect();
+            tests.sort_by_key(|test| places[test]);
+        }
         let file_of = |test: usize| job.unit.tests[test].blocks[0];
         let files: Vec<&[usize]> = tests.chunk_by(|&one, &other| file_of(one) == file_of(other)).collect();
         let mut plan = Plan::new(&self.project, job.folder)?;

@@ -50,7 +50,7 @@ pub fn list(project: &Project, request: Request) -> Result<Listing> {
         match Message::split(line, &plan.marker) {
             (_, Some(Message::Test { file, project, path, line, skipped, concurrent })) => {
                 listing.has_concurrent |= concurrent;
-                found.push((Address { file, project, path }, line, skipped));
+                found.push((Address { file, project, path, batch: 0 }, line, skipped, concurrent));
             }
             (_, Some(Message::Broken { file, output, .. })) => _ = broken.insert(file, output),
             (_, Some(Message::Enter { file: Some(file), .. })) => {
@@ -83,7 +83,10 @@ pub fn list(project: &Project, request: Request) -> Result<Listing> {
     // Workers list files in any order.
     found.sort_by(|(one, ..), (other, ..)| (&one.project, &one.file).cmp(&(&other.project, &other.file)));
     let mut seen: HashMap<String, u32> = HashMap::new();
-    for (address, line, skipped) in found {
+    let mut open_batch: Option<Address> = None;
+    for (nth, (mut address, line, skipped, concurrent)) in found.into_iter().enumerate() {
+        address.batch = open_batch.filter(|last| concurrent && address.is_next_to(last)).map_or(nth, |last| last.batch);
+        open_batch = concurrent.then(|| address.clone());
         let file = relative(&address.file, &project.folder);
         let test = Test { line, skipped, ..name(&request.spec.name, file, &address, &mut seen) };
         if request.filter.allows(&test) {

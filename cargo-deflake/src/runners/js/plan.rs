@@ -20,6 +20,17 @@ pub struct Address {
     pub file: PathBuf,
     pub project: String,
     pub path: Vec<Step>,
+    /// Shared by concurrent tests that are declared one after another.
+    pub batch: usize,
+}
+
+impl Address {
+    pub fn is_next_to(&self, earlier: &Address) -> bool {
+        let positions = |address: &Address| address.path.iter().map(|step| step.at).collect::<Vec<_>>();
+        let mut next = positions(earlier);
+        next.last_mut().into_iter().for_each(|at| *at = at.saturating_add(1));
+        (&self.file, &self.project) == (&earlier.file, &earlier.project) && positions(self) == next
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
