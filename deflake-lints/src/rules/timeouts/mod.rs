@@ -80,12 +80,15 @@ fn select_arm<'a>(code: &Code<'a>, arm: Node<'a>) -> Option<Timeout> {
         None => return None,
     };
     // A race of two timers is a test of timers.
-    let mut events = arm.parent()?.children().take(16).filter_map(|other| other.child(0));
-    let races_timer = events.any(|other| {
+    let events: Vec<_> = arm.parent()?.children().take(16).filter_map(|other| other.child(0)).collect();
+    let races_timer = events.iter().any(|&other| {
         !arm.contains(other)
             && other.walk().take(16).any(|part| matches!(part.name(), "after" | "After" | "sleep" | "tick"))
     });
-    (code.fails(arm.child(1)?) && !races_timer).then_some((millis, clock, Needed::Always))
+    // With a bare `default` it waits for nothing, unless it polls in a loop.
+    let only_looks = events.iter().any(|other| other.is(Kind::Name, "default"))
+        && arm.local_ancestors().all(|up| up.kind() != Kind::Loop);
+    (code.fails(arm.child(1)?) && !races_timer && !only_looks).then_some((millis, clock, Needed::Always))
 }
 
 /// The statement of this node and the next few.
