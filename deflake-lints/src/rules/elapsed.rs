@@ -12,7 +12,7 @@ pub(super) fn upper_bound<'a>(code: &Code<'a>, node: Node<'a>) -> Option<(Node<'
             by_method(code, node)?
         }
         Kind::Call if node.name() == "contains" => within_range(code, node)?,
-        Kind::Call => assertion(node)?,
+        Kind::Call => assertion(code, node)?,
         _ => return None,
     };
     let (reading, millis) = match (code.value(small)?, code.value(large)?) {
@@ -51,7 +51,7 @@ fn by_method<'a>(code: &Code<'a>, call: Node<'a>) -> Option<(Node<'a>, Node<'a>,
     let ascending = match call.name() {
         "lt" | "le" => true,
         "gt" | "ge" => false,
-        _ => return assertion(call),
+        _ => return assertion(code, call),
     };
     let ((truth, assertion), left, right) = (code.demanded(call)?, call.receiver()?, call.arg(0)?);
     Some(if ascending == truth { (left, right, assertion) } else { (right, left, assertion) })
@@ -64,7 +64,7 @@ fn within_range<'a>(code: &Code<'a>, call: Node<'a>) -> Option<(Node<'a>, Node<'
     Some((call.arg(0)?, high, assertion))
 }
 
-fn assertion(call: Node<'_>) -> Option<(Node<'_>, Node<'_>, Node<'_>)> {
+fn assertion<'a>(code: &Code<'a>, call: Node<'a>) -> Option<(Node<'a>, Node<'a>, Node<'a>)> {
     if matches!(call.name(), "expect" | "assertThat" | "Expect") {
         // Hamcrest takes its matcher as an argument; the others chain theirs.
         let (matcher, negated) = matcher_of(call).or_else(|| Some((call.args().last()?, false)))?;
@@ -79,7 +79,7 @@ fn assertion(call: Node<'_>) -> Option<(Node<'_>, Node<'_>, Node<'_>)> {
     }
     let ascending = is_ascending(call.name())?;
     // testify takes the test first.
-    let mut sides = call.args().skip(usize::from(call.arg(0)?.is(Kind::Name, "t")));
+    let mut sides = call.args().skip(usize::from(code.language == Language::Go && call.arg(0)?.is(Kind::Name, "t")));
     let (left, right) = (sides.next()?, sides.next()?);
     Some(if ascending { (left, right, call) } else { (right, left, call) })
 }
