@@ -60,7 +60,8 @@ fn each_patch_cures_its_replay_by_itself_and_only_apply_changes_the_tree() {
 #[test]
 fn a_test_with_no_repair_gets_a_reason() {
     let project = hunted_shop("");
-    project.deflake("fix --out out").exits(1).says("NO FIX");
+    let fix = project.deflake("fix --out out");
+    assert!(!fix.exits(1).says("NO FIX").stderr.contains("building"), "{fix:?}");
     let report = project.report();
     let reason = report.test("lines_start_at_one")["diagnosis"]["no_patch_reason"].as_str().unwrap();
     assert!(reason.starts_with("no built-in repair fits"), "{reason}");

@@ -77,6 +77,17 @@ fn an_interrupted_admission_shows_what_it_found_and_admits_nothing() {
 }
 
 #[test]
+fn a_new_test_in_a_member_that_cargo_leaves_out_by_default_is_still_examined() {
+    let repo = Repo::of(Project::rust(""));
+    repo.write("Cargo.toml", &format!("{}members = ['till']\n", repo.read("Cargo.toml")));
+    repo.write("till/Cargo.toml", "[package]\nname = 'till'\nedition = '2021'\n");
+    repo.write("till/src/lib.rs", "");
+    repo.commit();
+    repo.write("till/src/lib.rs", "#[test]\nfn fresh() {\n    panic!();\n}\n");
+    repo.deflake("admit --since HEAD --lib").exits(1).says("| till::lib::fresh | REFUSED");
+}
+
+#[test]
 fn a_test_that_the_default_filter_leaves_out_comes_with_the_flag_that_includes_it() {
     let repo = Repo::of(Project::rust(OLD));
     repo.write(".config/nextest.toml", "[profile.default]\ndefault-filter = 'not test(edited)'\n");

@@ -109,9 +109,8 @@ pub fn run(args: &BriefArgs) -> Result<Exit> {
         let baseline = Baseline { format: FORMAT, hunt: report.started, commit, uncommitted };
         out.write(&Baseline::file(&test), |file| Ok(serde_json::to_writer(file, &baseline)?))?;
     }
-    let start = workshop.selection(&subject.selection).start();
-    let holds_test = |folder: &&Path| test.file.as_ref().is_some_and(|file| folder.join(file).exists());
-    let root = start.ancestors().find(holds_test).map_or_else(|| committed::root(&start), Path::to_owned);
+    let root = subject.root_of(&test, &workshop);
+    let root = root.unwrap_or_else(|| committed::root(&workshop.selection(&subject.selection).start()));
     let verify = text::shell_command(&[&["verify".to_owned(), test.id.clone()], subject.flags.as_slice()].concat());
     let done = format!(
         "This exits 0. It reruns the failure before and after your change, and reads the change for cover-ups.\n\n{}",

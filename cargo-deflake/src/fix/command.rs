@@ -1,5 +1,7 @@
 //! `cargo deflake fix`: proposes patches, has each judged, and records what held.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
 use super::attempt::{Attempt, Case};
@@ -84,13 +86,25 @@ pub fn run(args: &FixArgs) -> Result<Exit> {
     let mut tests: Vec<TestReport> = named.map_or_else(flaky, |test| vec![test]);
     let left = tests.split_off(judge.settings.fix.max_tests.map_or(usize::MAX, usize::from).min(tests.len())).len();
 
-    text::say("building a copy of the project");
     let mut room = if helper.is_some() { judge.settings.fix.max_model_tests } else { 0 };
+    // A build can take minutes, so it waits until there is something to try.
+    let likely_root = tests.first().and_then(|test| subject.root_of(test, &workshop));
+    let is_whole = |root: &PathBuf| tests.iter().all(|test| subject.root_of(test, &workshop).as_ref() == Some(root));
+    let planned = likely_root.filter(is_whole).map(|root| (plan(&tests, &report, &Project::new(&root), room), root));
     let mut tasks = Vec::new();
-    let (root, reproductions) = judge.measure(None, |root| {
-        tasks = plan(&tests, &report, &Project::new(root), room);
-        tasks.iter().filter(|task| task.is_taken_on).map(|task| task.test).collect()
-    })?;
+    let (root, reproductions) = match planned {
+        Some((idle, root)) if idle.iter().all(|task| !task.is_taken_on) => {
+            tasks = idle;
+            (root, Vec::new())
+        }
+        _ => {
+            text::say("building a copy of the project");
+            judge.measure(None, |root| {
+                tasks = plan(&tests, &report, &Project::new(root), room);
+                tasks.iter().filter(|task| task.is_taken_on).map(|task| task.test).collect()
+            })?
+        }
+    };
     let (mut reproductions, mut held) = (reproductions.into_iter(), Vec::new());
     for Task { test, proposals, is_taken_on } in tasks {
         let before = is_taken_on.then(|| reproductions.next()).flatten();

@@ -62,6 +62,12 @@ impl Subject {
         Workshop::open(&self.selection, &self.out, self.snapshot.as_deref())
     }
 
+    /// The folder of the copy that a test's file is named from, which can be told without a build.
+    pub fn root_of(&self, test: &TestReport, workshop: &Workshop) -> Option<PathBuf> {
+        let (start, file) = (workshop.selection(&self.selection).start(), test.file.as_ref()?);
+        start.ancestors().find(|folder| folder.join(file).exists()).map(PathBuf::from)
+    }
+
     /// The test's entry, if a hunt recorded a failure of it.
     pub fn recorded(&self, query: &str) -> Result<Option<&TestReport>, Problem> {
         let Some(report) = &self.report else { return Ok(None) };

@@ -149,6 +149,20 @@ fn without_idle_imports(old: &Source, text: String) -> String {
             text.replace_range(import.span(0), "");
         }
     }
+    let new = Source::new(&old.path, text.clone());
+    for group in new.find(r"\buse std::(?:\w+::)*(\{([\w:, ]+)\});", &new.whole()).iter().rev() {
+        let is_used = |item: &&str| {
+            let name = item.rsplit([':', ' ']).next().unwrap_or_default();
+            name == "self" || uses(&new, name) > 0 || uses(old, name) == 0
+        };
+        let items: Vec<&str> = group.text(2).split(',').map(str::trim).filter(|item| !item.is_empty()).collect();
+        match items.iter().copied().filter(is_used).collect::<Vec<_>>().as_slice() {
+            kept if kept.len() == items.len() => {}
+            [] => text.replace_range(new.line_start(group.start())..new.line_end(group.start()), ""),
+            [only] if *only != "self" => text.replace_range(group.span(1), only),
+            kept => text.replace_range(group.span(2), &kept.join(", ")),
+        }
+    }
     text
 }
 

@@ -59,6 +59,10 @@ impl Changes {
         self.files.is_empty()
     }
 
+    pub fn files(&self) -> impl Iterator<Item = &String> {
+        self.files.keys()
+    }
+
     pub fn has(&self, file: &str) -> bool {
         self.files.contains_key(file)
     }

@@ -4,10 +4,12 @@ mod bar;
 mod changes;
 mod choose;
 mod ledger;
+mod members;
 mod record;
 mod span;
 
 use std::collections::BTreeSet;
+use std::io::IsTerminal;
 use std::num::NonZeroU32;
 
 use anyhow::Result;
@@ -82,7 +84,7 @@ pub struct AdmitArgs {
     selection: Selection,
 }
 
-pub fn run(args: AdmitArgs) -> Result<Exit> {
+pub fn run(mut args: AdmitArgs) -> Result<Exit> {
     SandboxFlags { no_network: args.no_network, snapshot: None }.begin()?;
     let project = Project::at(&args.selection.start(), &args.out)?;
     let (quarantine, ledger) = (Quarantine::load(&project.root)?, Admitted::load(&project.root)?);
@@ -101,6 +103,10 @@ pub fn run(args: AdmitArgs) -> Result<Exit> {
     if args.subjects.is_empty() && changes.as_ref().is_some_and(Changes::is_empty) {
         return nothing_new();
     }
+    let edited = changes.iter().flat_map(Changes::files).filter(|file| file.ends_with(".rs"));
+    let files: Vec<_> =
+        edited.map(|file| project.root.join(file)).chain(args.subjects.iter().map(Into::into)).collect();
+    members::include(&mut args.selection, &files);
     let mut session = open(&args, &project)?;
     if args.baseline {
         return baseline(&session, ledger.unwrap_or_else(|| Admitted::empty(&project.root)));
@@ -144,7 +150,7 @@ pub fn run(args: AdmitArgs) -> Result<Exit> {
         applicant.doubt = Some("the checks were cut short".to_owned());
     }
     let record = record::markdown(&applicants, &left_out, &session.plan, project.revision().as_deref());
-    ci::print(&record);
+    ci::print(&if std::io::stdout().is_terminal() { record::unescaped(&record) } else { record.clone() });
     ci::publish(&project.root, &record, &[]);
     ended?;
     if applicants.iter().any(|applicant| applicant.hunted.failures > 0 && applicant.hunted.passes() > 0) {

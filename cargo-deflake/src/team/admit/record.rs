@@ -11,7 +11,8 @@ pub fn markdown(applicants: &[Applicant], left_out: &[String], plan: &Plan, revi
     let admitted = applicants.iter().filter(|applicant| applicant.is_admitted()).count();
     let commit = revision.map(|revision| format!(" at {}", short_commit(revision))).unwrap_or_default();
     let row = |applicant: &Applicant| {
-        let failed = |tally: crate::stats::Tally| format!("failed {tally}");
+        let failed =
+            |tally: crate::stats::Tally| if tally.runs == 0 { "not run".to_owned() } else { format!("failed {tally}") };
         [applicant.test.id.clone(), result(applicant).to_owned(), failed(applicant.loaded), failed(applicant.hunted)]
     };
     let mut page = format!(
@@ -45,11 +46,28 @@ pub fn markdown(applicants: &[Applicant], left_out: &[String], plan: &Plan, revi
     )
 }
 
+/// For a terminal, from which names are pasted into commands.
+pub fn unescaped(page: &str) -> String {
+    let plain = |line| text::pattern(r"\\([[:punct:]])").replace_all(line, "$1");
+    page.split_inclusive('\n')
+        .map(|line| if line.starts_with("cargo deflake ") { line.into() } else { plain(line) })
+        .collect()
+}
+
 fn result(applicant: &Applicant) -> &'static str {
     match applicant {
         _ if !applicant.refusals.is_empty() => "REFUSED",
         Applicant { doubt: Some(_), .. } => "not judged",
         Applicant { skipped: true, .. } => "skipped",
         _ => "admitted",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_terminal_gets_names_as_they_are_and_commands_untouched() {
+        let page = format!("### {}\ncargo deflake replay 'a\\_b'\n", crate::text::markdown_text(r"a\_b"));
+        assert_eq!(super::unescaped(&page), "### a\\_b\ncargo deflake replay 'a\\_b'\n");
     }
 }

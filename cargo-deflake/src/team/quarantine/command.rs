@@ -34,6 +34,7 @@ enum Action {
     /// Put tests or files back under the gate
     #[command(after_help = "Examples:\n  cargo deflake quarantine remove totals tests/api.rs")]
     Remove {
+        /// An entry, by its id or path or an ending of it
         #[arg(required = true, value_name = "TEST or FILE")]
         subjects: Vec<String>,
     },
