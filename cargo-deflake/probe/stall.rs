@@ -10,6 +10,7 @@ use crate::wire::{Word, stall};
 /// How long a woken thread lingers, so that the thread that woke it can begin its wait.
 const GRACE: u64 = 700 * MICROSECOND;
 const MOST_GRACES: u64 = 24;
+const ALL_THREADS: u64 = u32::MAX as u64;
 
 /// Pauses this thread for up to `length`. Returns false once the test's allowance is spent.
 pub fn pause(test: &TestState, length: u64) -> bool {
@@ -36,6 +37,7 @@ pub fn pause_at(test: &TestState, point: u64, nth: u64) {
 pub fn at_thread_start() {
     if let Some((thread, test)) = threads::in_test() {
         pause_at(test, stall::THREAD, thread.number.get());
+        pause_at(test, stall::THREAD, ALL_THREADS);
         after_waking();
     }
 }

@@ -3,7 +3,7 @@
 use std::env;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::exit::Exit;
 
@@ -30,6 +30,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Find flaky tests and their causes; the same as no subcommand
+    #[command(after_help = EXAMPLES)]
     Hunt(Box<crate::hunt::command::HuntArgs>),
     /// Rerun one recorded failure
     Replay(Box<crate::replay::ReplayArgs>),
@@ -60,13 +61,19 @@ enum Command {
     /// Write the settings, hooks, lint baseline and a scheduled CI workflow
     Init(crate::init::InitArgs),
     /// Print a completion script for `cargo-deflake`
+    #[command(
+        after_help = "Examples:\n  cargo deflake completions bash > ~/.local/share/bash-completion/completions/cargo-deflake"
+    )]
     Completions { shell: clap_complete::Shell },
 }
 
 pub fn run() -> Result<Exit> {
     // Cargo passes the subcommand's name first.
     let words = env::args_os().enumerate().filter(|(at, word)| !(*at == 1 && word == "deflake"));
-    let cli = Cli::parse_from(words.map(|(_, word)| word));
+    let parser = Cli::command().mut_subcommands(with_less_help);
+    let subcommands: Vec<String> = parser.get_subcommands().map(|command| command.get_name().to_owned()).collect();
+    let cli = Cli::from_arg_matches(&parser.get_matches_from(words.map(|(_, word)| word)))
+        .unwrap_or_else(|error| error.exit());
     match cli.command {
         Some(command) => match command {
             Command::Hunt(args) => crate::hunt::command::run(*args, &[]),
@@ -86,12 +93,16 @@ pub fn run() -> Result<Exit> {
             Command::Init(args) => crate::init::run(&args),
             Command::Completions { shell } => Ok(completions(shell)),
         },
-        None => {
-            let cli_model = Cli::command();
-            let subcommands: Vec<&str> = cli_model.get_subcommands().map(clap::Command::get_name).collect();
-            crate::hunt::command::run(cli.hunt, &subcommands)
-        }
+        None => crate::hunt::command::run(cli.hunt, &subcommands),
     }
+}
+
+/// Cargo's many flags are the same everywhere, so a subcommand shows them only in `--help`.
+fn with_less_help(command: clap::Command) -> clap::Command {
+    command.mut_args(|flag| {
+        let is_cargos = matches!(flag.get_help_heading(), Some("Cargo" | "Nextest"));
+        flag.hide_short_help(is_cargos)
+    })
 }
 
 fn completions(shell: clap_complete::Shell) -> Exit {
@@ -110,6 +121,11 @@ mod tests {
         Cli::command().debug_assert();
     }
 
+    fn helps(command: &clap::Command) -> Vec<String> {
+        let own = command.get_after_help().map(ToString::to_string);
+        own.into_iter().chain(command.get_subcommands().flat_map(helps)).collect()
+    }
+
     /// The commands in shell blocks of the manual and in `--help`.
     #[test]
     fn every_documented_command_is_accepted() {
@@ -125,7 +141,8 @@ mod tests {
             .filter_map(|rest| rest.split("```").next())
             .collect::<String>()
             .replace("\\\n", " ");
-        let examples = EXAMPLES.lines().filter_map(|line| line.trim().split("  ").next());
+        let helps: String = helps(&Cli::command()).join("\n");
+        let examples = helps.lines().filter_map(|line| line.trim().split("  ").next());
         let commands: Vec<&str> =
             shell_blocks.lines().chain(examples).filter_map(|line| line.trim().strip_prefix("cargo deflake")).collect();
         assert!(commands.len() > 20);

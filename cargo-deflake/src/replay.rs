@@ -18,7 +18,14 @@ use crate::scratch::Scratch;
 use crate::settings;
 use crate::{secrets, sys, text};
 
+const EXAMPLES: &str = "\
+Examples:
+  cargo deflake replay                                     the last hunt's first finding
+  cargo deflake replay totals --print                      that test's, as a command for a debugger
+  cargo deflake replay totals --after discount --seed 7    a trial spelled out, as a finding gives it";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct ReplayArgs {
     #[command(flatten)]
     recipe: Recipe,

@@ -83,3 +83,12 @@ fn doctests_of_every_kind_are_hunted_in_both_editions() {
         project.shell(report.replay("shop::doc::src/lib.rs - item")).exits(1).says("item (line 3)");
     }
 }
+
+#[test]
+fn an_id_finds_its_test_in_a_member_that_is_not_built_by_default() {
+    let project = Project::rust("");
+    project.write("Cargo.toml", &format!("{}members = ['till']\n", project.read("Cargo.toml")));
+    project.write("till/Cargo.toml", "[package]\nname = 'till'\nedition = '2021'\n");
+    project.write("till/tests/coins.rs", "#[test] fn counts() { panic!(\"one short\") }");
+    project.deflake("replay till::test/coins::counts --seed 1").exits(1).says("one short");
+}

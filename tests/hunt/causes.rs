@@ -81,3 +81,11 @@ fn the_same_seed_gives_the_same_failures() {
     assert_eq!(failures(), failures());
     assert!(!project.root.join("target/deflake-preempt").exists());
 }
+
+#[test]
+fn a_build_without_debug_information_says_why_it_names_no_lines() {
+    let project = Project::copy_of("examples/shop");
+    let mut hunt = project.command(crate::support::DEFLAKE);
+    hunt.args(["sells_best", "--lib", "--plain", "--seed", "1"]).env("CARGO_PROFILE_DEV_DEBUG", "0");
+    crate::support::Ran::of(&mut hunt).exits(1).says("the build has no debug information");
+}

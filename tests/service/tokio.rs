@@ -19,4 +19,6 @@ fn timer_and_task_order_flakes_are_found_and_sound_tests_are_left_alone() {
         assert_eq!(cause("expects_tasks_to_finish_in_order"), "timing");
         assert_eq!(cause("expects_the_first_branch"), "randomness");
     }
+    let late_pool = "many_threads::sleeps_in_place_of_an_await --with stall=thread:all:70ms --tries 100";
+    project.deflake(&format!("replay {late_pool} --lib --target-dir {build}")).exits(1);
 }

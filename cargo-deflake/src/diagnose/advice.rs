@@ -41,7 +41,7 @@ pub fn advice(cause: Cause, language: Language) -> &'static str {
             "if the test assumes an order of its threads, wait for them or drop the assumption; otherwise look for two steps in the code under test that must be one"
         }
         (Cause::Timing, Rust) => {
-            "wait for the event itself (join, a channel, or `deflake::eventually`) in place of a sleep; make a timeout or bound generous, such as 10 s"
+            "wait for the event itself (join or await it, use a channel, or poll) in place of a sleep; make a timeout or bound generous, such as 10 s"
         }
         (Cause::Timing, Python) => {
             "wait for the event itself (`join`, `Event.wait` or a poll) in place of a sleep; make a timeout or bound generous, such as 10 s"

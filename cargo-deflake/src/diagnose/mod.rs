@@ -95,7 +95,7 @@ pub enum Class {
 impl Class {
     pub fn of(trial: &Trial) -> Class {
         match trial.conditions.first().filter(|first| **first != Condition::SharedProcess) {
-            Some(Condition::Stall { at: StallPoint::Outlast(_), .. }) => Class::Outlasted,
+            Some(Condition::Stall { at: StallPoint::Outlast(_) | StallPoint::ALL_THREADS, .. }) => Class::Outlasted,
             Some(stall @ Condition::Stall { .. }) if solo::cause_of(stall, &Footprint::default()) == Cause::Race => {
                 Class::HeadStart
             }

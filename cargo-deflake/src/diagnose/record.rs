@@ -186,6 +186,9 @@ fn summary(case: &Case, finding: &Finding, shared: &BTreeSet<Resource>, places: 
             let work = if is_script { "background work" } else { "another thread" };
             format!("it counts on {work} being done within a {} sleep or timeout", text::duration(*wait))
         }
+        (Cause::Timing, Some(Condition::Stall { at: StallPoint::ALL_THREADS, length })) => {
+            format!("it counts on its threads or tasks being done in under {}", text::duration(*length))
+        }
         (Cause::Timing, Some(Condition::Stall { length, .. })) => {
             format!("it has a time limit that one pause of {} breaks", text::duration(*length))
         }
@@ -220,8 +223,13 @@ fn context(inquiry: &Inquiry, places: &[Place]) -> Context {
     let files: BTreeSet<&str> = places.iter().map(|place| place.file.as_str()).chain(test.file.as_deref()).collect();
     let mut uses: Vec<String> = files.iter().map(|file| format!("code in {file}")).collect();
     if *footprint != Footprint::unknown() {
-        let is_notable = |resource: &&Resource| !matches!(resource, Resource::Path(path) if path.starts_with('/'));
-        uses.extend(footprint.resources.keys().filter(is_notable).take(10).map(Resource::describe));
+        let notable = footprint.resources.iter().filter(|(resource, usage)| match resource {
+            Resource::Path(path) => !path.starts_with('/'),
+            // The others are its own, and differ from run to run.
+            Resource::Port(_) => usage.written,
+            _ => true,
+        });
+        uses.extend(notable.take(10).map(|(resource, _)| resource.describe()));
         uses.extend(footprint.servers.iter().map(|server| format!("the server at {server}")));
         uses.extend(footprint.children.iter().map(|program| format!("the program {program}")));
     }

@@ -27,7 +27,10 @@ pub fn explain(experiments: &mut Experiments, trial: Trial, is_patient: bool) ->
     let trial = trial.with_conditions(Vec::new());
     if !experiments.always_fails(&trial)? {
         if experiments.tally(&trial).failures > 0 {
-            experiments.rule_out("other tests and the entropy seed: alone, with one seed, it both passes and fails");
+            experiments.rule_out(match experiments.case.unit.abilities.conditions.contains(&Kind::Entropy) {
+                false => "other tests: it both passes and fails alone, and its entropy cannot be seeded here",
+                true => "other tests and the entropy seed: alone, with one seed, it both passes and fails",
+            });
         }
         return Ok(None);
     }
@@ -58,7 +61,7 @@ pub fn controls(condition: &Condition) -> Vec<Option<Condition>> {
         }
         // On a busy machine a race can go wrong by itself most of the time, but not if the rival is the late one.
         Condition::Stall { at: StallPoint::Thread(late), length } if length < NO_TIMER_IS_SHORTER => {
-            let rivals = [Some(late + 1), late.checked_sub(1)].into_iter().flatten();
+            let rivals = [late.checked_add(1), late.checked_sub(1)].into_iter().flatten();
             [None]
                 .into_iter()
                 .chain(rivals.map(|rival| Some(Condition::Stall { at: StallPoint::Thread(rival), length })))

@@ -23,7 +23,13 @@ const LARGEST_LOG: u64 = 256 << 20;
 /// A log with more failures than this shows a broken build, and the rest would only repeat the story.
 const MOST_FAILURES: usize = 5;
 
+const EXAMPLES: &str = "\
+Examples:
+  cargo deflake explain totals            one test, among the others of its unit
+  cargo deflake explain --log job.log     the tests that failed in a CI job";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct ExplainArgs {
     /// An id, or a name or ending that matches one test
     #[arg(value_name = "TEST", required_unless_present = "log")]

@@ -175,11 +175,8 @@ impl Source for Aiming<'_> {
                 }
                 self.sweeps.extend(aimed.is_sweep.then_some(aimed.trial.seed));
                 let observes = aimed.trial.conditions == [Condition::Preempt(Preempt::Idle)];
-                // No ordinary run has a test twice, so these failures do not say how often CI would go red.
-                // Nor do those under a seed that was chosen for its draws.
-                let is_chosen = aimed.kind == Kind::Entropy && !aimed.is_sweep;
-                let is_plain = aimed.trial.is_plain() && aimed.kind != Kind::Repeat && !is_chosen;
-                return Some(Task { kind: Some(aimed.kind), is_plain, observes, ..Task::plain(aimed.trial) });
+                // Even with no condition, an aimed trial is no sample of what CI runs.
+                return Some(Task { kind: Some(aimed.kind), is_plain: false, observes, ..Task::plain(aimed.trial) });
             }
         }
         None

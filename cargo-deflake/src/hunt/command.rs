@@ -103,7 +103,7 @@ fn at_least_one<T: std::str::FromStr>(text: &str) -> Result<T, &'static str> {
 }
 
 /// `subcommands` are the words that the first filter may have been meant as.
-pub fn run(args: HuntArgs, subcommands: &[&str]) -> Result<Exit> {
+pub fn run(args: HuntArgs, subcommands: &[String]) -> Result<Exit> {
     args.flags.sandbox.begin()?;
     let (filing, start) = (args.filing, args.selection.start());
     let filer = filing.file_issues.then(|| with_network(move || filing.prepare(&start))).transpose()?.flatten();

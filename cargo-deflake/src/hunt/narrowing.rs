@@ -40,7 +40,7 @@ impl Narrowing {
 }
 
 /// A first filter that matches no test, and is nearly the name of a subcommand.
-pub fn mistyped(filter: &Filter, units: &[Unit], subcommands: &[&str]) -> Option<Problem> {
+pub fn mistyped(filter: &Filter, units: &[Unit], subcommands: &[String]) -> Option<Problem> {
     let word = filter.unmatched(units).next().filter(|&word| Some(word) == filter.names.first())?;
     let distances = subcommands.iter().map(|name| (strsim::osa_distance(word, name), name));
     let (_, meant) = distances.filter(|(distance, name)| *distance <= name.len() / 3).min()?;

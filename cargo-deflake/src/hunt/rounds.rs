@@ -131,7 +131,10 @@ impl<'a> Schedule<'a> {
         let done = tests.iter().filter(|&&test| ledger.entry(test).has_run_alone).count();
         if !tests.is_empty() && hunt.plan.focus.is_none() {
             let limit = if done < tests.len() { ", as many as fit in a fifth of the time" } else { "" };
-            ledger.notes.insert(format!("{done} of {} also ran alone{limit}", text::count(tests.len(), "test")));
+            ledger.notes.insert(format!(
+                "{done} of {} that share a process also ran alone{limit}",
+                text::count(tests.len(), "test")
+            ));
         }
         Ok(())
     }

@@ -98,7 +98,7 @@ fn describe(hunt: &Hunt, index: TestIndex, entry: &Entry) -> TestReport {
     let unconfirmed = || match (entry.total().failures, entry.total().passes()) {
         (0, _) => "the process died while it and other tests were running, and did not when they were rerun one by one",
         (_, 0) => "it failed every time, but the hunt ended before it could be tried alone",
-        _ if !ruling.is_settled => "the hunt ended before its failure could be checked",
+        _ if !ruling.is_settled => "the time ran out before its failure could be checked; try its replay, or `explain`",
         _ => "it failed, but never again with no other trial running, so the hunt itself may have been the cause",
     };
     let only_in_shared_process = recipe.as_ref().is_some_and(|recipe| outside::needs_shared_process(entry, recipe));

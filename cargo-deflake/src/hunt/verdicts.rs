@@ -15,6 +15,7 @@ use crate::model::{Condition, Failure, Kind, Language, Trial};
 use crate::recipe::Recipe;
 use crate::report::Cause;
 use crate::stats::{Tally, runs_to_catch};
+use crate::sys;
 
 /// The time to explain one test: this much, or `RUNS_TO_EXPLAIN` of its unit's runs if that is more.
 const TIME_TO_EXPLAIN: Duration = Duration::from_secs(60);
@@ -76,7 +77,8 @@ fn settle_one(hunt: &Hunt, test: TestIndex, until: Instant, explains: bool) -> R
         hunt.ledger().entry_mut(test).ruling = Ruling { note: Some(note.to_owned()), ..Ruling::default() };
         return Ok(());
     }
-    let mut ruling = Ruling { is_settled: true, is_confirmed: confirmation.is_confirmed, ..Ruling::default() };
+    let is_settled = confirmation.is_confirmed || lab.had_time();
+    let mut ruling = Ruling { is_settled, is_confirmed: confirmation.is_confirmed, ..Ruling::default() };
     for &kind in &confirmation.dismissed {
         hunt.ledger().entry_mut(test).dismiss(kind);
         ruling.note = Some(match kind {
@@ -192,7 +194,13 @@ fn explain(hunt: &Hunt, case: &Case, lab: &mut RealLab, ruling: &mut Ruling, wri
         let located = if lab.error.is_none() { locate(hunt, case, &finding)? } else { None };
         let (root, known) = (&hunt.bench.suite.root, &hunt.bench.settings.known);
         let inquiry = Inquiry { case, finding: &finding, failure: &failure, located: located.as_ref(), root, known };
-        ruling.diagnosis = Some(diagnose::write_up(&inquiry));
+        let diagnosis = ruling.diagnosis.insert(diagnose::write_up(&inquiry));
+        let program = located.as_ref().and_then(|run| run.program.as_deref()).filter(|_| diagnosis.places.is_empty());
+        if case.unit.language == Language::Rust && program.is_some_and(|program| sys::lacks_debug_information(program))
+        {
+            let note = "the build has no debug information, so no lines are named; `debug = 1` is enough";
+            ruling.note.get_or_insert(note.to_owned());
+        }
     }
     ruling.failure = Some(failure);
     Ok(())

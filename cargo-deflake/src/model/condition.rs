@@ -123,6 +123,11 @@ pub enum Preempt {
     Idle,
 }
 
+impl StallPoint {
+    /// The start of every thread that the test spawns. `probe/stall.rs` knows this number too.
+    pub const ALL_THREADS: StallPoint = StallPoint::Thread(u32::MAX);
+}
+
 impl Kind {
     /// These mean nothing to most frameworks, so their absence is no loss to report.
     pub const OF_SOME_RUNNERS: [Kind; 3] = [Kind::Repeat, Kind::HashSeed, Kind::RaceDetector];
@@ -156,6 +161,7 @@ impl Condition {
                     StallPoint::Outlast(wait) => format!("other threads held past its {} wait", text::duration(*wait)),
                     StallPoint::Wait(_) => format!("a timer {length} late"),
                     StallPoint::Reading(_) => format!("paused {length} after reading the time"),
+                    &StallPoint::ALL_THREADS => format!("its threads started {length} late"),
                     StallPoint::Thread(0) => format!("paused {length} after starting a thread"),
                     StallPoint::Thread(thread) => format!("thread {thread} started {length} late"),
                 }

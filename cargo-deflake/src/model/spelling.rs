@@ -36,6 +36,7 @@ impl fmt::Display for Condition {
                 StallPoint::Outlast(wait) => write!(f, "=outlast:{}:{}", time(wait), time(length)),
                 StallPoint::Wait(nth) => write!(f, "=wait:{nth}:{}", time(length)),
                 StallPoint::Reading(nth) => write!(f, "=reading:{nth}:{}", time(length)),
+                &StallPoint::ALL_THREADS => write!(f, "=thread:all:{}", time(length)),
                 StallPoint::Thread(nth) => write!(f, "=thread:{nth}:{}", time(length)),
             },
             Condition::Pair { resource, step, swap, limit } => {
@@ -74,6 +75,7 @@ fn parse(text: &str) -> Option<Condition> {
                 "outlast" => StallPoint::Outlast(time(which)?),
                 "wait" => StallPoint::Wait(which.parse().ok()?),
                 "reading" => StallPoint::Reading(which.parse().ok()?),
+                "thread" if which == "all" => StallPoint::ALL_THREADS,
                 "thread" => StallPoint::Thread(which.parse().ok()?),
                 _ => return None,
             };
@@ -142,6 +144,7 @@ mod tests {
         "stall=wait:0:150ms",
         "stall=reading:3:150ms",
         "stall=thread:1:5ms",
+        "stall=thread:all:70ms",
         "pair=3:20ms:env:PAGE_SIZE",
         "pair=0:20ms:path:$TMP/a:b",
         "pair=1:20ms:port:8080",

@@ -19,7 +19,11 @@ pub fn aim(subject: &Subject, survey: &Survey) -> Vec<Vec<Condition>> {
             footprint.waits.iter().map(|wait| wait.length).filter(|&wait| wait < most).rev().collect();
         // A timeout that is given as a deadline shows a slightly different length each time.
         waits.dedup_by(|shorter, longer| *shorter > longer.mul_f64(0.8));
-        stalls.extend(waits.into_iter().take(4).map(|wait| (StallPoint::Outlast(wait), most.min(wait + MARGIN))));
+        let past = |wait: &Duration| most.min(*wait + MARGIN);
+        stalls.extend(waits.iter().take(4).map(|wait| (StallPoint::Outlast(*wait), past(wait))));
+        // In a pool such as tokio's, the thread that keeps the timer would take over the work of those that are held.
+        let may_have_pool = survey.unit.language == Language::Rust && footprint.threads > 1;
+        stalls.extend(waits.first().filter(|_| may_have_pool).map(|wait| (StallPoint::ALL_THREADS, past(wait))));
     }
     let readings = footprint.timer_readings.saturating_sub(1);
     stalls.extend((0..readings.min(1)).map(|nth| (StallPoint::Reading(nth), most)));

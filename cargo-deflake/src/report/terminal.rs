@@ -17,7 +17,7 @@ pub fn render(report: &Report, saved_in: Option<&Path>) -> String {
     let groups = report.groups();
     for verdict in [Verdict::Flaky, Verdict::Broken, Verdict::Unconfirmed] {
         let alike: Vec<_> = groups.iter().filter(|group| group[0].verdict == verdict).collect();
-        alike.iter().take(MOST_IN_FULL).for_each(|group| out.push_str(&finding(group)));
+        alike.iter().take(MOST_IN_FULL).for_each(|group| out.push_str(&finding(report, group)));
         let rest: Vec<String> =
             alike.iter().skip(MOST_IN_FULL).flat_map(|group| group.iter().map(|test| one_line(&test.name))).collect();
         if !rest.is_empty() {
@@ -33,11 +33,13 @@ pub fn render(report: &Report, saved_in: Option<&Path>) -> String {
 }
 
 /// Tests that share one cause: the first in full, and the others by name.
-pub fn finding(group: &[&TestReport]) -> String {
+fn finding(report: &Report, group: &[&TestReport]) -> String {
     let test = group[0];
+    let has_namesake = report.tests.iter().any(|other| other.name == test.name && other.id != test.id);
+    let title = if has_namesake { &test.id } else { &test.name };
     let label = style(test.verdict.name().to_uppercase()).bold();
     let label = if test.verdict == Verdict::Unconfirmed || test.advisory { label.yellow() } else { label.red() };
-    let mut out = format!("\n{label}  {}  {}\n", style(one_line(&test.name)).bold(), counts(test));
+    let mut out = format!("\n{label}  {}  {}\n", style(one_line(title)).bold(), counts(test));
     let mut last_key = "";
     for (key, value) in rows(test)
         .into_iter()

@@ -48,6 +48,10 @@ impl Symbols {
     }
 }
 
+pub fn lacks_debug_information(_program: &Path) -> bool {
+    false
+}
+
 pub fn mutable_statics(_program: &Path) -> Vec<super::Static> {
     Vec::new()
 }

@@ -20,7 +20,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-pub use extras::{Symbols, end_marked_processes, first_byte_from, mutable_statics, shared_file};
+pub use extras::{
+    Symbols, end_marked_processes, first_byte_from, lacks_debug_information, mutable_statics, shared_file,
+};
 pub use extras::{gain_namespace_rights, leave_network};
 pub use janitor::TempFolder;
 pub use platform::{Child, link, link_program, resource_limits, shell, short_temp_folder};

@@ -46,9 +46,15 @@ impl Instrumented {
             cargo.env("RUSTC_WORKSPACE_WRAPPER", env::current_exe()?).env(stand_in::INSTRUMENT_VARIABLE, library);
             let targets = Targets::of_label(&plain.label).context("its target cannot be named")?;
             let limit = until.map(|until| until.saturating_duration_since(Instant::now()));
-            let binaries = project
-                .binaries(&mut cargo, &targets, Errand { limit, ..Errand::default() })
-                .context("the second build failed")?;
+            let binaries =
+                project.binaries(&mut cargo, &targets, Errand { limit, ..Errand::default() }).with_context(|| {
+                    match until.is_some_and(|until| Instant::now() >= until) {
+                        true => {
+                            "its share of the budget was too short for the second build, which the next hunt continues"
+                        }
+                        false => "the second build failed",
+                    }
+                })?;
             built.extend(binaries.into_iter().map(|binary| (binary.unit.clone(), binary)));
         }
         built.get(&plain.unit).cloned().context("cargo did not build it")

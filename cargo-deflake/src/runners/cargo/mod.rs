@@ -59,7 +59,9 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
     {
         flags.manifest_path.get_or_insert(request.spec.folder.join("Cargo.toml"));
     }
-    let project = Project::find(&flags, request.variables(), request.scratch.path())?;
+    let mut project = Project::find(&flags, request.variables(), request.scratch.path())?;
+    let unselected = request.only_test.and_then(|id| unselected_member(&project, id));
+    project.flags.package.extend(unselected);
     let targets = request.only_test.and_then(|id| narrow(&project, id)).unwrap_or_else(|| flags.targets.clone());
     suite.root = project.metadata.workspace_root.clone().into();
     suite.default_out = Some(project.target_folder.join("deflake"));
@@ -138,6 +140,14 @@ fn build(project: &Project, targets: &Targets) -> Result<Vec<Binary>> {
     }
     let errand = if builds_all { Errand::default() } else { Errand::BUILD };
     project.binaries(&mut project.cargo_test(None), if is_default { &all_tests } else { targets }, errand)
+}
+
+/// The package of a test's id, if it is a member that cargo would leave out unless told.
+fn unselected_member(project: &Project, id: &str) -> Option<String> {
+    let (name, defaults) = (id.split("::").next()?, &project.metadata.workspace_default_members);
+    let member = project.metadata.packages.iter().find(|member| member.name.as_str() == name)?;
+    let is_chosen = project.flags.workspace || !project.flags.package.is_empty();
+    (is_test_id(id) && !is_chosen && defaults.is_available() && !defaults.contains(&member.id)).then(|| name.to_owned())
 }
 
 /// The one target that holds the test with this id.

@@ -1,0 +1,49 @@
+//! Reads names and lines from a program on Linux.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use object::{Object, ObjectSection, ObjectSymbol};
+
+use crate::sys::Static;
+
+/// A program's debug information.
+pub struct Symbols(addr2line::Loader);
+
+impl Symbols {
+    pub fn load(program: &Path) -> Option<Symbols> {
+        addr2line::Loader::new(program).ok().map(Symbols)
+    }
+
+    /// The path of the static that holds `address`.
+    pub fn name(&self, address: u64) -> Option<String> {
+        Some(addr2line::demangle_auto(self.0.find_symbol(address)?.into(), None).into_owned())
+    }
+
+    /// The file and line of a return address, then those of the calls that it was inlined into.
+    pub fn lines(&self, address: u64) -> Vec<(PathBuf, u32)> {
+        let Ok(mut frames) = self.0.find_frames(address.saturating_sub(1)) else { return Vec::new() };
+        let places = std::iter::from_fn(|| frames.next().ok().flatten()).filter_map(|frame| frame.location);
+        places.filter_map(|place| Some((place.file?.into(), place.line?))).collect()
+    }
+}
+
+/// The writable statics in a program's symbol table.
+pub fn mutable_statics(program: &Path) -> Vec<Static> {
+    let Ok(cache) = File::open(program).map(object::ReadCache::new) else { return Vec::new() };
+    let Ok(file) = object::File::parse(&cache) else { return Vec::new() };
+    let writable = [".data", ".bss"].map(|name| file.section_by_name(name).map(|section| section.index()));
+    let is_writable = |symbol: &object::Symbol<_>| {
+        symbol.size() > 0 && symbol.section_index().is_some_and(|index| writable.contains(&Some(index)))
+    };
+    let described = file.symbols().filter(is_writable).filter_map(|symbol| {
+        let path = addr2line::demangle_auto(symbol.name().ok()?.into(), None).into_owned();
+        Some(Static { path, address: symbol.address(), size: symbol.size() })
+    });
+    described.collect()
+}
+
+pub fn lacks_debug_information(program: &Path) -> bool {
+    let Ok(cache) = File::open(program).map(object::ReadCache::new) else { return false };
+    object::File::parse(&cache).is_ok_and(|file| file.section_by_name(".debug_line").is_none())
+}
