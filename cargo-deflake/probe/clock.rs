@@ -42,7 +42,11 @@ fn read_calendar() -> u64 {
         {
         }
     }
-    moved(c::now(CLOCK_REALTIME))
+    let now = moved(c::now(CLOCK_REALTIME));
+    if let Some((_, test)) = threads::in_test().filter(|_| arena::get(Word::StallPoint) == stall::CALENDAR) {
+        crate::stall::pause_at(test, stall::CALENDAR, test.clock_readings.fetch_add(1, SeqCst));
+    }
+    now
 }
 
 hook!(clock_gettime(clock: c_int, time: *mut Timespec) -> c_int, |real| {

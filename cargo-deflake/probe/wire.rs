@@ -85,6 +85,7 @@ pub mod stall {
     pub const WAIT: u64 = 2;
     pub const READING: u64 = 3;
     pub const THREAD: u64 = 4;
+    pub const CALENDAR: u64 = 5;
 }
 
 pub mod listing {

@@ -89,3 +89,16 @@ fn a_build_without_debug_information_says_why_it_names_no_lines() {
     hunt.args(["sells_best", "--lib", "--plain", "--seed", "1"]).env("CARGO_PROFILE_DEV_DEBUG", "0");
     crate::support::Ran::of(&mut hunt).exits(1).says("the build has no debug information");
 }
+
+#[test]
+fn a_bound_on_the_calendar_clock_is_timing() {
+    let project = Project::rust(
+        "#[test] fn is_quick() {
+            let start = std::time::SystemTime::now();
+            assert!(start.elapsed().unwrap().as_millis() < 100);
+        }",
+    );
+    let report = project.hunt("--lib --runs 5", 1);
+    let diagnosis = &report.test("is_quick")["diagnosis"];
+    assert_eq!((&diagnosis["cause"], &diagnosis["places"][0]["line"]), (&"timing".into(), &2.into()));
+}

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::Finding;
 use crate::exec::Run;
 use crate::model::condition::StallPoint;
-use crate::model::{Condition, Kind, Language, Resource, Unit};
+use crate::model::{Condition, Language, Resource, Unit};
 use crate::probe::{Touch, What};
 use crate::report::Cause;
 use crate::report::diagnosis::Place;
@@ -91,7 +91,7 @@ impl Locator<'_> {
                 format!("{} {}", if wait.is_sleep { "sleeps" } else { "waits at most" }, text::duration(wait.length))
             }
             (Cause::Timing, What::TimerReading) if outlasted.is_none() => "measures time".to_owned(),
-            (Cause::Timing, What::ClockReading) if self.finding.trial.condition(Kind::Clock).is_some() => {
+            (Cause::Timing, What::ClockReading) if self.finding.trial.conditions.iter().any(is_on_calendar) => {
                 "measures time".to_owned()
             }
             (Cause::Timing | Cause::Race, What::Thread) if self.unit.language == Language::JavaScript => {
@@ -172,6 +172,10 @@ impl Locator<'_> {
             Some(((file, line as u32 + 1), format!("leaves the static {name} changed")))
         })
     }
+}
+
+fn is_on_calendar(condition: &Condition) -> bool {
+    matches!(condition, Condition::Clock { .. } | Condition::Stall { at: StallPoint::Calendar(_), .. })
 }
 
 /// Whether a line is outside the tests, going by where Rust projects keep theirs.

@@ -102,6 +102,8 @@ pub enum StallPoint {
     Wait(u32),
     /// Just after the test's nth reading of the monotonic clock.
     Reading(u32),
+    /// The same for the calendar clock, where the probe tells the two apart.
+    Calendar(u32),
     /// The start of the nth thread that the test spawns. Thread 0 is the test itself, just after it spawns one.
     Thread(u32),
 }
@@ -160,7 +162,9 @@ impl Condition {
                 match at {
                     StallPoint::Outlast(wait) => format!("other threads held past its {} wait", text::duration(*wait)),
                     StallPoint::Wait(_) => format!("a timer {length} late"),
-                    StallPoint::Reading(_) => format!("paused {length} after reading the time"),
+                    StallPoint::Reading(_) | StallPoint::Calendar(_) => {
+                        format!("paused {length} after reading the time")
+                    }
                     &StallPoint::ALL_THREADS => format!("its threads started {length} late"),
                     StallPoint::Thread(0) => format!("paused {length} after starting a thread"),
                     StallPoint::Thread(thread) => format!("thread {thread} started {length} late"),

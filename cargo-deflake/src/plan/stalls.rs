@@ -1,5 +1,6 @@
 //! Stalls, aimed at the sleeps, timeouts and threads in a footprint.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::{Subject, Survey};
@@ -10,6 +11,7 @@ use crate::model::{Condition, Language};
 const HEAD_START: Duration = Duration::from_millis(5);
 /// How far past the end of a wait the other threads are held.
 const MARGIN: Duration = Duration::from_millis(20);
+const MOST_CALENDAR_READINGS: u32 = 8;
 
 pub fn aim(subject: &Subject, survey: &Survey) -> Vec<Vec<Condition>> {
     let (footprint, most) = (subject.footprint, survey.max_stall);
@@ -38,12 +40,15 @@ pub fn aim(subject: &Subject, survey: &Survey) -> Vec<Vec<Condition>> {
         stalls.extend((1..=spawned).chain([0]).map(|nth| (StallPoint::Thread(nth), most.min(HEAD_START))));
         stalls.extend(footprint.uses_timers().then_some((StallPoint::Thread(1), most)));
     }
-    // A bound is most often checked by the last two readings.
-    let later = readings
-        .checked_sub(1)
-        .filter(|&last| last > 0)
-        .into_iter()
-        .chain(1..readings.saturating_sub(1).min(4 * survey.depth));
-    stalls.extend(later.map(|nth| (StallPoint::Reading(nth), most)));
+    // A bound is most often checked by the last two readings. The rest are sampled evenly.
+    let (last, samples) = (readings.saturating_sub(1), 4 * survey.depth);
+    let between = (1..last).step_by(last.div_ceil(samples).max(1) as usize);
+    stalls.extend((last > 0).then_some(last).into_iter().chain(between).map(|nth| (StallPoint::Reading(nth), most)));
+    // Many more readings of the calendar are those of a log.
+    let has_probe = matches!(survey.unit.language, Language::Rust | Language::Python);
+    if has_probe && footprint.wait_calls == 0 && (2..=MOST_CALENDAR_READINGS).contains(&footprint.clock_readings) {
+        let ends = BTreeSet::from([0, footprint.clock_readings - 2]);
+        stalls.extend(ends.into_iter().map(|nth| (StallPoint::Calendar(nth), most)));
+    }
     stalls.into_iter().map(|(at, length)| vec![Condition::Stall { at, length }]).collect()
 }

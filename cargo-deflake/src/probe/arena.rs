@@ -165,6 +165,7 @@ impl Plan {
                     StallPoint::Outlast(wait) => (stall::OUTLAST, wait.as_nanos() as u64),
                     StallPoint::Wait(nth) => (stall::WAIT, nth.into()),
                     StallPoint::Reading(nth) => (stall::READING, nth.into()),
+                    StallPoint::Calendar(nth) => (stall::CALENDAR, nth.into()),
                     StallPoint::Thread(nth) => (stall::THREAD, nth.into()),
                 };
                 self.set(Word::StallPoint, point);

@@ -34,7 +34,7 @@ fn spell_condition(condition: &Condition, max_stall: Duration) -> Option<String>
             let (point, which) = match at {
                 StallPoint::Outlast(wait) => ("outlast", wait.as_nanos()),
                 StallPoint::Wait(nth) => ("wait", nth.into()),
-                StallPoint::Reading(nth) => ("reading", nth.into()),
+                StallPoint::Reading(nth) | StallPoint::Calendar(nth) => ("reading", nth.into()),
                 StallPoint::Thread(nth) => ("thread", nth.into()),
             };
             // A replay may come from a hunt that allowed longer stalls than today's settings do.

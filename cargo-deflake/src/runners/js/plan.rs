@@ -74,7 +74,7 @@ impl Plan {
                 let (point, which) = match *at {
                     StallPoint::Outlast(wait) => ("outlast", millis(wait)),
                     StallPoint::Wait(nth) => ("wait", nth.into()),
-                    StallPoint::Reading(nth) => ("reading", nth.into()),
+                    StallPoint::Reading(nth) | StallPoint::Calendar(nth) => ("reading", nth.into()),
                     StallPoint::Thread(nth) => ("thread", nth.into()),
                 };
                 self.allow_stalls(*length);
