@@ -68,18 +68,20 @@ impl History {
 /// A database that was down would otherwise make the whole suite flaky, once the job is run again.
 fn outages(transaction: &Transaction) -> rusqlite::Result<Vec<i64>> {
     let mut many_failed = transaction.prepare(
-        "SELECT run, count(*) FROM results INDEXED BY failed WHERE failures + provoked_failures > 0
+        "SELECT run, count(*), min(test) FROM results INDEXED BY failed WHERE failures + provoked_failures > 0
          AND run IN (SELECT id FROM runs WHERE source != 'hunt') GROUP BY run HAVING count(*) >= ?",
     )?;
     let mut tests_up_to = transaction.prepare(
-        "SELECT count(*) FROM (SELECT 1 FROM tests CROSS JOIN results ON test = tests.id AND run = ? AND runs > 0 LIMIT ?)",
+        "SELECT count(*) FROM (SELECT 1 FROM tests CROSS JOIN results ON test = tests.id AND run = ? AND runs > 0
+         WHERE tests.id >= ? LIMIT ?)",
     )?;
     let mut found = Vec::new();
-    for counted in many_failed.query_map([LEAST_OUTAGE], |row| Ok((row.get(0)?, row.get(1)?)))? {
-        let (run, failed): (i64, i64) = counted?;
-        found.extend(
-            (tests_up_to.query_row([run, 2 * failed], |row| row.get::<_, i64>(0))? < 2 * failed).then_some(run),
-        );
+    for counted in many_failed.query_map([LEAST_OUTAGE], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))? {
+        let (run, failed, first): (i64, i64, i64) = counted?;
+        let mut has_few =
+            |from| tests_up_to.query_row([run, from, 2 * failed], |row| Ok(row.get::<_, i64>(0)? < 2 * failed));
+        // A run's tests lie together, so starting at one of them spares a search through all the others.
+        found.extend((has_few(first)? && has_few(0)?).then_some(run));
     }
     Ok(found)
 }
