@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::seed;
 use crate::plan::rounds::may_go_first;
+use crate::stats::Tally;
 
 pub const MOST_SHARDS: u32 = 1000;
 
@@ -94,6 +95,13 @@ impl Share {
     /// Whether this shard does a piece of work that is done once, such as running a test alone. Just one shard does.
     pub fn owns(self, key: u64) -> bool {
         seed::derive(0, "shard", key) % u64::from(self.shards.min(self.runs).max(1)) == u64::from(self.turn)
+    }
+
+    /// Whether this shard looks for the cause of a test with these plain runs. It leaves that to the test's owner if
+    /// the owner, with as many runs, has under a 1% chance of missing the failure.
+    pub fn explains(self, key: u64, plain: Tally) -> bool {
+        let passes = |nth: u32| f64::from(plain.passes() + 1 + nth) / f64::from(plain.runs + 2 + nth);
+        self.owns(key) || plain.failures == 0 || (0..self.runs / self.shards).map(passes).product::<f64>() >= 0.01
     }
 
     /// Two in every four rounds may go first.
@@ -207,6 +215,14 @@ mod tests {
         ratios.sort_by(f64::total_cmp);
         println!("slowest shard over an even split: median {:.3}, worst {:.3}", ratios[250], ratios[499]);
         assert!(ratios[499] <= 1.2 + 1e-9, "{}", ratios[499]);
+    }
+
+    #[test]
+    fn a_common_failure_is_explained_once_and_a_rare_one_wherever_it_is_seen() {
+        let explainers = |failures| {
+            all_shares(5, &[9], 50).iter().filter(|shares| shares[0].explains(7, Tally { runs: 10, failures })).count()
+        };
+        assert_eq!([0, 2, 6].map(explainers), [5, 5, 1]);
     }
 
     #[test]

@@ -45,11 +45,13 @@ pub fn settle(hunt: &Hunt) -> Result<()> {
             .map(|end| end.saturating_duration_since(Instant::now()) / (open.len() - at).min(sharers) as u32);
         let until = Instant::now() + fair_share.map_or(allowance, |share| share.min(allowance));
         hunt.progress.detail(&hunt.units()[test.0].tests[test.1].name);
+        let is_own =
+            hunt.shares[test.0].explains(hunt.units()[test.0].tests[test.1].key, hunt.ledger().entry(test).plain);
         settle_one(
             hunt,
             test,
             until,
-            hunt.plan.explains && began.elapsed() < TIME_TO_EXPLAIN_ALL.max(began - hunt.started),
+            hunt.plan.explains && is_own && began.elapsed() < TIME_TO_EXPLAIN_ALL.max(began - hunt.started),
         )?;
         hunt.progress.advance(1);
     }
