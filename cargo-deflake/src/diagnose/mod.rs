@@ -27,6 +27,9 @@ use crate::report::diagnosis::Proof;
 use crate::stats::Tally;
 use experiment::Experiments;
 
+/// A proof that shifts the rate of failure this much ends the search.
+const SHARP_SHIFT: f64 = 0.6;
+
 /// A trial in which the test was seen to fail.
 #[derive(Clone, Debug)]
 pub struct Witness {
@@ -150,15 +153,24 @@ pub fn investigate(lab: &mut dyn Lab, case: &Case) -> Finding {
 }
 
 fn search(experiments: &mut Experiments) -> Result<Option<Finding>, Halt> {
+    // Where a test also fails by itself, much can shift its rate a little. The widest shift is the cause.
+    let mut blurred: Vec<Finding> = Vec::new();
     // A failure that repeats every time is quick to explain, so all witnesses get that chance before any gets patience.
-    for is_patient in [false, true] {
-        for witness in &experiments.case.witnesses {
-            if let Some(finding) = explain(experiments, witness, is_patient)? {
-                return Ok(Some(finding));
-            }
+    let witnesses = &experiments.case.witnesses;
+    let turns =
+        [false, true].into_iter().flat_map(|is_patient| witnesses.iter().map(move |witness| (witness, is_patient)));
+    for (witness, is_patient) in turns {
+        match explain(experiments, witness, is_patient) {
+            Ok(Some(finding)) if finding.is_sharp() => return Ok(Some(finding)),
+            Ok(finding) => blurred.extend(finding),
+            Err(Halt) if blurred.is_empty() => return Err(Halt),
+            Err(Halt) => break,
         }
     }
-    solo::try_offline(experiments)
+    match blurred.into_iter().max_by(|one, other| one.shift().total_cmp(&other.shift())) {
+        None => solo::try_offline(experiments),
+        widest => Ok(widest),
+    }
 }
 
 fn explain(experiments: &mut Experiments, witness: &Witness, is_patient: bool) -> Result<Option<Finding>, Halt> {
@@ -184,6 +196,15 @@ fn explain(experiments: &mut Experiments, witness: &Witness, is_patient: bool) -
 }
 
 impl Finding {
+    /// How much more often the test fails with the cause than without.
+    fn shift(&self) -> f64 {
+        self.proof.as_ref().map_or(0.0, |proof| proof.on.tally.rate() - proof.off.tally.rate())
+    }
+
+    fn is_sharp(&self) -> bool {
+        self.shift() >= SHARP_SHIFT || self.proof.as_ref().is_none_or(|proof| proof.off.tally.failures == 0)
+    }
+
     fn new(cause: Cause, trial: Trial, proof: Proof) -> Finding {
         let tally = proof.on.tally;
         Finding {

@@ -213,6 +213,8 @@ fn blame_absence(experiments: &mut Experiments, alone: Trial, is_patient: bool) 
     let (culprits, helped) = company::needed_before(experiments, &helped, passes)?;
     let (alone, label) = (helped.with_tests(vec![test]), format!("after {}", experiments.names(&culprits)));
     let proof = experiments.prove((&alone, "alone".to_owned()), (&[helped], label))?;
+    // A test that passes alone now and then needs nobody.
+    let proof = proof.filter(|proof| proof.on.tally.rate() >= 0.9);
     Ok(proof.map(|proof| Finding { culprits, ..Finding::new(Cause::NeedsSetup, alone, proof) }))
 }
 

@@ -116,6 +116,13 @@ fn a_victim_that_needs_set_up_names_who_does_it() {
 }
 
 #[test]
+fn company_that_only_makes_a_failure_rarer_is_no_set_up() {
+    let rule = |trial: &Trial, chance: f64| chance < if ran_before(trial, 3).is_some() { 0.05 } else { 0.6 };
+    let causes = (0..200).map(|luck| diagnose(whole(1), whole(5), luck, &rule).0.cause);
+    assert!(causes.filter(|&cause| cause == Cause::NeedsSetup).count() <= 4);
+}
+
+#[test]
 fn a_partner_that_must_run_at_the_same_time_is_contention() {
     let rule = |trial: &Trial, chance: f64| trial.threads > 1 && trial.tests.contains(&3) && chance < 0.7;
     check(Trial { threads: 5, ..whole(5) }, whole(1), &rule, Cause::Contention, &[3]);

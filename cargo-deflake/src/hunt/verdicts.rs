@@ -198,8 +198,7 @@ fn explain(hunt: &Hunt, case: &Case, lab: &mut RealLab, ruling: &mut Ruling, wri
         let inquiry = Inquiry { case, finding: &finding, failure: &failure, located: located.as_ref(), root, known };
         let diagnosis = ruling.diagnosis.insert(diagnose::write_up(&inquiry));
         let program = located.as_ref().and_then(|run| run.program.as_deref()).filter(|_| diagnosis.places.is_empty());
-        if case.unit.language == Language::Rust && program.is_some_and(|program| sys::lacks_debug_information(program))
-        {
+        if case.unit.language == Language::Rust && program.is_some_and(sys::lacks_debug_information) {
             let note = "the build has no debug information, so no lines are named; `debug = 1` is enough";
             ruling.note.get_or_insert(note.to_owned());
         }
