@@ -30,5 +30,7 @@ fn with_no_network_a_test_has_a_loopback_of_its_own() {
     // Connections that nobody accepts fill the backlog, and then `connect` hangs.
     std::thread::spawn(move || outside.incoming().for_each(drop));
     project.hunt("--lib --runs 2 --plain --no-network", 0);
+    let not_as_root = "unshare --map-user=1000 --map-group=1000 cargo-deflake --lib --runs 2 --plain --no-network";
+    assert!(!project.shell(not_as_root).exits(0).stdout.contains("the probe cannot load"));
     project.hunt("--lib --runs 2 --plain --no-explain", 3);
 }

@@ -95,5 +95,16 @@ pub fn leave_network() -> io::Result<()> {
         (request.ifr_name[0], request.ifr_name[1]) = (b'l' as _, b'o' as _);
         request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
         libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request)
+    })?;
+    give_up_namespace_rights()
+}
+
+/// A test may open our `shared_file` only if we have no capability that it lacks.
+fn give_up_namespace_rights() -> io::Result<()> {
+    const VERSION_3: u32 = 0x2008_0522;
+    let (mut of_this_thread, none) = ([VERSION_3, 0], [0_u32; 6]);
+    // SAFETY: the header is two words, and this version reads two sets of three.
+    checked(unsafe {
+        if libc::geteuid() == 0 { 0 } else { libc::syscall(libc::SYS_capset, &mut of_this_thread, &none) as _ }
     })
 }
