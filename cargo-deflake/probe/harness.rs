@@ -91,7 +91,7 @@ fn forget_bootstrap() {
     }
 }
 
-/// libtest has read them by now. A test that parses `env::args` must find only those that its user gave.
+/// libtest has read them by now. A test that parses `env::args` would refuse them.
 fn forget_our_arguments() {
     let mut argument = ARGUMENTS.load(Relaxed);
     // SAFETY: the array is the process's own and ends with a null, and no test is running yet.

@@ -121,6 +121,13 @@ mod tests {
         Cli::command().debug_assert();
     }
 
+    #[test]
+    fn every_subcommand_has_examples() {
+        let cli = Cli::command();
+        let lacking = cli.get_subcommands().filter(|command| command.get_after_help().is_none());
+        assert_eq!(lacking.map(clap::Command::get_name).collect::<Vec<_>>(), [""; 0]);
+    }
+
     fn helps(command: &clap::Command) -> Vec<String> {
         let own = command.get_after_help().map(ToString::to_string);
         own.into_iter().chain(command.get_subcommands().flat_map(helps)).collect()

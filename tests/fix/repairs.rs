@@ -67,3 +67,17 @@ fn a_test_with_no_repair_gets_a_reason() {
     assert!(reason.starts_with("no built-in repair fits"), "{reason}");
     project.deflake("fix --out elsewhere").exits(2).says("hunt first");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn apply_keeps_a_files_mode_and_the_line_endings_that_git_converts() {
+    let project = Project::rust(&LIBRARY.replace('\n', "\r\n"));
+    project.write(".gitattributes", "*.rs text eol=crlf\n");
+    project.write("deflake.toml", QUICK);
+    project.commit();
+    project.shell("chmod 600 src/lib.rs").exits(0);
+    project.hunt("--lib --runs 6", 1);
+    project.deflake("fix --out out --seed 1 --apply").exits(0).says("applied the patches for 2 tests");
+    assert!(!project.read("src/lib.rs").replace("\r\n", "").contains('\n'));
+    project.shell("stat -c %a src/lib.rs").says("600");
+}

@@ -122,3 +122,10 @@ fn a_binary_that_dies_after_its_tests_is_no_clean_result() {
     );
     project.deflake("--lib --runs 2 --plain").exits(5).says("outside any test");
 }
+
+#[test]
+fn under_nohup_a_hang_up_stops_nothing() {
+    let project = Project::rust("#[test] fn passes() {}");
+    project.write("deflake.toml", "setup = 'kill -HUP $PPID'\n");
+    project.shell("nohup cargo-deflake --lib --runs 2 --plain").exits(0);
+}

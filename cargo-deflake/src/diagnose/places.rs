@@ -90,7 +90,9 @@ impl Locator<'_> {
             (Cause::Timing, What::Wait(wait)) if is_aimed_at(wait.length) => {
                 format!("{} {}", if wait.is_sleep { "sleeps" } else { "waits at most" }, text::duration(wait.length))
             }
-            (Cause::Timing, What::TimerReading) if outlasted.is_none() => "measures time".to_owned(),
+            (Cause::Timing, What::TimerReading) if !self.finding.trial.conditions.iter().any(holds_up_threads) => {
+                "measures time".to_owned()
+            }
             (Cause::Timing, What::ClockReading) if self.finding.trial.conditions.iter().any(is_on_calendar) => {
                 "measures time".to_owned()
             }
@@ -172,6 +174,10 @@ impl Locator<'_> {
             Some(((file, line as u32 + 1), format!("leaves the static {name} changed")))
         })
     }
+}
+
+fn holds_up_threads(condition: &Condition) -> bool {
+    matches!(condition, Condition::Stall { at: StallPoint::Outlast(_) | StallPoint::Thread(1..), .. })
 }
 
 fn is_on_calendar(condition: &Condition) -> bool {

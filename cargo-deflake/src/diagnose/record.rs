@@ -45,6 +45,7 @@ pub fn write_up(inquiry: &Inquiry) -> Diagnosis {
         (true, _) => advice::FALLOUT,
         (_, true) => advice::PRODUCT_BUG,
         _ if finding.cause == Cause::Randomness && test_seed_in(&failure.output).is_some() => advice::BAD_SEED,
+        _ if places.iter().any(|place| place.what.contains("=) changed")) => advice::MUTABLE_DEFAULT,
         _ if finding.cause == Cause::Randomness && finding.proof.is_none() => advice::UNSEEDED,
         _ if finding.cause == Cause::Polluted && shared.is_empty() && shares_server => advice::LEAKED_DATA,
         _ => advice::advice(finding.cause, unit.language),
@@ -186,8 +187,8 @@ fn summary(case: &Case, finding: &Finding, shared: &BTreeSet<Resource>, places: 
             let work = if is_script { "background work" } else { "another thread" };
             format!("it counts on {work} being done within a {} sleep or timeout", text::duration(*wait))
         }
-        (Cause::Timing, Some(Condition::Stall { at: StallPoint::ALL_THREADS, length })) => {
-            format!("it counts on its threads or tasks being done in under {}", text::duration(*length))
+        (Cause::Timing, Some(Condition::Stall { at: StallPoint::Thread(1..), length })) => {
+            format!("it counts on background work being done in under {}", text::duration(*length))
         }
         (Cause::Timing, Some(Condition::Stall { length, .. })) => {
             format!("it has a time limit that one pause of {} breaks", text::duration(*length))
@@ -206,6 +207,9 @@ fn summary(case: &Case, finding: &Finding, shared: &BTreeSet<Resource>, places: 
         (Cause::Race, _) => "the result depends on how its threads interleave".to_owned(),
         (Cause::Clock, Some(Condition::Clock { crossing: Some(_), .. })) => {
             "it reads the clock more than once, and fails if it ticks over in between".to_owned()
+        }
+        (Cause::Randomness, _) if case.unit.language == Language::Python => {
+            "the result depends on entropy: the order of a set, which follows PYTHONHASHSEED, or `random`".to_owned()
         }
         (Cause::Randomness, _) => {
             "the result depends on entropy: the order of a hash map or set, or an unseeded generator".to_owned()

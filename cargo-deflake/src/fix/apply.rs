@@ -23,6 +23,7 @@ pub fn all(judge: &Judge, root: &Path, held: &[Held]) -> Result<usize> {
     if tests.len() > 1 && !judge.replays_pass(&state, &tests)? {
         (state, tests) = join(judge, root, held, true)?;
     }
+    anyhow::ensure!(!tests.is_empty(), Problem::Incomplete("nothing was applied: no patch fits any more".to_owned()));
     let refuse = |why| {
         Problem::Incomplete(format!("nothing was applied, as the working tree differs from what was tried: {why}"))
     };

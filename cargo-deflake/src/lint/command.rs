@@ -15,7 +15,14 @@ use super::{Project, source};
 use crate::exit::{Exit, Problem};
 use crate::text::{count, one_line, print, say};
 
+const EXAMPLES: &str = "\
+Examples:
+  cargo deflake lint                              every test and runner setting below this folder
+  cargo deflake lint tests --deny-warnings        fail on warnings too
+  cargo deflake lint --explain tight-bound        what a rule finds, and what to write instead";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Files and folders to lint [default: the current folder]
     #[arg(value_name = "PATH")]

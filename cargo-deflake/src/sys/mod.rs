@@ -25,7 +25,7 @@ pub use extras::{
 };
 pub use extras::{gain_namespace_rights, leave_network};
 pub use janitor::TempFolder;
-pub use platform::{Child, link, link_program, resource_limits, shell, short_temp_folder};
+pub use platform::{Child, copy_access, link, link_program, resource_limits, shell, short_temp_folder};
 
 use crate::exit::Problem;
 
@@ -58,7 +58,9 @@ pub struct Static {
 pub fn catch_interrupts() {
     static INSTALLED: Once = Once::new();
     INSTALLED.call_once(|| {
-        platform::INTERRUPTS.iter().for_each(|&signal| drop(signal_hook::flag::register(signal, INTERRUPTED.clone())));
+        platform::interrupts()
+            .into_iter()
+            .for_each(|signal| drop(signal_hook::flag::register(signal, INTERRUPTED.clone())));
         janitor::start();
     });
 }

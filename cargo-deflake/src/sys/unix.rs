@@ -1,8 +1,9 @@
 //! Processes on Unix: a group for each child, and one `poll` for its pipes and its end.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
@@ -11,8 +12,6 @@ use std::time::Instant;
 
 use super::janitor::Charge;
 use super::{GRACE, Stream, TICK, extras};
-
-pub(super) const INTERRUPTS: &[i32] = &[libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
 
 /// Dropping it ends its whole group.
 ///
@@ -115,6 +114,16 @@ impl Drop for Child {
     }
 }
 
+/// The signals that ask us to stop. Under `nohup`, a hang-up is not one.
+pub(super) fn interrupts() -> Vec<i32> {
+    // SAFETY: zeroes are a valid `sigaction`, and with no new action the call only fills it in.
+    let ignores_hang_up = unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    };
+    [libc::SIGINT, libc::SIGTERM].into_iter().chain((!ignores_hang_up).then_some(libc::SIGHUP)).collect()
+}
+
 pub(super) fn in_own_group(command: &mut Command) -> &mut Command {
     static HAS_TERMINAL: LazyLock<bool> = LazyLock::new(|| File::open("/dev/tty").is_ok());
     if !*HAS_TERMINAL {
@@ -138,6 +147,12 @@ pub fn shell(script: &str) -> Command {
     let mut shell = Command::new("sh");
     shell.arg("-c").arg(script);
     shell
+}
+
+/// Gives a file the permissions of another, and its owner where we may.
+pub fn copy_access(of: &Metadata, to: &Path) -> io::Result<()> {
+    let _ = std::os::unix::fs::chown(to, Some(of.uid()), Some(of.gid()));
+    std::fs::set_permissions(to, of.permissions())
 }
 
 pub fn link(target: &Path, link: &Path) -> io::Result<()> {

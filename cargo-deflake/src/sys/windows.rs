@@ -10,8 +10,6 @@ use std::time::{Duration, Instant};
 use super::janitor::Charge;
 use super::{GRACE, Stream, TICK};
 
-pub(super) const INTERRUPTS: &[i32] = signal_hook::consts::TERM_SIGNALS;
-
 /// Dropping it ends its whole tree.
 pub struct Child {
     _charge: Charge,
@@ -67,6 +65,10 @@ impl Drop for Child {
     }
 }
 
+pub(super) fn interrupts() -> Vec<i32> {
+    signal_hook::consts::TERM_SIGNALS.to_vec()
+}
+
 pub(super) fn in_own_group(command: &mut Command) -> &mut Command {
     const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
     command.creation_flags(CREATE_NEW_PROCESS_GROUP)
@@ -92,6 +94,10 @@ pub fn shell(script: &str) -> Command {
     let mut shell = Command::new("cmd");
     shell.arg("/C").raw_arg(script);
     shell
+}
+
+pub fn copy_access(of: &std::fs::Metadata, to: &Path) -> io::Result<()> {
+    std::fs::set_permissions(to, of.permissions())
 }
 
 pub fn link(target: &Path, link: &Path) -> io::Result<()> {

@@ -50,7 +50,12 @@ fn draft(source: &Path, target: &Path) -> io::Result<TempPath> {
     let draft = tempfile::Builder::new().prefix(".deflake-").tempfile_in(folder)?.into_temp_path();
     match fs::read_link(source) {
         Ok(link) => fs::remove_file(&draft).and_then(|()| sys::link(&link, &draft))?,
-        Err(_) => copy::file(source, &draft)?,
+        Err(_) => {
+            copy::file(source, &draft)?;
+            if let Some(replaced) = target.symlink_metadata().ok().filter(fs::Metadata::is_file) {
+                sys::copy_access(&replaced, &draft)?;
+            }
+        }
     }
     Ok(draft)
 }

@@ -167,10 +167,17 @@ impl Workshop {
         if changes.iter().any(|change| change.before.text.is_empty() || change.after.text.is_empty()) {
             return self.patched(ours, root, patch);
         }
+        // As checked out, since git may store other line endings.
+        let files_in = |state| {
+            self.switch_to(state)?;
+            anyhow::Ok(changes.iter().map(|change| fs::read(self.top.join(&change.after.path))).collect::<Vec<_>>())
+        };
+        let versions = files_in(base)?.into_iter().zip(files_in(&theirs)?);
         self.switch_to(ours)?;
         let (old, new) = (self.aside("old"), self.aside("new"));
-        for change in changes {
-            fs::write(&old, change.before.text).and_then(|()| fs::write(&new, change.after.text))?;
+        for (change, (before, after)) in changes.iter().zip(versions) {
+            fs::write(&old, before?)?;
+            fs::write(&new, after?)?;
             let merged = sys::finish(
                 git_in(&self.top).args(["merge-file", "--", &change.after.path]).args([&old, &new]),
                 Errand::default(),

@@ -14,6 +14,9 @@ use crate::exit::Exit;
 use document::Document;
 
 #[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  cargo deflake lsp    the command to give an editor; it speaks on stdin and stdout"
+)]
 pub struct Args {
     /// Accepted because editors pass it; there is no other transport
     #[arg(long, hide = true)]

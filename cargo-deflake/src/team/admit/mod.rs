@@ -52,7 +52,7 @@ pub struct AdmitArgs {
     #[arg(long, conflicts_with_all = ["subjects", "since"])]
     baseline: bool,
     /// Clean runs under CPU load that each test needs
-    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(10..))]
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = at_least_ten)]
     runs: u32,
     /// Refuse a test for the lint's warnings too
     #[arg(long)]
@@ -82,6 +82,10 @@ pub struct AdmitArgs {
     out: OutArgs,
     #[command(flatten)]
     selection: Selection,
+}
+
+fn at_least_ten(text: &str) -> Result<u32, &'static str> {
+    text.parse().ok().filter(|&runs| runs >= 10).ok_or("it must be a whole number, at least 10")
 }
 
 pub fn run(mut args: AdmitArgs) -> Result<Exit> {
