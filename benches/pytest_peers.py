@@ -55,8 +55,9 @@ def main() -> None:
         tests = json.loads(Path(out, "report.json").read_text())["tests"]
     if args.victim:
         print("deflake blames", *tests[0]["diagnosis"]["culprits"])
-        peer = [sys.executable, "-m", "detect_test_pollution", "--failing-test", args.victim, "--tests", args.tests]
-        theirs = measure(*peer)
+        # It names its own module as a plugin, so `python -m` cannot start it.
+        peer = str(Path(sys.executable).with_name("detect-test-pollution"))
+        theirs = measure(peer, "--failing-test", args.victim, "--tests", args.tests)
         print("detect-test-pollution says", theirs.output.strip().splitlines()[-1])
         compare(ours, "detect-test-pollution", theirs)
         return
