@@ -2,7 +2,7 @@
 
 use super::experiment::Experiments;
 use super::{Finding, solo};
-use crate::model::{Footprint, Trial};
+use crate::model::{Condition, Footprint, Trial};
 use crate::report::Cause;
 use crate::stats::Tally;
 
@@ -23,10 +23,8 @@ pub fn guess(experiments: &Experiments, was_cut_short: bool) -> Finding {
     let is_alone = |trial: &Trial| trial.tests.len() == 1 && trial.earlier.is_empty();
     let varies_alone = failing.clone().any(|(trial, tally)| is_alone(trial) && tally.passes() > 0);
     let never_passed_again = case.passes == 1 && experiments.tallies.values().all(|tally| tally.passes() == 0);
-    // A condition that the experiments had time for has been ruled out.
-    let untested = trial.conditions.first().filter(|_| was_cut_short && trial.threads == 1);
     let cause = match () {
-        () if let Some(condition) = untested => solo::cause_of(condition, footprint),
+        () if let Some(condition) = untested(&trial, was_cut_short) => solo::cause_of(condition, footprint),
         () if never_passed_again && footprint.reaches_outside() => Cause::Leftover,
         () if !varies_alone || *footprint == Footprint::unknown() => Cause::Unknown,
         () if footprint.goes_online() => Cause::Network,
@@ -49,12 +47,16 @@ pub fn guess(experiments: &Experiments, was_cut_short: bool) -> Finding {
     }
 }
 
+/// A condition that the experiments had time for has been ruled out.
+fn untested(trial: &Trial, was_cut_short: bool) -> Option<&Condition> {
+    trial.conditions.first().filter(|_| was_cut_short && trial.threads == 1)
+}
+
 pub fn summary(finding: &Finding) -> String {
-    let provocation = finding.trial.conditions.first().filter(|_| finding.trial.threads == 1);
     let grounds = match finding.cause {
         Cause::Unknown if finding.was_cut_short => return "the time ran out before a cause was found".to_owned(),
         Cause::Unknown => return "no experiment made a difference".to_owned(),
-        _ if let Some(condition) = provocation.filter(|_| finding.was_cut_short) => {
+        _ if let Some(condition) = untested(&finding.trial, finding.was_cut_short) => {
             &format!("it failed when provoked ({})", condition.describe())
         }
         Cause::Leftover => "it passed only its first run, and it changes things outside its temp folder",

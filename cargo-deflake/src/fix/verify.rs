@@ -109,10 +109,13 @@ fn decide(args: &VerifyArgs) -> Result<(String, Ruling)> {
 
 /// `base`, with the untracked files that are no part of the change.
 fn with_bystanders(args: &VerifyArgs, workshop: &Workshop, base: State, hunted: Option<Timestamp>) -> Result<State> {
+    // A patch may add one of them itself.
+    if args.patch.is_some() {
+        return Ok(base);
+    }
     let changes = workshop.changes(&base, &workshop.start)?;
     let paths = bystanders::among(&changes, &workshop.original, hunted);
-    // A patch may add one of them itself.
-    if paths.is_empty() || args.patch.is_some() {
+    if paths.is_empty() {
         return Ok(base);
     }
     let names = text::one_line(&text::some_of(&paths, 3));

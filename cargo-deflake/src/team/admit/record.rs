@@ -48,7 +48,8 @@ pub fn markdown(applicants: &[Applicant], left_out: &[String], plan: &Plan, revi
 
 /// For a terminal, from which names are pasted into commands.
 pub fn unescaped(page: &str) -> String {
-    let plain = |line| text::pattern(r"\\([[:punct:]])").replace_all(line, "$1");
+    let escape = text::pattern(r"\\([[:punct:]])");
+    let plain = |line| escape.replace_all(line, "$1");
     page.split_inclusive('\n')
         .map(|line| if line.starts_with("cargo deflake ") { line.into() } else { plain(line) })
         .collect()
