@@ -16,7 +16,11 @@ fn main() {
     // Without fat LTO an undefined `rust_eh_personality` kills the host. Unwind tables let `pthread_exit` through.
     rustc.args(["-Copt-level=2", "-Cpanic=abort", "-Clto=fat", "-Cforce-unwind-tables", "-Cstrip=symbols"]);
     // The name lets the instrumented build's copy and the preloaded one count as one library.
-    rustc.args(["-Clink-arg=-Wl,-soname,libdeflake_probe.so", "-Crelro-level=partial", "--target", &target]);
+    rustc.args(["-Clink-arg=-Wl,-soname,libdeflake_probe.so", "--target", &target]);
+    // Imports are bound at load, since binding one in a signal handler takes kilobytes of its stack.
+    rustc.arg("-Crelro-level=full");
+    // Before glibc 2.34 some originals are in these, which a program may load late or never. Since then they are empty.
+    rustc.arg("-Clink-arg=-Wl,--no-as-needed,-ldl,-lpthread,-lrt");
     rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
     let status = rustc.arg("-o").arg(library).status().expect("cargo names a rustc that runs");
     assert!(status.success(), "the probe did not compile");

@@ -28,6 +28,8 @@ pub struct TestState {
     pub waiter: AtomicU64,
     pub hold_until: AtomicU64,
     pub graces: AtomicU64,
+    /// It is listed among the tests that lost a record.
+    pub is_incomplete: AtomicU64,
 }
 
 const _: () = assert!(size_of::<TestState>() <= wire::SLOT_BYTES);
@@ -35,7 +37,6 @@ const _: () = assert!(size_of::<TestState>() <= wire::SLOT_BYTES);
 unsafe extern "C" {
     fn lseek(fd: c_int, offset: i64, whence: c_int) -> i64;
     fn pread(fd: c_int, buffer: *mut u64, size: usize, offset: i64) -> isize;
-    fn mmap(at: *mut u8, size: usize, protection: c_int, flags: c_int, fd: c_int, offset: i64) -> *mut u8;
 }
 
 /// Maps the arena. Until this succeeds every hook only calls the original.
@@ -52,7 +53,7 @@ pub fn open() -> bool {
         let size = lseek(fd, 0, SEEK_END);
         let mut private = 0;
         if size >= wire::TEXT_AT as i64 && pread(fd, &mut private, 8, Word::Private as i64 * 8) == 8 {
-            let base = mmap(core::ptr::null_mut(), size as usize, 3, if private == 0 { 1 } else { 2 }, fd, 0);
+            let base = c::mmap(core::ptr::null_mut(), size as usize, 3, if private == 0 { 1 } else { 2 }, fd, 0);
             if base as isize != -1 {
                 BASE.store(base, SeqCst);
             }
@@ -71,7 +72,8 @@ pub fn at(offset: usize) -> *mut u8 {
     BASE.load(SeqCst).wrapping_add(offset)
 }
 
-fn atomic(offset: usize) -> &'static AtomicU64 {
+/// Only called once the arena is open, with an offset that `wire` lays out.
+pub fn atomic(offset: usize) -> &'static AtomicU64 {
     // SAFETY: the offset is aligned and inside a mapping that is never removed.
     unsafe { &*at(offset).cast() }
 }

@@ -1,7 +1,6 @@
-//! The parts of libc that the probe calls, and the macro that replaces one.
+//! The parts of libc that the probe calls.
 
 use core::ffi::{CStr, c_char, c_int, c_long, c_void};
-use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 pub const SECOND: u64 = 1_000_000_000;
 pub const MILLISECOND: u64 = 1_000_000;
@@ -10,16 +9,46 @@ pub const CLOCK_REALTIME: c_int = 0;
 pub const CLOCK_MONOTONIC: c_int = 1;
 pub const AT_FDCWD: c_int = -100;
 
-#[cfg(target_arch = "x86_64")]
-pub mod number {
-    pub const FUTEX: i64 = 202;
-    pub const GETRANDOM: i64 = 318;
-}
+pub type Path = *const c_char;
 
-#[cfg(target_arch = "aarch64")]
+/// System calls, by their numbers on x86-64 and on AArch64. A negative number stands for one that the target lacks.
 pub mod number {
-    pub const FUTEX: i64 = 98;
-    pub const GETRANDOM: i64 = 278;
+    const fn of(x86_64: i64, aarch64: i64) -> i64 {
+        if cfg!(target_arch = "x86_64") { x86_64 } else { aarch64 }
+    }
+
+    pub const FUTEX: i64 = of(202, 98);
+    pub const GETRANDOM: i64 = of(318, 278);
+    pub const NEWFSTATAT: i64 = of(262, 79);
+    pub const OPENAT: i64 = of(257, 56);
+    pub const OPENAT2: i64 = of(437, 437);
+    pub const MKDIRAT: i64 = of(258, 34);
+    pub const MKNODAT: i64 = of(259, 33);
+    pub const UNLINKAT: i64 = of(263, 35);
+    pub const SYMLINKAT: i64 = of(266, 36);
+    pub const LINKAT: i64 = of(265, 37);
+    pub const RENAMEAT: i64 = of(264, 38);
+    pub const RENAMEAT2: i64 = of(316, 276);
+    pub const TRUNCATE: i64 = of(76, 45);
+    pub const FCHMODAT: i64 = of(268, 53);
+    pub const FCHMODAT2: i64 = of(452, 452);
+    pub const CHDIR: i64 = of(80, 49);
+    pub const FCHDIR: i64 = of(81, 50);
+    pub const CLONE: i64 = of(56, 220);
+    pub const CLONE3: i64 = of(435, 435);
+    pub const EXECVE: i64 = of(59, 221);
+    pub const EXECVEAT: i64 = of(322, 281);
+    pub const OPEN: i64 = of(2, -2);
+    pub const CREAT: i64 = of(85, -3);
+    pub const MKDIR: i64 = of(83, -4);
+    pub const MKNOD: i64 = of(133, -5);
+    pub const UNLINK: i64 = of(87, -6);
+    pub const RMDIR: i64 = of(84, -7);
+    pub const SYMLINK: i64 = of(88, -8);
+    pub const LINK: i64 = of(86, -9);
+    pub const RENAME: i64 = of(82, -10);
+    pub const CHMOD: i64 = of(90, -11);
+    pub const FORK: i64 = of(57, -12);
 }
 
 #[repr(C)]
@@ -45,65 +74,13 @@ unsafe extern "C" {
     pub safe fn abort() -> !;
     safe fn getpid() -> c_int;
     safe fn __errno_location() -> *mut c_int;
-    fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
-    fn dlvsym(handle: *mut c_void, name: *const c_char, version: *const c_char) -> *mut c_void;
+    pub fn mmap(at: *mut u8, size: usize, protection: c_int, flags: c_int, fd: c_int, offset: i64) -> *mut u8;
+    fn munmap(at: *mut u8, size: usize) -> c_int;
     pub safe fn calloc(count: usize, size: usize) -> *mut c_void;
     pub fn realloc(block: *mut c_void, size: usize) -> *mut c_void;
     pub fn free(block: *mut c_void);
     pub fn close(fd: c_int) -> c_int;
     pub fn readlink(path: *const c_char, buffer: *mut u8, size: usize) -> isize;
-}
-
-/// The function that `$name` would be without the probe.
-macro_rules! real {
-    ($name:ident($($argument:ty),*) -> $result:ty) => {{
-        static CACHE: core::sync::atomic::AtomicPtr<core::ffi::c_void> =
-            core::sync::atomic::AtomicPtr::new(core::ptr::null_mut());
-        let found = $crate::c::next_symbol(&CACHE, concat!(stringify!($name), "\0"));
-        core::mem::transmute::<*mut core::ffi::c_void, unsafe extern "C" fn($($argument),*) -> $result>(found)
-    }};
-}
-
-/// Replaces libc functions that share a signature. In the body, `$real` is the original.
-///
-/// A variadic function is declared with its most arguments: both supported targets pass them in the same registers.
-macro_rules! hook {
-    ([$($name:ident),+] $signature:tt -> $result:ty, |$real:ident| $body:expr) => {
-        $(hook!($name $signature -> $result, |$real| $body);)+
-    };
-    ($name:ident($($argument:ident: $type:ty),*) -> $result:ty, |$real:ident| $body:expr) => {
-        #[unsafe(no_mangle)]
-        pub unsafe extern "C" fn $name($($argument: $type),*) -> $result {
-            // SAFETY: the caller keeps the libc function's contract, and the body asks no more of its arguments.
-            unsafe {
-                let $real = real!($name($($type),*) -> $result);
-                $body
-            }
-        }
-    };
-}
-
-pub fn next_symbol(cache: &AtomicPtr<c_void>, name: &str) -> *mut c_void {
-    const RTLD_NEXT: *mut c_void = -1_isize as *mut c_void;
-    let mut found = cache.load(Relaxed);
-    if found.is_null() {
-        // SAFETY: `name` ends in a NUL, which `real!` adds.
-        unsafe {
-            // Before glibc 2.36, `dlsym` picks the oldest version, whose condition variables have another layout.
-            if name.starts_with("pthread_cond") {
-                found = dlvsym(RTLD_NEXT, name.as_ptr().cast(), c"GLIBC_2.3.2".as_ptr());
-            } else if name.starts_with("posix_spawn") {
-                found = dlvsym(RTLD_NEXT, name.as_ptr().cast(), c"GLIBC_2.15".as_ptr());
-            } else if name.contains("etaffinity") {
-                found = dlvsym(RTLD_NEXT, name.as_ptr().cast(), c"GLIBC_2.3.4".as_ptr());
-            }
-            if found.is_null() {
-                found = dlsym(RTLD_NEXT, name.as_ptr().cast());
-            }
-        }
-        cache.store(found, Relaxed);
-    }
-    found
 }
 
 pub fn process_id() -> u64 {
@@ -126,6 +103,21 @@ pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
     let result = work();
     set_errno(saved);
     result
+}
+
+/// Lends `work` a `T` in new pages, which unlike the heap are safe to ask for in a signal handler.
+pub unsafe fn with_zeroed<T, R>(work: impl FnOnce(&mut T) -> R) -> Option<R> {
+    const READ_WRITE: c_int = 3;
+    const PRIVATE_ANONYMOUS: c_int = 0x22;
+    // SAFETY: the caller knows that zeroes are a valid `T`, and the loan ends before the pages are unmapped.
+    keeping_errno(|| unsafe {
+        let pages = mmap(core::ptr::null_mut(), size_of::<T>(), READ_WRITE, PRIVATE_ANONYMOUS, -1, 0);
+        (pages as isize != -1).then(|| {
+            let result = work(&mut *pages.cast());
+            munmap(pages, size_of::<T>());
+            result
+        })
+    })
 }
 
 /// The true time on a clock, in nanoseconds.

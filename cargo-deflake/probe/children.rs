@@ -2,15 +2,18 @@
 
 use core::ffi::{c_char, c_int, c_void};
 
-use crate::text::Text;
+use crate::c::Path;
+use crate::spawn_actions::{self, Actions};
+use crate::text::{self, Text};
 use crate::wire::{ARENA_VARIABLE, IDENTITY_VARIABLE, touch};
 use crate::{c, environment, record, threads};
 
-type Path = *const c_char;
-type List = *const *const c_char;
+pub type List = *const *const c_char;
 
 /// A larger environment is passed on as it is, and its child gets true entropy.
 const MOST_VARIABLES: usize = 1000;
+/// Up to this many are copied in little enough stack for a signal handler.
+const FEW_VARIABLES: usize = 200;
 
 /// This process's slot and lineage. The variable is removed, so that no child can inherit them by accident.
 pub fn take_identity() -> Option<(u64, u64)> {
@@ -37,31 +40,53 @@ pub fn die_with_parent() {
 }
 
 /// Calls `start` with `variables` plus the child's identity. A test that cleared the environment gets it cleared.
-unsafe fn starting(program: Path, variables: List, start: impl FnOnce(List) -> c_int) -> c_int {
+pub unsafe fn starting(program: Path, variables: List, start: impl FnOnce(List) -> c_int) -> c_int {
     // SAFETY: the caller passes a C string and a null-terminated list of them.
     unsafe {
-        record::touch(touch::CHILD, c::bytes(program).rsplit(|&byte| byte == b'/').next().unwrap_or_default(), 0);
+        let name = c::bytes(program).rsplit(|&byte| byte == b'/').next().filter(|name| !name.is_empty());
+        record::touch(touch::CHILD, name.unwrap_or(b"a program"), 0);
         let Some(thread) = threads::current().filter(|thread| !thread.is_stray.get() && !variables.is_null()) else {
             return start(variables);
         };
         let entries = (0..).map(|index| *variables.add(index)).take_while(|entry| !entry.is_null());
         let is_arena = |entry| matches!(c::bytes(entry).strip_prefix(ARENA_VARIABLE.to_bytes()), Some([b'=', ..]));
-        if entries.clone().count() > MOST_VARIABLES || !entries.clone().any(is_arena) {
+        let count = entries.clone().count();
+        if count > MOST_VARIABLES || !entries.clone().any(is_arena) {
             record::touch(touch::OUTSIDE_VIEW, b"", 0);
             return start(variables);
         }
-        let mut identity = Text::of(&[IDENTITY_VARIABLE.to_bytes(), b"="]);
+        let mut identity = Text::<64>::sized(&[IDENTITY_VARIABLE.to_bytes(), b"="]);
         identity.push_number(thread.test_slot(), 16);
         identity.push(b":");
         identity.push_number(thread.next_lineage(), 16);
-        let mut extended = [core::ptr::null(); MOST_VARIABLES + 2];
-        extended.iter_mut().zip([identity.as_c()].into_iter().chain(entries)).for_each(|(slot, entry)| *slot = entry);
-        start(extended.as_ptr())
+        let entries = [identity.as_c()].into_iter().chain(entries);
+        match count {
+            ..=FEW_VARIABLES => with_list::<{ FEW_VARIABLES + 2 }>(entries, start),
+            _ => with_list::<{ MOST_VARIABLES + 2 }>(entries, start),
+        }
     }
 }
 
-hook!([posix_spawn, posix_spawnp](id: *mut c_int, program: Path, actions: *const c_void, attributes: *const c_void, arguments: List, variables: List) -> c_int, |real| {
-    starting(program, variables, |variables| real(id, program, actions, attributes, arguments, variables))
+/// The list is on the stack, because a child of `vfork` would leave anything else behind in its parent.
+#[inline(never)]
+fn with_list<const ROOM: usize>(entries: impl Iterator<Item = Path>, start: impl FnOnce(List) -> c_int) -> c_int {
+    let mut list = [core::ptr::null(); ROOM];
+    list.iter_mut().zip(entries).for_each(|(slot, entry)| *slot = entry);
+    start(list.as_ptr())
+}
+
+hook!([posix_spawn, posix_spawnp, pidfd_spawn, pidfd_spawnp](id: *mut c_int, program: Path, actions: *const Actions, attributes: *const c_void, arguments: List, variables: List) -> c_int, |real| {
+    spawn_actions::performing(actions, &|| {
+        starting(program, variables, |variables| real(id, program, actions, attributes, arguments, variables))
+    })
+});
+
+hook!(fexecve(fd: c_int, arguments: List, variables: List) -> c_int, |real| {
+    starting(core::ptr::null(), variables, |variables| real(fd, arguments, variables))
+});
+
+hook!(execveat(folder: c_int, program: Path, arguments: List, variables: List, flags: c_int) -> c_int, |real| {
+    starting(program, variables, |variables| real(folder, program, arguments, variables, flags))
 });
 
 hook!([execve, execvpe](program: Path, arguments: List, variables: List) -> c_int, |real| {
@@ -80,7 +105,58 @@ pub unsafe extern "C" fn execvp(program: Path, arguments: List) -> c_int {
     unsafe { execvpe(program, arguments, c::environ) }
 }
 
+unsafe extern "C" fn exec_with_trailing_variables(program: Path, arguments: List) -> c_int {
+    // SAFETY: the caller of `execle` ends the arguments with a null, and passes the environment after it.
+    unsafe {
+        let count = (0..).take_while(|&index| !(*arguments.add(index)).is_null()).count();
+        execve(program, arguments, (*arguments.add(count + 1)).cast())
+    }
+}
+
+/// Stable Rust cannot define a variadic function. This one pushes the arguments that came in registers just below those
+/// that came on the stack, which makes one list of them, and calls `$with_list`.
+macro_rules! variadic {
+    ($name:ident, $with_list:ident) => {
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        pub unsafe extern "C" fn $name() {
+            #[cfg(target_arch = "x86_64")]
+            core::arch::naked_asm!(
+                "pop r11; push r9; push r8; push rcx; push rdx; push rsi; mov rsi, rsp; push r11",
+                "call {}",
+                "pop r11; add rsp, 40; push r11; ret",
+                sym $with_list,
+            );
+            #[cfg(target_arch = "aarch64")]
+            core::arch::naked_asm!(
+                "stp x30, x1, [sp, -64]!; stp x2, x3, [sp, 16]; stp x4, x5, [sp, 32]; stp x6, x7, [sp, 48]",
+                "add x1, sp, 8; bl {}",
+                "ldr x30, [sp], 64; ret",
+                sym $with_list,
+            );
+        }
+    };
+}
+
+variadic!(execl, execv);
+variadic!(execlp, execvp);
+variadic!(execle, exec_with_trailing_variables);
+
+// libc starts these shells past the hooks, so they get no identity and work for whichever test is running.
 hook!(system(command: Path) -> c_int, |real| {
     record::touch(touch::CHILD, b"sh", 0);
     real(command)
+});
+
+hook!(popen(command: Path, mode: *const c_char) -> *mut c_void, |real| {
+    record::touch(touch::CHILD, b"sh", 0);
+    real(command, mode)
+});
+
+hook!(wordexp(words: *const c_char, expanded: *mut c_void, flags: c_int) -> c_int, |real| {
+    const WRDE_NOCMD: c_int = 4;
+    if flags & WRDE_NOCMD == 0 && [&b"$("[..], b"`"].iter().any(|start| text::find(c::bytes(words), start).is_some()) {
+        record::touch(touch::CHILD, b"sh", 0);
+    }
+    real(words, expanded, flags)
 });

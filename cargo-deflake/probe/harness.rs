@@ -27,8 +27,9 @@ unsafe extern "C" {
 }
 
 pub fn is_this_process() -> bool {
+    let mut program = Text::of(&[]);
     // SAFETY: the buffer has the size that is passed.
-    let program = Text::filled(|buffer, size| unsafe { c::readlink(c"/proc/self/exe".as_ptr(), buffer, size) });
+    program.push_from(|buffer, size| unsafe { c::readlink(c"/proc/self/exe".as_ptr(), buffer, size) });
     !program.bytes().is_empty() && program.bytes() == arena::text(Word::Harness)
 }
 
@@ -63,7 +64,7 @@ hook!(write(fd: c_int, buffer: *const u8, length: usize) -> isize, |real| {
         harness.next_test.set(arena::begin_test(hash::name(name)));
     }
     // The command reads lazily, so each event is preceded by the time at which it was written.
-    let mut stamp = Text::of(&[]);
+    let mut stamp = Text::<24>::sized(&[]);
     if !MID_LINE.swap(!written.ends_with(b"\n"), Relaxed) && written.starts_with(EVENT) {
         stamp.push(b"@");
         stamp.push_number(c::now(c::CLOCK_MONOTONIC), 10);

@@ -2,19 +2,23 @@
 //! conditions. The build script compiles it with a bare `rustc` call, and the command embeds the result.
 //!
 //! Every exported function replaces the libc function of the same name and has that function's contract. Hooks can run
-//! before `start`, in signal handlers and after `vfork`, so they take no lock and use only the stack and the arena.
+//! before `start`, in signal handlers and after `vfork`, so where that contract allows such a call they take no lock,
+//! allocate nothing from the heap and use little stack.
 #![no_std]
 #![allow(clippy::missing_safety_doc)]
 
 #[macro_use]
-mod c;
+mod original;
 
 mod arena;
+mod c;
+mod changes;
 mod children;
 mod clock;
 mod entropy;
 mod environment;
 mod files;
+mod forks;
 mod harness;
 mod hash;
 mod image;
@@ -22,12 +26,17 @@ mod listing;
 mod network;
 mod order;
 mod pair;
+mod paths;
 mod plugin;
 mod preempt;
 mod record;
 mod requests;
+mod shared_memory;
+mod spawn_actions;
 mod stall;
 mod statics;
+mod status;
+mod syscalls;
 mod text;
 mod threads;
 mod waits;
@@ -43,6 +52,7 @@ static ON_LOAD: extern "C" fn(c_int, *mut *const c_char) = on_load;
 
 /// glibc passes it what `main` gets.
 extern "C" fn on_load(_count: c_int, arguments: *mut *const c_char) {
+    original::find_all();
     harness::remember(arguments);
     start();
 }
@@ -53,6 +63,7 @@ fn start() {
     }
     arena::set_once(Word::FirstProcess, c::process_id());
     image::measure();
+    record::prepare();
     let identity = children::take_identity();
     if identity == Some((0, 0)) && arena::get(Word::Private) == 0 {
         children::die_with_parent();

@@ -3,8 +3,9 @@
 use core::ffi::{c_char, c_int, c_void};
 use core::sync::atomic::{AtomicPtr, Ordering::SeqCst};
 
+use crate::paths::{self, Place};
 use crate::wire::{Word, listing, touch};
-use crate::{arena, c, files, hash, threads};
+use crate::{arena, c, hash, threads};
 
 type Stream = *mut c_void;
 type Next = unsafe extern "C" fn(Stream) -> *mut Entry;
@@ -79,7 +80,7 @@ fn forget(stream: Stream) {
     }
 }
 
-hook!(opendir(path: *const c_char) -> Stream, |real| files::using(touch::LIST, c::AT_FDCWD, c::bytes(path), || real(path)));
+hook!(opendir(path: *const c_char) -> Stream, |real| paths::using(touch::LIST, Place::of(path), || real(path)));
 
 hook!([readdir, readdir64](stream: Stream) -> *mut Entry, |real| {
     let is_reordering = arena::get(Word::Listing) != 0;

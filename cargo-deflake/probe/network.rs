@@ -3,9 +3,10 @@
 use core::ffi::{c_char, c_int, c_void};
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use crate::paths::{self, Place};
 use crate::text::Text;
 use crate::wire::{Word, touch};
-use crate::{arena, c, files, record, threads};
+use crate::{arena, c, changes, record, threads};
 
 const AF_UNIX: u16 = 1;
 const AF_INET: u16 = 2;
@@ -47,7 +48,11 @@ impl Address<'_> {
                 text
             }
             Address::Local([0, name @ ..]) => Text::of(&[b"path:@", name]),
-            Address::Local(path) => files::resource(c::AT_FDCWD, path),
+            Address::Local(path) => {
+                let mut text = Text::of(&[]);
+                paths::push_resource(&mut text, c::AT_FDCWD, path);
+                text
+            }
         }
     }
 
@@ -72,11 +77,20 @@ impl Address<'_> {
 }
 
 hook!(bind(fd: c_int, address: *const u8, length: u32) -> c_int, |real| {
-    let Some(asked) = record::is_watching().then(|| parse(address, length)).flatten() else { return real(fd, address, length) };
+    let Some(asked) = parse(address, length) else { return real(fd, address, length) };
+    let call = || match asked {
+        // The address need not end in a NUL. The kernel refuses one that is longer than this text.
+        Address::Local(path @ [1..=u8::MAX, ..]) => {
+            changes::creating(Place::of(Text::<128>::sized(&[path]).as_c()), || real(fd, address, length))
+        }
+        _ => real(fd, address, length),
+    };
+    if !record::is_watching() {
+        return call();
+    }
     let resource = asked.resource();
     // A test that asks for port 0, closes it and binds the number again has no fixed port.
     let is_ephemeral = matches!(asked, Address::Internet(_, 0)) || was_given(resource.bytes());
-    let call = || real(fd, address, length);
     let result = if is_ephemeral { call() } else { record::using(touch::WRITE, resource.bytes(), call) };
     let (mut bound, mut size) = ([0; 128], 128);
     if result == 0 && getsockname(fd, bound.as_mut_ptr(), &mut size) == 0 && let Some(bound) = parse(bound.as_ptr(), size.min(128)) {

@@ -3,6 +3,7 @@
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::SeqCst;
 
+use crate::threads::Thread;
 use crate::wire::{self, Word, touch};
 use crate::{arena, c, hash, image, pair, threads};
 
@@ -12,6 +13,26 @@ const MOST_READS: u64 = 2000;
 
 unsafe extern "C" {
     fn backtrace(frames: *mut usize, most: c_int) -> c_int;
+    fn sigaltstack(new: *const [usize; 3], old: *mut [usize; 3]) -> c_int;
+}
+
+/// The first `backtrace` loads libgcc, which a hook must not do.
+pub fn prepare() {
+    if arena::get(Word::Locate) != 0 {
+        trace(&mut [0; 2]);
+    }
+}
+
+fn trace(frames: &mut [usize]) -> &[usize] {
+    const SS_ONSTACK: usize = 1;
+    let mut stack = [0; 3];
+    // SAFETY: `stack` is as large as `stack_t`, and `frames` has room for as many as are asked for.
+    let depth = c::keeping_errno(|| unsafe {
+        sigaltstack(core::ptr::null(), &mut stack);
+        // The unwinder needs more room than a signal handler's own stack may have.
+        if stack[1] & SS_ONSTACK == 0 { backtrace(frames.as_mut_ptr(), frames.len() as c_int) } else { 0 }
+    });
+    &frames[..depth as usize]
 }
 
 /// Whether anything needs to know which resources are used.
@@ -29,44 +50,71 @@ pub fn touch(kind: u8, subject: &[u8], value: u64) {
     if kind == touch::CHILD && arena::is_open() {
         arena::set(Word::HasChildren, 1);
     }
-    if arena::get(Word::Observe) == 0 && !matches!(kind, touch::CREATE | touch::MOVE) {
+    if arena::get(Word::Observe) == 0 && !touch::is_change(kind) {
         return;
     }
     let Some((thread, test)) = threads::in_test() else { return };
     let name = test.name.load(SeqCst);
-    let count = arena::count(hash::mix(hash::mix(name, kind.into()), hash::name(subject) ^ value));
-    let is_news = count <= 16 || count.is_power_of_two();
+    let variant = if kind == touch::EDIT { 0 } else { value };
+    let count = arena::count(hash::mix(hash::mix(name, kind.into()), hash::name(subject) ^ variant));
+    let is_news = match kind {
+        touch::EDIT => count == 1,
+        // Only all of them, in order, tell where a file is now.
+        _ if touch::is_change(kind) => true,
+        _ => count <= 16 || count.is_power_of_two(),
+    };
     if !is_news || (kind == touch::READ && test.reads_recorded.fetch_add(1, SeqCst) > MOST_READS) {
         return;
     }
-    let mut frames = [0; MOST_FRAMES];
-    let mut depth = 0;
-    let line = Some(thread.line.get()).filter(|&line| line != 0 && arena::get(Word::Locate) != 0);
-    if arena::get(Word::Locate) != 0 && count <= 4 && line.is_none() {
-        thread.is_busy.set(true);
-        // SAFETY: `frames` has room for as many as are asked for.
-        depth = c::keeping_errno(|| unsafe { backtrace(frames.as_mut_ptr(), MOST_FRAMES as c_int) }) as usize;
-        thread.is_busy.set(false);
+    let head = [name, thread.number.get(), value, count];
+    match thread.line.get() {
+        _ if arena::get(Word::Locate) == 0 => append(kind, head, &[], subject),
+        0 if count <= 4 => append_with_backtrace(thread, kind, head, subject),
+        0 => append(kind, head, &[], subject),
+        line => append(kind, head, &[line], subject),
     }
+}
+
+#[inline(never)]
+fn append_with_backtrace(thread: &Thread, kind: u8, head: [u64; 4], subject: &[u8]) {
+    let mut frames = [0; MOST_FRAMES];
+    thread.is_busy.set(true);
+    let frames = trace(&mut frames);
+    thread.is_busy.set(false);
     // Frames mean something only in the binary that the command will look them up in.
-    let runs_the_binary = || match arena::get(Word::HarnessProcess) {
+    let runs_the_binary = match arena::get(Word::HarnessProcess) {
         0 => c::process_id() == arena::get(Word::FirstProcess),
         harness => c::process_id() == harness,
     };
-    let in_program = |&&frame: &&usize| image::holding(frame, 1).is_some() && runs_the_binary();
-    let offsets = frames[..depth].iter().filter(in_program).map(|frame| (frame - image::base()) as u64).chain(line);
-    let depth = offsets.clone().count();
-    let size = (wire::RECORD_WORDS + depth) * 8 + subject.len().next_multiple_of(8);
-    let start = arena::word(Word::LogLength).fetch_add(size as u64, SeqCst) as usize;
-    if start + size > wire::LOG_BYTES {
-        return;
+    let (mut offsets, mut depth) = ([0; MOST_FRAMES], 0);
+    for frame in frames.iter().filter(|&&frame| runs_the_binary && image::holding(frame, 1).is_some()) {
+        offsets[depth] = (frame - image::base()) as u64;
+        depth += 1;
     }
-    let shape = u64::from(kind) | (depth as u64) << 8 | (subject.len() as u64) << 16;
-    let words = [shape, name, thread.number.get(), value, count].into_iter().chain(offsets);
+    append(kind, head, &offsets[..depth], subject);
+}
+
+fn append(kind: u8, head: [u64; wire::RECORD_WORDS - 1], frames: &[u64], subject: &[u8]) {
+    let Ok(length) = u16::try_from(subject.len()) else { return lose() };
+    let size = (wire::RECORD_WORDS + frames.len()) * 8 + subject.len().next_multiple_of(8);
+    let reserve = |start: u64| start.checked_add(size as u64).filter(|&end| end <= wire::log_limit(kind) as u64);
+    let Ok(start) = arena::word(Word::LogLength).fetch_update(SeqCst, SeqCst, reserve) else { return lose() };
+    let start = wire::LOG_AT + start as usize;
     // SAFETY: this thread alone was given these `size` bytes of the log.
     unsafe {
-        let record = arena::at(wire::LOG_AT + start).cast::<u64>();
-        words.enumerate().for_each(|(index, word)| *record.add(index) = word);
-        record.add(wire::RECORD_WORDS + depth).cast::<u8>().copy_from(subject.as_ptr(), subject.len());
+        let record = arena::at(start).cast::<u64>();
+        head.iter().chain(frames).enumerate().for_each(|(index, &word)| *record.add(1 + index) = word);
+        record.add(wire::RECORD_WORDS + frames.len()).cast::<u8>().copy_from(subject.as_ptr(), subject.len());
     }
+    arena::atomic(start).store(wire::shape(kind, frames.len() as u8, length), SeqCst);
+}
+
+/// Tells the command that the test did something that the log does not show.
+pub fn lose() {
+    let Some((_, test)) = threads::in_test().filter(|(_, test)| test.is_incomplete.load(SeqCst) == 0) else { return };
+    let index = arena::word(Word::IncompleteTests).fetch_add(1, SeqCst) as usize;
+    if index < wire::MOST_INCOMPLETE {
+        arena::atomic(wire::INCOMPLETE_AT + index * 8).store(test.name.load(SeqCst), SeqCst);
+    }
+    test.is_incomplete.store(1, SeqCst);
 }

@@ -132,12 +132,12 @@ pub fn mark_test(name: &[u8]) {
     }
 }
 
-extern "C" fn before_fork() {
+pub extern "C" fn before_fork() {
     record::touch(touch::CHILD, b"a fork", 0);
     current().map(Thread::next_lineage);
 }
 
-extern "C" fn after_fork_in_child() {
+pub extern "C" fn after_fork_in_child() {
     if let Some(thread) = current() {
         thread.lineage.set(hash::mix(thread.lineage.get(), thread.offspring.get()));
         thread.is_harness.set(false);

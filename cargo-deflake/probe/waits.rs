@@ -111,7 +111,7 @@ hook!(syscall(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, 
     match number {
         crate::c::number::GETRANDOM if entropy::fill(a as *mut u8, b) => b as c_long,
         crate::c::number::FUTEX if arena::is_open() => futex(real, [a, b, c, d, e, f]),
-        _ => real(number, a, b, c, d, e, f),
+        _ => crate::syscalls::observe(real, number, [a, b, c, d, e, f]),
     }
 });
 

@@ -78,6 +78,8 @@ pub enum Word {
     PairPartnerIsBlocked,
     PairAwaitsUnlock,
     LogLength,
+    /// How many tests lost a record. Their names are at `INCOMPLETE_AT`, as far as there is room.
+    IncompleteTests,
 }
 
 pub mod stall {
@@ -133,13 +135,30 @@ pub mod touch {
     pub const MOVE: u8 = 19;
     /// It sees the machine by a means that the probe cannot fake, which a faked listing or CPU count would contradict.
     pub const OUTSIDE_VIEW: u8 = 20;
+    /// Subject: the absolute path of a file outside the temp folder that the test opened for writing, truncated, removed
+    /// or replaced. Value: its length before. Recorded in every trial, once for each test and path.
+    pub const EDIT: u8 = 21;
+    /// As `MOVE`, for two paths that changed places.
+    pub const EXCHANGE: u8 = 22;
     /// Subject: a `file:line` that a plugin has named. Records made on that line have the same one frame as this.
     pub const LINE: u8 = 30;
+
+    /// Whether the command cleans up by records of this kind.
+    pub fn is_change(kind: u8) -> bool {
+        matches!(kind, CREATE | MOVE | EDIT | EXCHANGE)
+    }
 }
 
-/// A record is five words (`kind | frames << 8 | subject length << 16`, the hash of the test's name, the thread's
-/// number, the value, how often it has happened), then the frames, then the subject padded to a whole word.
+/// A record is five words (its shape, the hash of the test's name, the thread's number, the value, how often it has
+/// happened), then the frames, then the subject padded to a whole word.
 pub const RECORD_WORDS: usize = 5;
+/// The upper half of every shape. No path holds these bytes, so a reader can find the record after a torn one.
+pub const SHAPE_MARK: u64 = 0xff00_fe00;
+
+/// It is written last, so a record that has one is whole.
+pub fn shape(kind: u8, frames: u8, subject_length: u16) -> u64 {
+    SHAPE_MARK << 32 | u64::from(subject_length) << 16 | u64::from(frames) << 8 | u64::from(kind)
+}
 
 pub const HEADER_BYTES: usize = 512;
 pub const SLOTS_AT: usize = 4096;
@@ -147,6 +166,17 @@ pub const SLOTS: usize = 4096;
 pub const SLOT_BYTES: usize = 128;
 pub const COUNTERS_AT: usize = SLOTS_AT + SLOTS * SLOT_BYTES;
 pub const COUNTERS: usize = 1 << 18;
-pub const LOG_AT: usize = COUNTERS_AT + COUNTERS * 8;
-pub const LOG_BYTES: usize = 32 << 20;
+pub const INCOMPLETE_AT: usize = COUNTERS_AT + COUNTERS * 8;
+pub const MOST_INCOMPLETE: usize = 1 << 16;
+pub const LOG_AT: usize = INCOMPLETE_AT + MOST_INCOMPLETE * 8;
+pub const LOG_BYTES: usize = 48 << 20;
 pub const TEXT_AT: usize = LOG_AT + LOG_BYTES;
+
+/// How far a record of this kind may fill the log. Nothing crowds out a change, and reads do not crowd out hazards.
+pub fn log_limit(kind: u8) -> usize {
+    match kind {
+        _ if touch::is_change(kind) => LOG_BYTES,
+        touch::WRITE | touch::CHILD | touch::LISTEN | touch::CONNECT => 40 << 20,
+        _ => 32 << 20,
+    }
+}

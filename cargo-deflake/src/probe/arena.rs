@@ -1,5 +1,6 @@
 //! Tells the probe what to do in one process, and reads back what it saw.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -9,7 +10,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::touch::{self, Touch};
+use super::log;
+use super::touch::Touch;
 use super::wire::{self, Word, listing, preempt, stall};
 use crate::model::condition::{Listing, Preempt, StallPoint};
 use crate::model::{Condition, Resource, seed};
@@ -87,7 +89,18 @@ impl Arena {
 
     pub fn touches(&self) -> io::Result<Vec<Touch>> {
         let length = (self.get(Word::LogLength) as usize).min(wire::LOG_BYTES);
-        Ok(touch::parse(&self.read(wire::LOG_AT, length)?))
+        Ok(log::parse(&self.read(wire::LOG_AT, length)?, self.incomplete_tests()?))
+    }
+
+    fn incomplete_tests(&self) -> io::Result<BTreeSet<u64>> {
+        Ok(match self.get(Word::IncompleteTests) as usize {
+            0 => BTreeSet::new(),
+            count @ ..=wire::MOST_INCOMPLETE => {
+                let names = self.read(wire::INCOMPLETE_AT, count * 8)?;
+                names.as_chunks().0.iter().map(|&name| u64::from_ne_bytes(name)).collect()
+            }
+            _ => BTreeSet::from([log::ANY_TEST]),
+        })
     }
 
     fn get(&self, word: Word) -> u64 {

@@ -1,6 +1,9 @@
 //! The command's side of the probe. The library itself is in `cargo-deflake/probe`.
 
 mod arena;
+mod log;
+#[cfg(all(test, target_os = "linux", target_env = "gnu"))]
+mod tests;
 mod touch;
 #[path = "../../probe/wire.rs"]
 mod wire;

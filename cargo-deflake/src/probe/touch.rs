@@ -1,10 +1,10 @@
-//! Reads the probe's records, and sums them up as footprints.
+//! What the probe's records mean, and their sum as footprints.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::wire::{self, touch};
+use super::wire::touch;
 use crate::model::footprint::Wait;
 use crate::model::{Footprint, Resource, Test, Unit, seed};
 
@@ -16,7 +16,8 @@ pub struct Touch {
     /// 0 for the test's own thread.
     pub thread: u64,
     pub what: What,
-    /// How often the test has done it so far. Beyond 16, only powers of two are recorded.
+    /// How often the test has done it so far. Beyond 16, only powers of two are recorded, except of
+    /// creations and moves.
     pub count: u32,
     /// Return addresses in the test binary, innermost first.
     pub frames: Vec<u64>,
@@ -45,6 +46,15 @@ pub enum What {
         from: String,
         to: String,
     },
+    /// A file outside the temp folder that the test opened for writing, truncated, removed or replaced. The path is
+    /// absolute, and the length is from just before the test first did so.
+    Edit {
+        path: String,
+        length: u64,
+    },
+    /// Records are missing. A process's touches then end in one of these for test 0. Its count is the number of tests
+    /// that have one of their own, or 0 if the records may have been any test's.
+    Lost,
     Listen(String),
     Connect(String),
     /// Counted from 0.
@@ -79,31 +89,6 @@ fn aliases(test: &Test) -> [u64; 2] {
     [seed::of_name(&test.name), test.key]
 }
 
-/// A record that a killed process left half written ends the log.
-pub(super) fn parse(log: &[u8]) -> Vec<Touch> {
-    let word = |at: usize| Some(u64::from_ne_bytes(*log.get(at * 8..)?.first_chunk()?));
-    let (mut touches, mut at, mut lines) = (Vec::new(), 0, HashMap::new());
-    let mut next = || {
-        let shape = word(at).filter(|&shape| shape != 0)?;
-        let (kind, depth, length) = (shape as u8, usize::from((shape >> 8) as u8), usize::from((shape >> 16) as u16));
-        let subject_at = at + wire::RECORD_WORDS + depth;
-        let subject = String::from_utf8_lossy(log.get(subject_at * 8..subject_at * 8 + length)?).into_owned();
-        let frames: Vec<u64> = (at + wire::RECORD_WORDS..subject_at).filter_map(word).collect();
-        let (test, thread, value, count) = (word(at + 1)?, word(at + 2)?, word(at + 3)?, word(at + 4)? as u32);
-        at = subject_at + length.div_ceil(8);
-        if kind == touch::LINE
-            && let Some((file, line)) = subject.rsplit_once(':')
-        {
-            lines.extend(frames.first().copied().zip(line.parse().ok().map(|line| (PathBuf::from(file), line))));
-        }
-        let line = frames.first().and_then(|frame| lines.get(frame)).cloned();
-        touches.extend(what(kind, subject, value).map(|what| Touch { test, thread, what, count, frames, line }));
-        Some(())
-    };
-    while next().is_some() {}
-    touches
-}
-
 /// The meaning of a record's kind, subject and value.
 pub fn what(kind: u8, subject: String, value: u64) -> Option<What> {
     Some(match kind {
@@ -126,6 +111,7 @@ pub fn what(kind: u8, subject: String, value: u64) -> Option<What> {
         touch::WRITE => What::Write(subject.parse().ok()?),
         touch::LIST => What::List(subject.parse().ok()?),
         touch::CREATE => What::Create(subject),
+        touch::EDIT => What::Edit { path: subject, length: value },
         touch::LISTEN => What::Listen(subject),
         touch::CONNECT => What::Connect(subject),
         touch::REQUEST => What::Request(value as u16 as u32),
@@ -135,7 +121,7 @@ pub fn what(kind: u8, subject: String, value: u64) -> Option<What> {
     })
 }
 
-/// The footprint of each test that touched anything, by its index in the unit.
+/// The footprint of each test that touched anything or may have, by its index in the unit.
 pub fn footprints(unit: &Unit, tests: &[usize], touches: &[Touch]) -> HashMap<usize, Footprint> {
     let by_name: HashMap<u64, usize> =
         tests.iter().flat_map(|&test| aliases(&unit.tests[test]).map(|hash| (hash, test))).collect();
@@ -145,6 +131,8 @@ pub fn footprints(unit: &Unit, tests: &[usize], touches: &[Touch]) -> HashMap<us
     for touch in touches {
         if let Some(&test) = by_name.get(&touch.test) {
             add(footprints.entry(test).or_default(), touch, &own_servers);
+        } else if matches!(touch, Touch { test: 0, what: What::Lost, count: 0, .. }) {
+            tests.iter().for_each(|&test| footprints.entry(test).or_default().merge(Footprint::unknown()));
         }
     }
     footprints
@@ -175,10 +163,12 @@ fn add(footprint: &mut Footprint, touch: &Touch, own_servers: &BTreeSet<String>)
         What::Connect(address) if !own_servers.contains(address) && !address.starts_with("path:$TMP") => {
             footprint.servers.insert(address.replace("port:", "localhost:").replace("path:", ""));
         }
+        What::Lost => footprint.merge(Footprint::unknown()),
         What::Connect(_)
         | What::Listen(_)
         | What::Create(_)
         | What::Move { .. }
+        | What::Edit { .. }
         | What::Nap { .. }
         | What::StaticChanged { .. }
         | What::Changed { .. } => {}
@@ -187,11 +177,17 @@ fn add(footprint: &mut Footprint, touch: &Touch, own_servers: &BTreeSet<String>)
 
 #[cfg(test)]
 mod tests {
-    proptest::proptest! {
-        #![proptest_config(crate::model::seed::property_config())]
-        #[test]
-        fn a_log_that_a_test_scribbled_on_yields_no_more_than_fits_in_it(log in proptest::collection::vec(0..20_u8, 0..400)) {
-            assert!(super::parse(&log).len() <= log.len() / (super::wire::RECORD_WORDS * 8));
-        }
+    use super::*;
+    use crate::model::{Abilities, Language};
+
+    #[test]
+    fn a_loss_makes_unknown_the_footprints_that_it_may_concern() {
+        let tests = ["a", "b", "not_run"].map(|name| Test::new("shop::lib", name)).into();
+        let unit =
+            Unit { id: "shop::lib".to_owned(), language: Language::Rust, tests, abilities: Abilities::default() };
+        let lost = |test, count| Touch::of(test, What::Lost, count, None);
+        let unknown = |test| (test, Footprint::unknown());
+        assert_eq!(footprints(&unit, &[0, 1], &[lost(seed::of_name("b"), 1), lost(0, 1)]), [unknown(1)].into());
+        assert_eq!(footprints(&unit, &[0, 1], &[lost(0, 0)]), [unknown(0), unknown(1)].into());
     }
 }
