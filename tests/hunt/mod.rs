@@ -8,6 +8,7 @@ mod errors;
 mod explain;
 mod faults;
 mod harm;
+mod probe;
 mod replay;
 mod settings;
 
