@@ -1,7 +1,9 @@
 //! The committed list of known flaky tests. Saving it keeps the comments and the spelling of entries that did not change.
 
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::Result;
 use jiff::civil::Date;
@@ -43,17 +45,18 @@ impl Entry {
     /// An entry dated today.
     pub fn new(subject: Subject, reason: &str) -> Entry {
         let date = jiff::Timestamp::now().to_zoned(jiff::tz::TimeZone::UTC).date();
+        let subject = if let Subject::Test(id) = subject { Subject::Test(secrets::mask_name(&id)) } else { subject };
         Entry { subject, reason: text::one_line(&secrets::mask(reason)), date, issue: None, replay: None }
     }
 
     /// `file` is the test's source file, if that is known.
     pub fn covers(&self, id: &str, file: Option<&str>) -> bool {
         match &self.subject {
-            // An id with a secret in it is only ever written masked.
-            Subject::Test(test) if test.contains("***") && *test == secrets::mask(id) => true,
-            Subject::Test(test) if !end_alike(test, id) => false,
-            // Either one may have come from a JUnit file, which gives only part of an id.
-            Subject::Test(test) => test == id || spells(id, test) || spells(test, id),
+            // Either may have been masked, or have come from a JUnit file, which gives only part of an id.
+            Subject::Test(test) => {
+                let (test, id) = (secrets::mask(test), secrets::mask(id));
+                test == id || (last_word(&test) == last_word(&id) && (spells(&id, &test) || spells(&test, &id)))
+            }
             Subject::File(path) => [file, names::file_in(id)].contains(&Some(path)),
         }
     }
@@ -71,10 +74,9 @@ impl Entry {
     }
 }
 
-/// Every spelling of an id has the same last word, and that is far cheaper to compare.
-fn end_alike(one: &str, other: &str) -> bool {
-    let pairs = one.bytes().rev().zip(other.bytes().rev());
-    pairs.take_while(|pair| !matches!(pair, (b':' | b' ', _) | (_, b':' | b' '))).all(|(one, other)| one == other)
+/// Every spelling of an id has the same one.
+fn last_word(id: &str) -> &str {
+    id.rsplit([':', ' ']).next().unwrap_or(id)
 }
 
 fn spells(ours: &str, theirs: &str) -> bool {
@@ -102,6 +104,8 @@ pub struct Quarantine {
     /// Each entry as it was read: the comments above it, and its own lines.
     sources: Vec<(Entry, String, String)>,
     crlf: bool,
+    /// The places of the entries, by each spelling of what they name.
+    index: OnceLock<HashMap<String, Vec<usize>>>,
 }
 
 impl Quarantine {
@@ -123,6 +127,7 @@ impl Quarantine {
             sources: if as_expected { sources.collect() } else { Vec::new() },
             entries: list.quarantine,
             crlf: text.contains("\r\n"),
+            index: OnceLock::new(),
         })
     }
 
@@ -135,11 +140,36 @@ impl Quarantine {
     }
 
     pub fn covers(&self, id: &str, file: Option<&str>) -> Option<&Entry> {
-        self.entries.iter().find(|entry| entry.covers(id, file))
+        self.covering(id, file).next()
+    }
+
+    /// All the entries that cover a test, in the list's order.
+    pub fn covering<'a>(&'a self, id: &str, file: Option<&str>) -> impl Iterator<Item = &'a Entry> + use<'a> {
+        let index = self.index.get_or_init(|| {
+            let mut index = HashMap::<_, Vec<_>>::new();
+            for (at, entry) in self.entries.iter().enumerate() {
+                let spellings = match &entry.subject {
+                    Subject::Test(id) => names::spellings(&secrets::mask(id)),
+                    Subject::File(path) => vec![path.clone()],
+                };
+                spellings.into_iter().for_each(|spelling| index.entry(spelling).or_default().push(at));
+            }
+            index
+        });
+        let mut places = BTreeSet::new();
+        if !index.is_empty() {
+            let spellings = names::spellings(&secrets::mask(id));
+            let keys = spellings.iter().map(String::as_str).chain(file).chain(names::file_in(id));
+            places.extend(
+                keys.filter_map(|key| index.get(key)).flatten().filter(|&&at| self.entries[at].covers(id, file)),
+            );
+        }
+        places.into_iter().map(|at: usize| &self.entries[at])
     }
 
     /// Replaces any entry for the same subject, but keeps its date. Returns whether the subject is new.
     pub fn add(&mut self, entry: Entry) -> bool {
+        self.index.take();
         if let Some(old) = self.entries.iter_mut().find(|old| old.subject == entry.subject) {
             let (issue, replay) = (entry.issue.or(old.issue), entry.replay.or(old.replay.take()));
             *old = Entry { date: old.date, issue, replay, ..entry };
@@ -152,6 +182,7 @@ impl Quarantine {
     }
 
     pub fn remove(&mut self, subject: &Subject) -> Option<Entry> {
+        self.index.take();
         let removed = self.entries.iter().find(|entry| entry.subject == *subject).cloned();
         self.entries.retain(|entry| entry.subject != *subject);
         removed

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::exit::Problem;
 use crate::model::{Condition, Trial, Unit, suite};
 use crate::settings::Span;
-use crate::text;
+use crate::{secrets, text};
 
 /// More names than this make a command too long to paste.
 const MOST_NAMES: usize = 6;
@@ -128,7 +128,8 @@ impl Recipe {
     }
 
     pub fn command(&self, selection: &[String]) -> String {
-        format!("cargo deflake {}", text::shell_command(&self.arguments(selection)))
+        let words: Vec<_> = self.arguments(selection).iter().map(|word| secrets::mask_name(word)).collect();
+        format!("cargo deflake {}", text::shell_command(&words))
     }
 }
 

@@ -48,6 +48,7 @@ pub fn run(args: ReplayArgs) -> Result<Exit> {
         selection: &selection,
         filter: &Filter { needed: recipe.named_tests(), ..Filter::default() },
         only_test: Some(&recipe.test),
+        is_gate: false,
         settings: &settings,
         scratch: &scratch,
     };

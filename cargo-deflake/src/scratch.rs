@@ -51,6 +51,11 @@ impl TrialFolder {
     pub fn path(&self) -> &Path {
         &self.0
     }
+
+    /// Saves what is in it from being removed, and tells the user where it is.
+    pub fn keep(&self, why: &str) {
+        sys::kept::keep(&self.0, why);
+    }
 }
 
 impl Drop for TrialFolder {

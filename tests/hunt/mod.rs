@@ -8,6 +8,8 @@ mod errors;
 mod explain;
 mod faults;
 mod harm;
+#[cfg(unix)]
+mod loss;
 mod probe;
 mod replay;
 mod settings;

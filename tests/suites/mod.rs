@@ -2,6 +2,7 @@
 
 mod detection;
 mod go;
+mod ordinary;
 mod pytest;
 
 use serde_json::Value;

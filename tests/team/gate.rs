@@ -7,17 +7,17 @@ const COIN: &str = "use std::hash::{BuildHasher, RandomState};
 #[test]
 fn every_test_runs_once_and_a_failure_comes_with_a_replay() {
     let repo = Repo::of(Project::rust(
-        "#[test] fn fails() { std::fs::write(\"runs\", std::fs::read_to_string(\"runs\").unwrap_or_default() + \".\").unwrap(); panic!(\"wrong total\"); }
+        "#[test] fn fails() { panic!(\"wrong total\"); }
          #[test] fn aborts() { std::process::abort(); }
-         #[test] fn sound() {}
+         #[test] fn sound() { std::fs::File::create_new(\"ran\").unwrap(); }
          #[test] #[ignore] fn later() {}",
     ));
     let gate = repo.deflake("gate --lib --seed 7 --threads 1");
     gate.exits(1).says("wrong total").says("gate failed: 2 failed, 1 passed, 1 skipped; seed 7");
-    assert_eq!(repo.read("runs"), ".");
     let replay =
         gate.stdout.lines().filter_map(|line| line.strip_prefix("  replay")).find(|line| line.contains("lib::aborts"));
     repo.shell(replay.unwrap()).exits(1);
+    fs::remove_file(repo.path("ran")).unwrap();
     repo.deflake("gate --lib sound").exits(0).says("gate passed: 1 passed");
 }
 

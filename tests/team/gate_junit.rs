@@ -92,3 +92,59 @@ fn a_tests_words_stay_text_and_secrets_stay_out_of_all_that_is_written() {
         assert!(written.contains("postgres://app:") && !written.contains("hunter2"), "{file}");
     }
 }
+
+#[test]
+fn what_fails_outside_the_test_cases_fails_the_gate() {
+    let repo = Repo::new();
+    repo.deflake("quarantine add A::flake --reason flaky --force").exits(0);
+    let sound = "<testcase classname='A' name='sound'/>";
+    let flake = "<testcase classname='A' name='flake'><failure/></testcase>";
+    for (xml, flags, code) in [
+        (format!("<testsuite failures='1'>{sound}{flake}</testsuite>"), "", 0),
+        (format!("<testsuite failures='1' errors='1'>{sound}{flake}</testsuite>"), "", 1),
+        (format!("<testsuite>{sound}{flake}<error message='no class'/></testsuite>"), "", 1),
+        ("<testsuite><testcase classname='A' name='sound' status='failed'/></testsuite>".to_owned(), "", 1),
+        (format!("<testsuite name='pytest'>{sound}<testcase time='0'/></testsuite>"), "", 5),
+        (
+            format!("<testsuites tests='3' skipped='1'><testsuite tests='3'>{sound}{flake}</testsuite></testsuites>"),
+            "",
+            0,
+        ),
+        (
+            format!("<testsuites tests='4' skipped='1'><testsuite tests='4'>{sound}{flake}</testsuite></testsuites>"),
+            "",
+            5,
+        ),
+        (format!("<testsuite>{sound}{flake}</testsuite>"), "--exit-code 1", 0),
+        (format!("<testsuite>{sound}{flake}</testsuite>"), "--exit-code 137", 1),
+        (format!("<testsuite>{sound}</testsuite>"), "--exit-code 1", 1),
+        (format!("<testsuite>{sound}</testsuite>"), "--run false", 5),
+    ] {
+        repo.write("run.xml", &xml);
+        assert_eq!(repo.deflake(&format!("gate --junit run.xml {flags}")).code, Some(code), "{xml} {flags}");
+    }
+}
+
+#[test]
+fn a_part_of_what_the_same_commit_ran_before_is_refused_but_a_shard_is_not() {
+    let repo = Repo::new();
+    repo.gate(&[("a", "p"), ("b", "p")]).exits(0);
+    repo.gate(&[("c", "p")]).exits(0);
+    repo.gate(&[("a", "p")]).exits(5).says("also had 1 test (shop::lib::b)");
+    repo.deflake("gate --junit run.xml --partial").exits(0);
+    repo.commit();
+    repo.gate(&[("a", "p")]).exits(0);
+}
+
+#[test]
+#[cfg(unix)]
+fn a_file_that_jest_cannot_load_fails_the_gate_beside_a_quarantined_failure() {
+    let Some(project) = crate::js::install(Project::empty(), "jest") else { return };
+    let repo = Repo::of(project);
+    repo.write("a.test.js", "test('flake', () => expect(1).toBe(2)); test('sound', () => {});");
+    repo.deflake("quarantine add flake --reason flaky --force").exits(0);
+    let gate = || repo.deflake("gate --junit junit.xml --run 'jest --reporters=jest-junit'");
+    gate().exits(0).says("QUARANTINED");
+    repo.write("b.test.js", "require('./gone');");
+    gate().exits(1).says("b.test.js");
+}

@@ -1,6 +1,7 @@
 //! The quarantine, history, gate, admission bar and HTML page.
 
 mod admit;
+mod agreement;
 mod frameworks;
 mod gate;
 mod gate_junit;

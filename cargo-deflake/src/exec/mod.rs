@@ -1,5 +1,7 @@
 //! Runs trials. Everything else in deflake only makes trials and reads what comes back from here.
 
+mod feed;
+mod inventory;
 mod load;
 mod process;
 mod progress;
@@ -56,6 +58,8 @@ pub struct Options<'a> {
     pub keeps_files: bool,
     /// Start a new process, even where a runner would fork one. A bare or verbose run always does.
     pub fresh: bool,
+    /// It stands in for the team's own run of the whole suite.
+    pub is_gate: bool,
     /// Give up here, even in the middle of a test.
     pub deadline: Option<Instant>,
     /// Told the name of a test that has been running for a long time.
@@ -84,6 +88,11 @@ impl<'a> Bench<'a> {
             reach: set_up::Reach::default(),
             longest_runs: Mutex::default(),
         }
+    }
+
+    /// What the user should know about the clearing up.
+    pub fn notes(&self) -> Vec<String> {
+        self.sweeper.notes()
     }
 
     pub fn max_stall(&self) -> Duration {
@@ -201,8 +210,7 @@ impl Site<'_> {
         let work = || -> Result<()> {
             while let Some(tests) = { queue.locked().next() } {
                 let process = Process::new(bench, trial, tests, seed, options, folder);
-                let left = seats.with(&unit.tests[tests[0]].needs, |seat| process.seated(seat).run(&run))?;
-                remains.locked().push(left);
+                seats.with(&unit.tests[tests[0]].needs, |seat| process.seated(seat).run(&run, &remains))?;
             }
             Ok(())
         };
@@ -217,13 +225,20 @@ impl Site<'_> {
 
 impl Drop for Site<'_> {
     fn drop(&mut self) {
-        let may_have_daemons = self.remains.iter().any(|remains| remains.child.is_some());
+        let may_have_daemons = self.remains.iter().any(|remains| remains.child.is_some() || remains.was_stopped);
+        let was_killed = self.remains.iter().any(|remains| remains.was_killed);
         let touches: Vec<_> = self.remains.drain(..).flat_map(|remains| remains.touches).collect();
         if may_have_daemons {
             sys::end_marked_processes(sys::TRIAL_VARIABLE, self.folder.path());
         }
+        let (sweeper, temp) = (&self.bench.sweeper, self.folder.path());
         if !self.keeps_files {
-            self.bench.sweeper.sweep(self.unit, self.folder.path(), &touches);
+            sweeper.sweep(self.unit, temp, &touches);
+        }
+        if let Some(file) = sweeper.last_copy_in(temp, &touches) {
+            self.folder.keep(&format!("a test left {} changed or gone, and may have saved it", file.display()));
+        } else if was_killed {
+            self.folder.keep("a trial was stopped before its tests could tear down");
         }
     }
 }

@@ -1,7 +1,5 @@
 //! One process of a trial: its environment, its watchdog and its end.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Mutex;
@@ -9,14 +7,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
+use super::feed::Feed;
 use super::progress::Progress;
 use super::run::Run;
 use super::{Bench, FIRST_TIMEOUT, LEAST_TIMEOUT, Options};
-use crate::excerpt::Lines;
+use crate::locks::Locked;
 use crate::model::{Condition, Failure, Status, Trial};
-use crate::probe::{Arena, Setup, Touch, What};
-use crate::runners::{Event, Job, Launch, Results, Seat};
-use crate::sys::{self, Child, Stream, TRIAL_VARIABLE};
+use crate::probe::{Arena, Setup, Touch};
+use crate::runners::{Job, Launch, Results, Seat};
+use crate::sys::{self, Child, TRIAL_VARIABLE};
 use crate::{secrets, text};
 
 /// A test that has run for this long is named in the progress display.
@@ -33,8 +32,11 @@ pub struct Process<'a> {
 pub struct Remains {
     /// Kept if it may have children, which then live on until the trial is over.
     pub child: Option<Child>,
+    pub was_stopped: bool,
     /// The paths that it made or changed.
     pub touches: Vec<Touch>,
+    /// It was ended before its tests could tear down.
+    pub was_killed: bool,
 }
 
 enum End {
@@ -69,6 +71,7 @@ impl<'a> Process<'a> {
             bare: options.bare,
             verbose: options.verbose,
             fresh: options.fresh || options.bare || options.verbose,
+            is_gate: options.is_gate,
             observe: options.observe || options.locate,
             locate: options.locate,
             max_stall: bench.max_stall(),
@@ -95,25 +98,39 @@ impl<'a> Process<'a> {
         Ok(launch.command)
     }
 
-    pub fn run(&self, run: &Mutex<Run>) -> Result<Remains> {
-        let mut launch = self.launch()?;
-        let probe = launch.entry.as_ref().zip(self.bench.scratch.probe()).filter(|_| !self.options.bare);
+    /// What it leaves goes into `remains` even if it ends in an error, since that must be cleared up all the same.
+    pub fn run(&self, run: &Mutex<Run>, remains: &Mutex<&mut Vec<Remains>>) -> Result<()> {
+        let Launch { mut command, results, entry, program, files: _files } = self.launch()?;
+        let probe = entry.as_ref().zip(self.bench.scratch.probe()).filter(|_| !self.options.bare);
         let mut arena = None;
         if let Some((entry, library)) = probe {
             arena
                 .insert(Arena::new(entry, &self.setup()).context("cannot set up the probe")?)
-                .attach(&mut launch.command, library);
+                .attach(&mut command, library);
         }
-        let mut child = sys::spawn(launch.command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
-        let mut progress = Progress::new(run);
-        let end = self.watch(&mut child, &mut launch.results, &mut progress);
-        let may_have_children = arena.as_ref().is_none_or(|arena| !arena.was_loaded() || arena.saw_children());
-        if !matches!(end, Ok(End::Exited(_))) {
-            drop(child);
-            sys::end_marked_processes(TRIAL_VARIABLE, self.temp);
-            return self.conclude(end, launch, progress, arena, None);
-        }
-        self.conclude(end, launch, progress, arena, may_have_children.then_some(child))
+        let (mut feed, mut progress) = (Feed::new(results)?, Progress::new(run));
+        let mut child = sys::spawn(command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+        let end = self.watch(&mut child, &mut feed, &mut progress);
+        let child = if matches!(end, Ok(End::Exited(_))) {
+            arena.as_ref().is_none_or(|arena| !arena.was_loaded() || arena.saw_children()).then_some(child)
+        } else {
+            progress.is_stopping = true;
+            sys::stop(child, &mut |child| feed.pump(child, &mut progress).map(|_| progress.is_torn_down));
+            None
+        };
+        let mut touches = arena.map_or(Ok(Vec::new()), |arena| arena.touches())?;
+        touches.append(&mut progress.touches);
+        remains.locked().push(Remains {
+            child,
+            was_stopped: progress.is_stopping,
+            touches: touches.iter().filter(|touch| super::sweep::needs(touch)).cloned().collect(),
+            was_killed: progress.is_stopping && !progress.is_torn_down,
+        });
+        self.conclude(end?, &mut feed, &mut progress);
+        let mut run = progress.run();
+        run.touches.extend(touches);
+        run.program = program;
+        Ok(())
     }
 
     fn launch(&self) -> Result<Launch> {
@@ -148,29 +165,13 @@ impl<'a> Process<'a> {
         }
     }
 
-    fn watch(&self, child: &mut Child, results: &mut Results, progress: &mut Progress) -> Result<End> {
-        let (mut lines, mut events_file) = (Lines::default(), None);
-        match results {
-            Results::ExitCode(_) => progress.apply(Event::Started(self.job.tests[0])),
-            Results::File(path, _) => events_file = Some(File::open(path).context("cannot read the runner's events")?),
-            Results::Stdout(decoder) | Results::Stderr(decoder) => decoder.begin(&mut |event| progress.apply(event)),
-        }
+    fn watch(&self, child: &mut Child, feed: &mut Feed, progress: &mut Progress) -> Result<End> {
+        feed.begin(self.job.tests[0], progress);
         loop {
-            let has_ended = child.pump(&mut |stream, bytes| match (&mut *results, stream) {
-                (Results::Stdout(decoder), Stream::Stdout) | (Results::Stderr(decoder), Stream::Stderr) => {
-                    lines.feed(bytes, |line| decoder.decode(line, &mut |event| progress.apply(event)));
-                }
-                _ => progress.output.push(bytes),
-            })?;
-            if let (Some(file), Results::File(_, decoder)) = (&mut events_file, &mut *results) {
-                let mut bytes = Vec::new();
-                file.read_to_end(&mut bytes)?;
-                lines.feed(&bytes, |line| decoder.decode(line, &mut |event| progress.apply(event)));
-            }
-            if has_ended && let Some(status) = child.status()? {
-                if let Results::Stdout(decoder) | Results::Stderr(decoder) | Results::File(_, decoder) = results {
-                    decoder.finish(status, &mut |event| progress.apply(event));
-                }
+            if feed.pump(child, progress)?
+                && let Some(status) = child.status()?
+            {
+                feed.finish(status, progress);
                 return Ok(End::Exited(status));
             }
             sys::check_interrupt()?;
@@ -181,7 +182,10 @@ impl<'a> Process<'a> {
     }
 
     fn overdue(&self, progress: &Progress) -> Option<End> {
-        if self.options.deadline.is_some_and(|deadline| Instant::now() > deadline) {
+        // Most frameworks run no teardown on an interrupt, so a test that edits the user's files may finish first.
+        let extra =
+            || if self.bench.sweeper.edits_files(progress.run().trial.unit) { sys::TEARDOWN } else { Duration::ZERO };
+        if self.options.deadline.is_some_and(|deadline| Instant::now() > deadline && deadline.elapsed() > extra()) {
             return Some(End::Deadline);
         }
         for &(test, since) in &progress.running {
@@ -193,39 +197,25 @@ impl<'a> Process<'a> {
                 on_slow(&self.job.unit.tests[test].name, since.elapsed());
             }
         }
-        let patience = if progress.finished >= self.job.tests.len() { LEAST_TIMEOUT } else { FIRST_TIMEOUT };
+        // A session's end may write a coverage report or stop a container.
+        let is_over = progress.finished >= self.job.tests.len() && !self.options.is_gate;
+        let patience =
+            if is_over { LEAST_TIMEOUT + self.bench.start_up(progress.run().trial.unit) * 3 } else { FIRST_TIMEOUT };
         (progress.running.is_empty() && progress.last_event.elapsed() > patience).then_some(End::Stuck)
     }
 
-    fn conclude(
-        &self,
-        end: Result<End>,
-        launch: Launch,
-        mut progress: Progress,
-        arena: Option<Arena>,
-        child: Option<Child>,
-    ) -> Result<Remains> {
-        let mut touches = arena.map_or(Ok(Vec::new()), |arena| arena.touches())?;
-        touches.append(&mut progress.touches);
-        let changes =
-            touches.iter().filter(|touch| matches!(touch.what, What::Create(_) | What::Move { .. } | What::Write(_)));
-        let remains = Remains { child, touches: changes.cloned().collect() };
+    fn conclude(&self, end: End, feed: &mut Feed, progress: &mut Progress) {
         let output = secrets::mask(&progress.output.text());
         let explained = |why: String| format!("{why}\n{output}");
-        match (end, launch.results, progress.running.as_slice()) {
-            (Err(error), ..) => {
-                self.bench.sweeper.sweep(progress.run().trial.unit, self.temp, &remains.touches);
-                return Err(error);
-            }
-            (Ok(End::Deadline), ..) => progress.run().was_cut_short = true,
-            (Ok(End::Stuck), ..) => {
-                progress.run().trouble = Some(explained("its process hung outside any test".to_owned()))
-            }
-            (Ok(End::TimedOut { test, limit }), ..) => {
+        let mut trouble = progress.trouble.take();
+        match (end, &feed.results, progress.running.as_slice()) {
+            (End::Deadline, ..) => progress.run().was_cut_short = true,
+            (End::Stuck, ..) => trouble = Some(explained("its process hung outside any test".to_owned())),
+            (End::TimedOut { test, limit }, ..) => {
                 let why = format!("still running after {}; --timeout sets the limit", text::duration(limit));
                 progress.finish(test, Status::TimedOut, None, &explained(why));
             }
-            (Ok(End::Exited(status)), Results::ExitCode(judge), &[(test, _)]) => match judge(status, &output) {
+            (End::Exited(status), Results::ExitCode(judge), &[(test, _)]) => match judge(status, &output) {
                 Status::Crashed => progress.finish(test, Status::Crashed, None, &explained(describe(status))),
                 verdict => progress.finish(
                     test,
@@ -234,26 +224,25 @@ impl<'a> Process<'a> {
                     if output.is_empty() { "failed with no output" } else { &output },
                 ),
             },
-            (Ok(End::Exited(status)), _, &[(test, _)]) => {
+            (End::Exited(status), _, &[(test, _)]) => {
                 progress.finish(test, Status::Crashed, None, &explained(describe(status)))
             }
-            (Ok(End::Exited(status)), _, []) => {
-                if progress.finished < self.job.tests.len() || !(status.success() || progress.any_failed) {
-                    progress.run().trouble = Some(explained(format!("its process ended ({status}) outside any test")));
+            (End::Exited(status), _, []) => {
+                let is_unfinished = progress.finished < self.job.tests.len() && !progress.has_crashed;
+                if is_unfinished || !(progress.has_crashed || feed.explains(status, progress)) {
+                    trouble.get_or_insert_with(|| explained(format!("its process ended ({status}) outside any test")));
                 }
             }
-            (Ok(End::Exited(status)), _, several) => {
+            (End::Exited(status), _, several) => {
                 let failure = Failure::from_output(Status::Crashed, explained(describe(status)));
                 progress.run().unattributed = Some((several.iter().map(|&(test, _)| test).collect(), failure));
             }
         }
         let mut run = progress.run();
-        run.touches.extend(touches);
-        run.program = launch.program;
+        run.trouble = run.trouble.take().or(trouble);
         if self.options.verbose {
             run.output.push_str(&output);
         }
-        Ok(remains)
     }
 }
 

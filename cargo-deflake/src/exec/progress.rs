@@ -17,9 +17,16 @@ pub struct Progress<'a> {
     pub running: Vec<(usize, Instant)>,
     pub finished: usize,
     pub any_failed: bool,
+    /// The last test to finish took the process down with it.
+    pub has_crashed: bool,
     pub last_event: Instant,
     pub output: Excerpt,
     pub touches: Vec<Touch>,
+    /// The first thing that failed outside the tests.
+    pub trouble: Option<String>,
+    pub is_torn_down: bool,
+    /// It has been told to stop, so how its tests end says nothing about them.
+    pub is_stopping: bool,
 }
 
 impl<'a> Progress<'a> {
@@ -29,9 +36,13 @@ impl<'a> Progress<'a> {
             running: Vec::new(),
             finished: 0,
             any_failed: false,
+            has_crashed: false,
             last_event: Instant::now(),
             output: Excerpt::default(),
             touches: Vec::new(),
+            trouble: None,
+            is_torn_down: false,
+            is_stopping: false,
         }
     }
 
@@ -41,6 +52,11 @@ impl<'a> Progress<'a> {
 
     pub fn apply(&mut self, event: Event) {
         match event {
+            Event::TornDown => self.is_torn_down = true,
+            Event::Touched(touch) => self.touches.push(touch),
+            Event::Output(text) => self.output.push(text.as_bytes()),
+            _ if self.is_stopping => {}
+            Event::Trouble(what) => _ = self.trouble.get_or_insert_with(|| secrets::mask(&Excerpt::of(&what))),
             Event::Started(test) => {
                 self.last_event = Instant::now();
                 self.running.push((test, self.last_event));
@@ -55,8 +71,6 @@ impl<'a> Progress<'a> {
                 let timeline = &mut self.run().timeline;
                 timeline.iter().rposition(|&step| step == Step::Started(test)).map(|at| timeline.remove(at));
             }
-            Event::Touched(touch) => self.touches.push(touch),
-            Event::Output(text) => self.output.push(text.as_bytes()),
         }
     }
 
@@ -68,6 +82,7 @@ impl<'a> Progress<'a> {
             status.is_failure().then(|| Box::new(Failure::from_output(status, secrets::mask(&Excerpt::of(output)))));
         self.finished += 1;
         self.any_failed |= failure.is_some();
+        self.has_crashed = status == Status::Crashed;
         self.last_event = Instant::now();
         let mut run = self.run();
         run.timeline.push(Step::Finished(test));

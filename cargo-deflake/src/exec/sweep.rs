@@ -1,112 +1,196 @@
 //! Removes the files that a trial's tests made in the project or in a shared temp folder.
 //!
 //! Each trial then starts as a fresh checkout would, and the user's tree ends as it began. A path is removed only if
-//! the probe saw a test create it and it did not exist when the hunt started. A file that a test renamed
-//! and did not rename back is put back.
+//! a test is recorded to have created it and it did not exist when the hunt started, and a folder only once it is
+//! empty. A file that a test renamed and did not rename back is put back.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use super::inventory::Inventory;
 use crate::locks::Locked;
 use crate::model::Resource;
 use crate::probe::{Touch, What};
+use crate::text;
 
-const SHARED_TEMP_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
-/// What tests make in these is a cache, and listing them would take long.
-const CACHES: [&str; 7] = [".git", "target", "node_modules", "__pycache__", ".venv", "venv", ".deflake"];
-/// Nothing is removed from a tree with more entries than this.
-const MOST_ENTRIES: usize = 300_000;
+const MOST_NAMED: usize = 5;
 
 pub struct Sweeper {
-    root: PathBuf,
-    /// The paths that existed at the start. `None` if the tree is too large to know.
-    existing: Option<HashSet<PathBuf>>,
+    before: Inventory,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
     /// Units that edit the user's files. What they create may be the only copy of one, so it stays.
-    editors: Mutex<HashSet<usize>>,
+    editors: HashSet<usize>,
+    /// A few of the folders that stayed for what else was in them.
+    unswept: BTreeSet<PathBuf>,
+    has_lost_records: bool,
+}
+
+/// Whether the clearing up needs to know of this.
+pub fn needs(touch: &Touch) -> bool {
+    matches!(touch.what, What::Create(_) | What::Move { .. } | What::Write(_) | What::Edit { .. } | What::Lost)
 }
 
 impl Sweeper {
     pub fn new(root: &Path) -> Sweeper {
-        Sweeper { root: root.to_owned(), existing: inventory(root), editors: Mutex::default() }
+        Sweeper { before: Inventory::take(root), state: Mutex::default() }
+    }
+
+    pub fn edits_files(&self, unit: usize) -> bool {
+        self.state.locked().editors.contains(&unit)
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        let state = self.state.locked();
+        let folders: Vec<_> = state.unswept.iter().map(|folder| text::one_line(&folder.to_string_lossy())).collect();
+        let unswept = format!("left in place, for holding files that no test was seen to make: {}", folders.join(", "));
+        let lost = "not all that the tests touched could be recorded, so files that they made may be left";
+        let notes = [(!folders.is_empty()).then_some(unswept), state.has_lost_records.then(|| lost.to_owned())];
+        notes.into_iter().flatten().collect()
     }
 
     pub fn sweep(&self, unit: usize, temp: &Path, touches: &[Touch]) {
-        let Some(existing) = self.existing.as_ref().filter(|_| !touches.is_empty()) else { return };
-        let mut editors = self.editors.locked();
+        if touches.is_empty() {
+            return;
+        }
+        let (before, mut state) = (&self.before, self.state.locked());
         let is_edit = |touch: &Touch| match &touch.what {
-            What::Write(Resource::Path(path)) => {
-                path.strip_prefix("./").is_some_and(|path| existing.contains(&self.root.join(path)))
-            }
+            What::Write(Resource::Path(path)) => path.strip_prefix("./").is_some_and(|path| before.has_relative(path)),
+            What::Edit { path, .. } => before.has(Path::new(path)),
             _ => false,
         };
         let Changes { created, moved } = Changes::of(touches, temp);
         if touches.iter().any(is_edit)
-            || moved.iter().any(|(_, now)| !now.starts_with(temp) && self.is_disposable(now, existing))
+            || moved.iter().any(|(_, now)| !now.starts_with(temp) && before.is_disposable(now))
         {
-            editors.insert(unit);
+            state.editors.insert(unit);
         }
-        for (was, now) in moved.into_iter().rev().filter(|(was, now)| existing.contains(*was) || now.starts_with(temp))
-        {
-            if was.symlink_metadata().is_err() || created.iter().any(|&(_, path)| path == was) {
+        for (was, now) in moved.iter().rev().filter(|(was, now)| before.has(was) || now.starts_with(temp)) {
+            if was.symlink_metadata().is_err() || created.iter().any(|(_, path)| path == was) {
                 let _ = fs::rename(now, was);
             }
         }
+        // What was lost may have been the move of a user's file onto a path that a test had made.
+        let is_lost = touches.iter().any(|touch| touch.what == What::Lost);
+        state.has_lost_records |= is_lost;
+        let is_last_copy = |(_, path): &(u64, PathBuf)| self.original_of(path, touches).is_some();
+        if created.iter().filter(|(_, path)| !path.starts_with(temp)).any(is_last_copy) {
+            state.editors.insert(unit);
+        }
+        if is_lost || state.editors.contains(&unit) {
+            return;
+        }
         // Half of a cache is worse than all of it, so a test's files stay if any of them must.
-        let stays = |path: &Path| {
-            !path.starts_with(temp) && !self.is_disposable(path, existing) && !is_by_product(path) && path.exists()
-        };
-        let keepers: HashSet<u64> = created.iter().filter(|(_, path)| stays(path)).map(|&(test, _)| test).collect();
-        for (test, path) in created.into_iter().rev().filter(|_| !editors.contains(&unit)) {
-            if !keepers.contains(&test) && self.is_disposable(path, existing) {
-                let _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
+        let made: HashSet<&Path> = created.iter().map(|(_, path)| path.as_path()).collect();
+        let mut keepers = HashSet::new();
+        for (test, path) in created.iter().filter(|(_, path)| !path.starts_with(temp) && !is_by_product(path)) {
+            let is_unknown = |entry: fs::DirEntry| !made.contains(&*entry.path()) && !is_by_product(&entry.path());
+            if !before.is_disposable(path) {
+                keepers.extend(path.exists().then_some(*test));
+            } else if !path.is_symlink() && fs::read_dir(path).into_iter().flatten().flatten().any(is_unknown) {
+                keepers.insert(*test);
+                if state.unswept.len() < MOST_NAMED {
+                    state.unswept.insert(path.clone());
+                }
             }
+        }
+        let mut doomed: Vec<_> = created.iter().filter(|(test, _)| !keepers.contains(test)).collect();
+        doomed.sort_by(|(_, one), (_, other)| other.cmp(one));
+        for (_, path) in doomed.into_iter().filter(|(_, path)| before.is_disposable(path)) {
+            let _ = fs::remove_file(path).or_else(|_| remove_folder(path));
         }
     }
 
-    fn is_disposable(&self, path: &Path, existing: &HashSet<PathBuf>) -> bool {
-        // Through a link or `..`, a new-looking path could be an old file.
-        let is_direct = path.parent().is_some_and(|parent| parent.canonicalize().is_ok_and(|real| real == parent));
-        if !is_direct || existing.contains(path) {
-            return false;
-        }
-        if let Ok(inner) = path.strip_prefix(&self.root) {
-            return !inner
-                .components()
-                .any(|part| matches!(part, Component::Normal(name) if CACHES.iter().any(|cache| name == *cache)));
-        }
-        let top = |folder: &str| Some(Path::new(folder).join(path.strip_prefix(folder).ok()?.components().next()?));
-        SHARED_TEMP_FOLDERS.into_iter().filter_map(top).any(|top| !existing.contains(&top))
+    /// A file of the user's that is now changed or gone, and whose old content may be in the temp folder.
+    pub fn last_copy_in(&self, temp: &Path, touches: &[Touch]) -> Option<PathBuf> {
+        let files = walkdir::WalkDir::new(temp).min_depth(1).into_iter().flatten();
+        let by_length =
+            || files.filter(|file| file.file_type().is_file()).find_map(|file| self.original_of(file.path(), touches));
+        let stranded =
+            Changes::of(touches, temp).moved.into_iter().find(|(_, now)| now.starts_with(temp) && now.exists());
+        stranded.map(|(was, _)| was).or_else(by_length)
     }
+
+    /// The changed or missing file that was as long as `copy` is. This needs no record, so it covers every runner.
+    fn original_of(&self, copy: &Path, touches: &[Touch]) -> Option<PathBuf> {
+        let length = copy.symlink_metadata().ok().filter(|file| file.is_file() && file.len() > 0)?.len();
+        let recorded = touches.iter().filter_map(|touch| match &touch.what {
+            What::Edit { path, length: then } if *then == length => Some(Path::new(path)),
+            _ => None,
+        });
+        let was_made =
+            |path: &Path| touches.iter().any(|touch| matches!(&touch.what, What::Create(made) if path == made));
+        let outside = recorded.filter(|path| !was_made(path) && !self.before.is_disposable(path));
+        self.before.disturbed(length).chain(outside).find(|path| !is_same(path, copy)).map(Path::to_owned)
+    }
+}
+
+/// Python's cache of compiled modules is written out of the record's sight, and holds nothing of the user's.
+fn remove_folder(path: &Path) -> std::io::Result<()> {
+    let _ = fs::remove_dir_all(path.join("__pycache__"));
+    fs::remove_dir(path)
+}
+
+fn is_same(one: &Path, other: &Path) -> bool {
+    let compare = || {
+        let (mut one, mut other) = (BufReader::new(fs::File::open(one)?), BufReader::new(fs::File::open(other)?));
+        loop {
+            let (ours, theirs) = (one.fill_buf()?, other.fill_buf()?);
+            let length = ours.len().min(theirs.len());
+            if length == 0 || ours[..length] != theirs[..length] {
+                return std::io::Result::Ok(ours.is_empty() && theirs.is_empty());
+            }
+            one.consume(length);
+            other.consume(length);
+        }
+    };
+    compare().unwrap_or(false)
 }
 
 /// What a trial did to paths, followed through renames.
 #[derive(Default)]
-struct Changes<'a> {
+struct Changes {
     /// Each with the test that made it.
-    created: Vec<(u64, &'a Path)>,
+    created: Vec<(u64, PathBuf)>,
     /// Where something that no test made was, and where it is now.
-    moved: Vec<(&'a Path, &'a Path)>,
+    moved: Vec<(PathBuf, PathBuf)>,
 }
 
-impl<'a> Changes<'a> {
-    fn of(touches: &'a [Touch], temp: &Path) -> Changes<'a> {
-        let mut changes = Changes::default();
+impl Changes {
+    fn of(touches: &[Touch], temp: &Path) -> Changes {
+        let (mut changes, mut made) = (Changes::default(), HashSet::new());
         for touch in touches {
             match &touch.what {
-                What::Create(path) => changes.created.push((touch.test, Path::new(path))),
+                What::Create(path) if made.insert(PathBuf::from(path)) => {
+                    changes.created.push((touch.test, path.into()))
+                }
                 What::Move { from, to } => {
                     let (from, to) = (Path::new(from), Path::new(to));
-                    match changes.moved.iter_mut().find(|(_, now)| *now == from) {
-                        Some((_, now)) => *now = to,
-                        None if from.starts_with(temp)
-                            || changes.created.iter().any(|(_, made)| from.starts_with(made)) =>
-                        {
-                            changes.created.push((touch.test, to))
-                        }
-                        None => changes.moved.push((from, to)),
+                    let follow =
+                        |path: &Path| Some(to.join(path.strip_prefix(from).ok()?).components().collect::<PathBuf>());
+                    let is_users = changes.moved.iter().any(|(_, now)| now == from);
+                    for (_, now) in &mut changes.moved {
+                        follow(now).into_iter().for_each(|new| *now = new);
                     }
+                    if is_users || !(from.starts_with(temp) || made.contains(from)) {
+                        // The user's file has taken the place of whatever a test had made there.
+                        made.remove(to);
+                        changes.created.retain(|(_, path)| path != to);
+                        changes.moved.extend((!is_users).then(|| (from.to_owned(), to.to_owned())));
+                        continue;
+                    }
+                    // Only a folder has anything inside, and looking is quadratic.
+                    let inside = changes.created.iter().take(if to.is_file() { 0 } else { usize::MAX });
+                    let new: Vec<_> = inside.filter_map(|(_, path)| follow(path)).chain([to.to_owned()]).collect();
+                    changes.created.extend(
+                        new.into_iter().filter(|path| made.insert(path.clone())).map(|path| (touch.test, path)),
+                    );
                 }
                 _ => {}
             }
@@ -119,25 +203,4 @@ impl<'a> Changes<'a> {
 /// Files that a runtime writes for itself, which say nothing about a test's own.
 fn is_by_product(path: &Path) -> bool {
     path.components().any(|part| ["__pycache__", "node_modules"].iter().any(|name| part.as_os_str() == *name))
-}
-
-fn inventory(root: &Path) -> Option<HashSet<PathBuf>> {
-    let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut found: HashSet<_> =
-        SHARED_TEMP_FOLDERS.iter().flat_map(|folder| entries(Path::new(folder))).map(|entry| entry.path()).collect();
-    let mut folders = vec![root.to_owned()];
-    while let Some(folder) = folders.pop() {
-        for entry in entries(&folder) {
-            if entry.file_type().is_ok_and(|kind| kind.is_dir())
-                && !CACHES.iter().any(|cache| entry.file_name() == *cache)
-            {
-                folders.push(entry.path());
-            }
-            found.insert(entry.path());
-        }
-        if found.len() > MOST_ENTRIES {
-            return None;
-        }
-    }
-    Some(found)
 }

@@ -165,6 +165,12 @@ impl View<'_> {
         found.map_err(|error| self.history.explain(error))
     }
 
+    /// The tests of the run at `place`.
+    pub fn tests_in(&self, place: usize) -> Result<Vec<&Known>> {
+        let held = self.tests.iter().map(|test| Ok(self.was_in(test, place)?.then_some(test)));
+        held.filter_map(Result::transpose).collect()
+    }
+
     /// All that it holds, for merging into another history.
     pub fn recordings(&self) -> Result<Vec<Recording>> {
         let empty = |run: &Run| Recording { digests: Vec::new(), run: run.clone(), samples: Vec::new() };

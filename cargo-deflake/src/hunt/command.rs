@@ -155,7 +155,14 @@ impl Session {
         let named_out = snapshot.as_ref().map(|snapshot| &*snapshot.out).or(flags.out.out.as_deref());
         let named_out = named_out.map(OutFolder::lock).transpose()?;
         let scratch = Scratch::new()?;
-        let suite = Suite::open(Query { selection, filter, only_test, settings: &settings, scratch: &scratch })?;
+        let suite = Suite::open(Query {
+            selection,
+            filter,
+            only_test,
+            is_gate: false,
+            settings: &settings,
+            scratch: &scratch,
+        })?;
         let default_out =
             || OutFolder::lock(&suite.default_out.clone().unwrap_or_else(|| flags.out.folder(&selection.start())));
         let out = named_out.map_or_else(default_out, Ok)?;

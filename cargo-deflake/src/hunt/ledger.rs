@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::TestIndex;
 use crate::diagnose::{Class, Witness};
 use crate::exec::Run;
-use crate::model::{Failure, Footprint, Kind, Language, Outcome, Status, Trial, Unit};
+use crate::model::{Failure, Footprint, Kind, Outcome, Status, Trial, Unit};
 use crate::probe;
 use crate::recipe::Recipe;
 use crate::report::Diagnosis;
@@ -131,7 +131,9 @@ impl Ledger {
                     running.iter().for_each(|&test| entries[test].suspicion = Some(failure.clone()));
                 }
             }
-            self.has_bad_exit |= run.trouble.is_some() && is_plain && was_quiet && unit.language == Language::Rust;
+            // A plugin may object to a part of a suite, as to snapshots that no test used.
+            let is_whole = run.trial.tests.len() == unit.runnable().count();
+            self.has_bad_exit |= run.trouble.is_some() && is_plain && is_whole;
             if let Some(trouble) = run
                 .trouble
                 .as_ref()

@@ -60,7 +60,10 @@ pub fn report(hunt: &Hunt, stop: Option<Stop>) -> Report {
             })
             .map(|&kind| condition_use(hunt, &ledger, kind))
             .collect(),
-        notes: suite.notes.iter().chain(&ledger.notes).cloned().chain(super::priority::spread(hunt, &ledger)).collect(),
+        notes: (suite.notes.iter().chain(&ledger.notes).cloned())
+            .chain(hunt.bench.notes())
+            .chain(super::priority::spread(hunt, &ledger))
+            .collect(),
         tests,
     }
 }

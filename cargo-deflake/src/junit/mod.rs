@@ -1,6 +1,7 @@
 //! Reads the JUnit XML of other runners, and matches their names for a test with ours.
 
 mod attempts;
+mod counts;
 pub mod decode;
 pub mod names;
 mod parse;
@@ -31,6 +32,10 @@ pub struct Results {
     pub properties: Vec<(String, String)>,
     /// Why the file seems to hold less than the run did.
     pub shortfall: Option<String>,
+    /// What failed that is no test's own failure: the suite's name, and what the file says of it.
+    pub errors: Vec<(String, String)>,
+    /// The exit code that its runner gives when tests have failed, if that is known.
+    pub failure_code: Option<i32>,
 }
 
 #[derive(Clone, Debug)]
@@ -97,6 +102,7 @@ pub fn read_text(text: &str) -> Result<Results, String> {
     for (case, dialect) in results.cases.iter_mut().zip(&dialects) {
         case.id = names::id(case, *dialect);
     }
+    results.failure_code = dialects.first().and_then(|dialect| dialect.failure_code());
     results.cases = attempts::join(results.cases, &dialects);
     Ok(results)
 }

@@ -33,6 +33,28 @@ impl Dialect {
         }
     }
 
+    pub(super) fn failure_code(self) -> Option<i32> {
+        match self {
+            Dialect::Nextest => Some(100),
+            Dialect::Unknown => None,
+            _ => Some(1),
+        }
+    }
+
+    /// Whether a failed case stands for something else than a test: a file, a hook, or a fixture that tests may share.
+    pub(super) fn is_outside_tests(self, case: &Case, stated: &str) -> bool {
+        match self {
+            Dialect::Pytest => stated == "collection failure" || stated.starts_with("failed on teardown"),
+            Dialect::Vitest => case.name == case.classname,
+            Dialect::Jest => {
+                case.classname.contains("Test suite failed to run") || case.name.contains("Test execution failure")
+            }
+            Dialect::Bun => case.name == "(unnamed)",
+            Dialect::Go => case.name == "TestMain",
+            Dialect::Nextest | Dialect::Unknown => false,
+        }
+    }
+
     pub(super) fn or_guess(self, case: &Case) -> Dialect {
         let is_test_module = |part: &str| part.starts_with("test_") || part.ends_with("_test");
         let go_prefix = ["Test", "Example", "Fuzz", "Benchmark"].iter().any(|prefix| case.name.starts_with(prefix));

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use quick_xml::escape::{resolve_xml_entity, unescape};
 use quick_xml::events::{BytesRef, BytesStart, Event};
 
+use super::counts::{self, Counted, Counts};
 use super::names::Dialect;
 use super::{Case, Rerun, Results};
 use crate::model::Status;
@@ -60,6 +61,8 @@ enum Element {
     Rerun,
     /// Its text belongs to the attempt's output.
     Output,
+    /// An error of a suite itself.
+    Error,
     Other,
 }
 
@@ -67,8 +70,8 @@ struct Suite {
     name: String,
     file: Option<String>,
     dialect: Dialect,
-    announced: usize,
-    attempts_before: usize,
+    announced: Counts,
+    before: Counts,
 }
 
 #[derive(Default)]
@@ -79,7 +82,10 @@ struct Walk {
     suites: Vec<Suite>,
     case: Option<Case>,
     saw_root: bool,
-    attempts: usize,
+    counts: Counts,
+    counted: Vec<Counted>,
+    /// What the failures of the open case state, before any tidying.
+    stated: Vec<String>,
     /// The open case has a `flaky` element, which says that it passed in the end.
     recovered: bool,
 }
@@ -101,8 +107,15 @@ impl Walk {
                 self.open_property(&attributes);
                 Element::Other
             }
+            ("failure" | "error", None) => {
+                let suite = self.suites.last().map(|suite| suite.name.clone()).unwrap_or_default();
+                self.results.errors.push((suite, format!("{}\n", attributes.message())));
+                self.counts.failures += 1;
+                Element::Error
+            }
             ("failure" | "error", Some(case)) => {
-                if !case.status.is_failure() {
+                self.stated.push(attributes.message());
+                if self.stated.len() == 1 {
                     (case.status, case.message) = (Status::Failed, attributes.message());
                 }
                 Element::Output
@@ -133,12 +146,17 @@ impl Walk {
         }
         let name = attributes.get("name").unwrap_or_default();
         let inherited = self.suites.last().map(|suite| suite.dialect).filter(|&dialect| dialect != Dialect::Unknown);
+        let count = |key| attributes.get(key).and_then(|count| count.parse().ok()).unwrap_or(0_usize);
         self.suites.push(Suite {
             name: name.to_owned(),
             file: attributes.get("file").or(attributes.get("filepath")).map(str::to_owned),
             dialect: inherited.unwrap_or_else(|| Dialect::of_suite(name, attributes.get("uuid").is_some())),
-            announced: attributes.get("tests").and_then(|count| count.parse().ok()).unwrap_or(0),
-            attempts_before: self.attempts,
+            announced: Counts {
+                attempts: count("tests"),
+                failures: count("failures").saturating_add(count("errors")),
+                skips: count("skipped"),
+            },
+            before: self.counts,
         });
         self.saw_root = true;
         Element::Suite
@@ -154,14 +172,18 @@ impl Walk {
 
     fn open_case(&mut self, attributes: &Attributes) -> Element {
         let owned = |key| attributes.get(key).map(str::to_owned);
-        let not_run = matches!(attributes.get("status"), Some("notrun" | "disabled" | "skipped"));
+        let status = match attributes.get("status").map(str::to_ascii_lowercase).as_deref() {
+            Some("notrun" | "disabled" | "skipped") => Status::Skipped,
+            Some("fail" | "failed" | "failure" | "error" | "errored") => Status::Failed,
+            _ => Status::Passed,
+        };
         self.case = Some(Case {
             id: String::new(),
             suite: self.suites.last().map(|suite| suite.name.clone()).unwrap_or_default(),
             classname: owned("classname").unwrap_or_default(),
             name: owned("name").unwrap_or_default(),
             file: owned("file").or_else(|| self.suites.iter().rev().find_map(|suite| suite.file.clone())),
-            status: if not_run { Status::Skipped } else { Status::Passed },
+            status,
             seconds: attributes.seconds(),
             message: String::new(),
             output: String::new(),
@@ -171,10 +193,13 @@ impl Walk {
     }
 
     fn text(&mut self, text: &str) {
-        let (Some(case), Some(Element::Output | Element::Rerun)) = (&mut self.case, self.open.last()) else { return };
-        let output = match case.reruns.last_mut() {
-            Some(rerun) if self.open.contains(&Element::Rerun) => &mut rerun.output,
-            _ => &mut case.output,
+        let output = match (&mut self.case, self.open.last(), self.results.errors.last_mut()) {
+            (Some(case), Some(Element::Output | Element::Rerun), _) => match case.reruns.last_mut() {
+                Some(rerun) if self.open.contains(&Element::Rerun) => &mut rerun.output,
+                _ => &mut case.output,
+            },
+            (None, Some(Element::Error), Some((_, error))) => error,
+            _ => return,
         };
         let room = LONGEST_OUTPUT.saturating_sub(output.len()).min(text.len());
         output.push_str((0..=room).rev().find_map(|end| text.get(..end)).unwrap_or_default());
@@ -190,15 +215,8 @@ impl Walk {
     }
 
     fn close_suite(&mut self) {
-        let Some(suite) = self.suites.pop() else { return };
-        // Surefire counts attempts.
-        let held = self.attempts - suite.attempts_before;
-        // pytest counts subtests, which have no element of their own.
-        if held < suite.announced && suite.dialect != Dialect::Pytest && self.results.shortfall.is_none() {
-            let name = text::one_line(&suite.name);
-            self.results.shortfall =
-                Some(format!("suite `{name}` announces {} tests and holds {held}", suite.announced));
-        }
+        let Some(Suite { name, dialect, announced, before, .. }) = self.suites.pop() else { return };
+        self.counted.push(Counted { name, dialect, announced, held: self.counts - before });
     }
 
     fn close_case(&mut self) {
@@ -207,7 +225,15 @@ impl Walk {
         if std::mem::take(&mut self.recovered) {
             case.status = Status::Passed;
         }
-        self.attempts += 1 + case.reruns.len();
+        let stated = std::mem::take(&mut self.stated);
+        self.counts.attempts += 1 + case.reruns.len();
+        self.counts.failures += stated.len().max(case.status.is_failure().into()) + case.reruns.len();
+        self.counts.skips += usize::from(case.status == Status::Skipped);
+        // pytest leaves one for the test that it was in when it was interrupted.
+        if case.name.is_empty() && case.classname.is_empty() && case.status == Status::Passed {
+            self.results.shortfall = Some("a test has no name and no result, as when a run is interrupted".to_owned());
+            return;
+        }
         if case.status.is_failure() {
             tidy(&mut case.message, &mut case.output);
         } else {
@@ -215,11 +241,16 @@ impl Walk {
         }
         case.reruns.iter_mut().for_each(|rerun| tidy(&mut rerun.message, &mut rerun.output));
         let declared = self.suites.last().map_or(Dialect::Unknown, |suite| suite.dialect);
-        self.dialects.push(declared.or_guess(&case));
+        let dialect = declared.or_guess(&case);
+        if stated.iter().any(|stated| dialect.is_outside_tests(&case, stated)) {
+            self.results.errors.push((case.name.clone(), format!("{}\n{}", case.message, case.output)));
+        }
+        self.dialects.push(dialect);
         self.results.cases.push(case);
     }
 
-    fn finish(self) -> Result<(Results, Vec<Dialect>), String> {
+    fn finish(mut self) -> Result<(Results, Vec<Dialect>), String> {
+        counts::check(&self.counted, &mut self.results);
         match (self.saw_root, self.open.is_empty()) {
             (true, true) => Ok((self.results, self.dialects)),
             (true, false) => Err(format!("it is cut off after {}", text::count(self.results.cases.len(), "test"))),

@@ -7,14 +7,16 @@ use serde::{Deserialize, Serialize};
 
 use super::{Kind, seed};
 use crate::exit::Problem;
-use crate::text;
+use crate::{secrets, text};
 
 #[derive(Clone, Debug)]
 pub struct Test {
     /// Unique, and stable across machines and edits. It starts with its unit's id.
     pub id: String,
-    /// As the framework spells it.
+    /// As the framework spells it. Secrets are masked in it and in the id.
     pub name: String,
+    /// The name with its secrets, if it has any.
+    pub secret_name: Option<String>,
     /// The hash of the id. Orders and entropy are derived from it.
     pub key: u64,
     /// Relative to the project's root.
@@ -24,6 +26,8 @@ pub struct Test {
     pub skipped: Option<String>,
     /// Keys of the file and the blocks around it, the outermost first, where a framework runs each of those in one piece.
     pub blocks: Vec<u64>,
+    /// The project always runs it after the tests of lower stages, as pytest-django does transactional ones.
+    pub stage: u32,
     pub needs: Needs,
 }
 
@@ -75,16 +79,24 @@ impl Test {
     }
 
     pub fn with_id(id: String, name: &str) -> Test {
+        let masked = secrets::mask_name(name);
         Test {
             key: seed::of_name(&id),
-            id,
-            name: name.to_owned(),
+            id: secrets::mask_name(&id),
+            secret_name: (masked != name).then(|| name.to_owned()),
+            name: masked,
+            stage: 0,
             file: None,
             line: None,
             skipped: None,
             blocks: Vec::new(),
             needs: Needs::default(),
         }
+    }
+
+    /// The name to give the framework, and nobody else.
+    pub fn real_name(&self) -> &str {
+        self.secret_name.as_ref().unwrap_or(&self.name)
     }
 
     /// The module, class or block that holds the test.
@@ -119,25 +131,29 @@ impl Unit {
         (0..self.tests.len()).filter(|&test| self.tests[test].skipped.is_none())
     }
 
-    /// Sorts `tests` into the order that `seed` stands for. Each block stays in one piece.
+    /// Sorts `tests` into the order that `seed` stands for. Within a stage, each block stays in one piece.
     pub fn shuffle(&self, tests: &mut [usize], seed: u64) {
         seed::shuffle(tests, seed, |&test| self.tests[test].key);
         let depth = tests.iter().map(|&test| self.tests[test].blocks.len()).max().unwrap_or(0);
         for level in (0..depth).rev() {
             seed::shuffle(tests, seed, |&test| *self.tests[test].blocks.get(level).unwrap_or(&self.tests[test].key));
         }
+        tests.sort_by_key(|&test| self.tests[test].stage);
     }
 
-    /// The nearest order to `tests` that keeps each block in one piece. A block goes where its last test is.
+    /// The nearest order to `tests` that keeps the stages, and each block in one piece. A block goes where its last test is.
     pub fn contiguous(&self, tests: &[usize]) -> Vec<usize> {
         let blocks = |at: usize| &self.tests[tests[at]].blocks;
         let mut places: Vec<usize> = (0..tests.len()).collect();
-        let last: HashMap<u64, usize> =
-            places.iter().flat_map(|&at| blocks(at).iter().map(move |&block| (block, at))).collect();
-        if last.is_empty() {
+        let stage = |at: usize| self.tests[tests[at]].stage;
+        let last: HashMap<(u32, u64), usize> =
+            places.iter().flat_map(|&at| blocks(at).iter().map(move |&block| ((stage(at), block), at))).collect();
+        if last.is_empty() && places.is_sorted_by_key(|&at| stage(at)) {
             return tests.to_vec();
         }
-        places.sort_by_cached_key(|&at| blocks(at).iter().map(|block| last[block]).chain([at]).collect::<Vec<_>>());
+        let place =
+            |at: usize| blocks(at).iter().map(|&block| last[&(stage(at), block)]).chain([at]).collect::<Vec<_>>();
+        places.sort_by_cached_key(|&at| (stage(at), place(at)));
         places.into_iter().map(|at| tests[at]).collect()
     }
 }
@@ -158,6 +174,7 @@ pub struct Abilities {
 }
 
 /// The tests that `query` names: an id, or else a name, or else an ending of either that starts at a word.
+/// Failing those, it may be an id or a name as it was shown: masked, and without its control characters.
 pub fn matching<'a, T>(
     query: &str,
     tests: impl Iterator<Item = T> + Clone,
@@ -167,10 +184,24 @@ pub fn matching<'a, T>(
         text.strip_suffix(query).is_some_and(|head| !head.ends_with(|c: char| c.is_alphanumeric() || c == '_'))
     };
     type Rule<'a> = &'a dyn Fn([&str; 2]) -> bool;
-    let rules: [Rule; 3] =
-        [&|[id, _]| id == query, &|[_, name]| name == query, &|[id, name]| ends_with(id) || ends_with(name)];
+    let shown = as_shown(query);
+    // Where the secret is not set, or is another one, only the rest of the name is known.
+    let unmasked = shown.split(secrets::STAND_IN).map(regex::escape).collect::<Vec<_>>().join(".*");
+    let unmasked = std::cell::LazyCell::new(|| text::pattern(&format!("^{unmasked}$")));
+    let rules: [Rule; 5] = [
+        &|[id, _]| id == query,
+        &|[_, name]| name == query,
+        &|[id, name]| ends_with(id) || ends_with(name),
+        &|names| names.iter().any(|name| as_shown(name) == shown),
+        &|names| shown.contains(secrets::STAND_IN) && names.iter().any(|name| unmasked.is_match(&as_shown(name))),
+    ];
     let found = rules.iter().map(|rule| tests.clone().filter(|test| rule(names(test))).collect::<Vec<_>>());
     found.into_iter().find(|found| !found.is_empty()).unwrap_or_default()
+}
+
+/// What is left of a name however it was printed. A CI log gets a space or a backslash in what looks like a command.
+pub fn as_shown(name: &str) -> String {
+    text::printable(&secrets::mask(name)).replace(|c: char| c.is_whitespace() || c == '\\', "")
 }
 
 pub fn ambiguous<'a>(query: &str, ids: impl Iterator<Item = &'a str>) -> Problem {
@@ -208,5 +239,14 @@ mod tests {
         assert_eq!(names("subtotals"), ["cart::subtotals"]);
         assert_eq!(names("lib::cart::totals"), ["cart::totals"]);
         assert!(names("otals").is_empty());
+    }
+
+    #[test]
+    fn a_name_is_found_as_it_was_printed() {
+        let tests = ["a\tb\n\u{1b}[31mc", "##[group]", "url[u:one@db]", "url[cache]"].map(|name| Test::new("u", name));
+        let found = |query| matching(query, tests.iter().enumerate(), |(_, test)| [&test.id, &test.name]);
+        for (at, query) in ["u::a b c", "## [group]", "u::url[u:***@db]"].into_iter().enumerate() {
+            assert!(matches!(found(query)[..], [(found, _)] if found == at), "{query}");
+        }
     }
 }

@@ -86,7 +86,7 @@ impl Touch {
 
 /// A runner may tell the probe a test's name or its id.
 fn aliases(test: &Test) -> [u64; 2] {
-    [seed::of_name(&test.name), test.key]
+    [seed::of_name(test.real_name()), test.key]
 }
 
 /// The meaning of a record's kind, subject and value.

@@ -33,6 +33,11 @@ pub trait Driver: Send + Sync {
         false
     }
 
+    /// Whether a fault outside the tests can end the process just as a failed test does, and so hide behind one.
+    fn failures_hide_trouble(&self) -> bool {
+        true
+    }
+
     /// Whether `launch` gives this variable a value that already takes the settings into account.
     fn sets(&self, _variable: &str) -> bool {
         false
@@ -60,6 +65,8 @@ pub struct Job<'a> {
     pub verbose: bool,
     /// Start a new process, even where a fork would do.
     pub fresh: bool,
+    /// It stands in for the team's own run of the whole suite, so checks such as a coverage threshold apply.
+    pub is_gate: bool,
     /// The folder that reports give paths from.
     pub root: &'a Path,
     /// These three are for a plugin that does the probe's work itself.
@@ -116,6 +123,11 @@ pub trait Decoder {
 
     fn decode(&mut self, line: &str, emit: &mut dyn FnMut(Event));
 
+    /// Whether the process ends so when tests have failed and nothing else has.
+    fn means_failed_tests(&self, status: ExitStatus) -> bool {
+        status.code() == Some(1)
+    }
+
     /// The process has ended.
     fn finish(&mut self, _status: ExitStatus, _emit: &mut dyn FnMut(Event)) {}
 }
@@ -137,6 +149,10 @@ pub enum Event {
         test: usize,
         why: String,
     },
+    /// Something failed that is no test's own doing, such as a shared fixture's teardown.
+    Trouble(String),
+    /// The framework has done all its tearing down.
+    TornDown,
     /// Seen by a plugin rather than by the probe.
     Touched(Touch),
     /// Text that is not a result.

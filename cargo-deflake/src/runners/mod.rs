@@ -34,6 +34,8 @@ pub struct Query<'a> {
     pub filter: &'a Filter,
     /// Only the unit of this test is needed.
     pub only_test: Option<&'a str>,
+    /// The run stands in for the team's own, so what that checks beside the tests is checked too.
+    pub is_gate: bool,
     pub settings: &'a Settings,
     pub scratch: &'a Scratch,
 }
@@ -46,6 +48,8 @@ pub struct Request<'a> {
     pub filter: &'a Filter,
     /// Only the unit of this test is needed. A runner may use that to build less, if it is a whole id.
     pub only_test: Option<&'a str>,
+    /// The run stands in for the team's own, so what that checks beside the tests is checked too.
+    pub is_gate: bool,
     pub settings: &'a Settings,
     pub scratch: &'a Scratch,
 }
@@ -74,6 +78,8 @@ pub struct Suite {
     pub toolchains: Vec<String>,
     /// What the user should know, such as abilities that a unit lacks.
     pub notes: Vec<String>,
+    /// Tests that the project's own run has and this suite lacks, and why.
+    pub left_out: Vec<String>,
 }
 
 impl Request<'_> {
@@ -86,12 +92,12 @@ impl Request<'_> {
 impl Suite {
     /// Builds and lists the selected tests. It is an error if there are none.
     pub fn open(query: Query) -> Result<Suite> {
-        let Query { selection, filter, only_test, settings, scratch } = query;
+        let Query { selection, filter, only_test, is_gate, settings, scratch } = query;
         let (top, specs) = spec::choose(selection, settings, only_test)?;
         let (mut suite, mut missing) = (Suite { root: top, ..Suite::default() }, Vec::new());
         for spec in &specs {
             let mut part = Suite { root: spec.folder.clone(), ..Suite::default() };
-            let request = Request { spec, selection, filter, only_test, settings, scratch };
+            let request = Request { spec, selection, filter, only_test, is_gate, settings, scratch };
             match (spec.runner.add_to)(&mut part, request).map_err(anyhow::Error::downcast) {
                 Ok(()) => suite.absorb(part, spec)?,
                 Err(Ok(NotInstalled(why))) if spec.is_detected && missing.len() + 1 < specs.len() => {
@@ -106,7 +112,8 @@ impl Suite {
             missing.insert(0, filter.explain_no_match(&suite.units));
             return Err(Problem::NoMatch(missing.join("\n")).into());
         }
-        suite.notes.extend(missing);
+        suite.left_out.extend(missing);
+        suite.notes.extend(suite.left_out.clone());
         Ok(suite)
     }
 
@@ -130,6 +137,7 @@ impl Suite {
         part.toolchains.retain(|toolchain| !self.toolchains.contains(toolchain));
         self.toolchains.extend(part.toolchains);
         self.notes.extend(part.notes);
+        self.left_out.extend(part.left_out);
         Ok(())
     }
 
@@ -138,7 +146,14 @@ impl Suite {
         &self.env[&unit.id]
     }
 
-    pub fn add(&mut self, unit: Unit, driver: Box<dyn Driver>) {
+    pub fn add(&mut self, mut unit: Unit, driver: Box<dyn Driver>) {
+        // Tests that differ only in a secret are told apart by a number.
+        let mut seen = HashMap::new();
+        for test in unit.tests.iter_mut().filter(|test| test.secret_name.is_some()) {
+            if let times @ 2.. = *seen.entry(test.id.clone()).and_modify(|times| *times += 1).or_insert(1) {
+                test.id += &format!(" #{times}");
+            }
+        }
         if !unit.tests.is_empty() {
             self.drivers.insert(unit.id.clone(), driver);
             self.units.push(unit);

@@ -88,7 +88,12 @@ impl Filter {
     }
 
     fn matches(&self, filter: &str, test: &Test) -> bool {
-        filter == test.id || if self.exact { filter == test.name } else { test.name.contains(filter) }
+        let is_in = |name: &str| if self.exact { filter == name } else { name.contains(filter) };
+        let is_real_id =
+            || test.id.strip_suffix(&test.name).is_some_and(|unit| filter.strip_prefix(unit) == Some(test.real_name()));
+        filter == test.id
+            || is_in(&test.name)
+            || (test.secret_name.is_some() && (is_in(test.real_name()) || is_real_id()))
     }
 
     /// The name filters that match none of these tests.

@@ -8,8 +8,13 @@ pub fn shared_file() -> io::Result<(File, PathBuf)> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-pub fn first_byte_from(_socket: &Path) -> io::Result<u8> {
+pub fn connect(_socket: &Path) -> io::Result<File> {
     Err(io::ErrorKind::Unsupported.into())
+}
+
+#[cfg(unix)]
+pub(super) fn heeds_interrupts(_group: u32) -> Option<bool> {
+    None
 }
 
 #[cfg(unix)]

@@ -74,7 +74,7 @@ fn tell(thing: &Thing, exists: bool) {
 /// The command works without one, so a failure to start it is not reported.
 pub(super) fn start() {
     let Ok(mut command) = env::current_exe().map(Command::new) else { return };
-    command.arg(ARGUMENT).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    command.arg(ARGUMENT).stdin(Stdio::piped()).stdout(Stdio::null());
     // A trial that runs deflake must not end the janitor together with the deflake that it serves.
     crate::secrets::withhold_tokens(&mut command).env_remove(TRIAL_VARIABLE).env_remove("LD_PRELOAD");
     *JANITOR.locked() = platform::in_own_group(&mut command).spawn().ok();
@@ -98,6 +98,7 @@ pub fn play() -> Option<ExitCode> {
             Thing::Group(id) => platform::kill_group(id),
             Thing::Folder(path) => {
                 extras::end_marked_processes(TRIAL_VARIABLE, &path);
+                super::kept::keep_trials(&path);
                 // A process that is dying may still add a file.
                 let _ = fs::remove_dir_all(&path).or_else(|_| {
                     std::thread::sleep(super::GRACE);

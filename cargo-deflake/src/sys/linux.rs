@@ -21,11 +21,20 @@ pub fn shared_file() -> io::Result<(File, PathBuf)> {
     Ok((unsafe { File::from_raw_fd(fd) }, format!("/proc/{}/fd/{fd}", std::process::id()).into()))
 }
 
-/// Connects to a local socket, and waits for one byte.
-pub fn first_byte_from(socket: &Path) -> io::Result<u8> {
-    let mut byte = [0];
-    io::Read::read_exact(&mut std::os::unix::net::UnixStream::connect(socket)?, &mut byte)?;
-    Ok(byte[0])
+pub fn connect(socket: &Path) -> io::Result<impl io::Read + io::Write> {
+    std::os::unix::net::UnixStream::connect(socket)
+}
+
+/// Whether a live process of the group does not ignore SIGINT, as a shell's background jobs do.
+pub(super) fn heeds_interrupts(group: u32) -> Option<bool> {
+    let heeds = |stat: String| {
+        // proc(5): after the name come the state, the parent and the group, and the ignored signals are field 33.
+        let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
+        let ignored: u64 = fields.get(30)?.parse().ok()?;
+        Some(fields[0] != "Z" && fields[2].parse() == Ok(group) && ignored & 1 << (libc::SIGINT - 1) == 0)
+    };
+    let stats = fs::read_dir("/proc").ok()?.flatten().flat_map(|entry| fs::read_to_string(entry.path().join("stat")));
+    Some(stats.filter_map(heeds).any(|heeds| heeds))
 }
 
 pub(super) fn end_of(process: u32) -> Option<OwnedFd> {

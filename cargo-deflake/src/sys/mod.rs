@@ -10,20 +10,22 @@ mod platform;
 #[allow(unsafe_code)]
 mod extras;
 
+mod interrupts;
 pub mod janitor;
+pub mod kept;
 
+use std::ffi::OsString;
 use std::io::{self, Read, Seek};
 use std::process::{Command, ExitStatus, Stdio};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock, Once};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-pub use extras::{
-    Symbols, end_marked_processes, first_byte_from, lacks_debug_information, mutable_statics, shared_file,
-};
+pub use extras::{Symbols, connect, end_marked_processes, lacks_debug_information, mutable_statics, shared_file};
 pub use extras::{gain_namespace_rights, leave_network};
+pub use interrupts::{catch_interrupts, check_interrupt, outlive_interrupts};
 pub use janitor::TempFolder;
 pub use platform::{Child, copy_access, link, link_program, resource_limits, shell, short_temp_folder};
 
@@ -36,8 +38,11 @@ const TICK: Duration = Duration::from_millis(20);
 /// How long a process has to end by itself once it has been asked to.
 const GRACE: Duration = Duration::from_millis(500);
 
-static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+/// How long tests have to tear down once they have been interrupted.
+pub const TEARDOWN: Duration = Duration::from_secs(30);
+
 static CAPTURES_BUILDS: AtomicBool = AtomicBool::new(false);
+static IMPOSED: OnceLock<Vec<(&str, OsString)>> = OnceLock::new();
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stream {
@@ -53,35 +58,52 @@ pub struct Static {
     pub size: u64,
 }
 
-/// From now on Ctrl-C and SIGTERM only set a flag, so that children are ended and results are written first.
-/// After SIGKILL, the janitor ends the children.
-pub fn catch_interrupts() {
-    static INSTALLED: Once = Once::new();
-    INSTALLED.call_once(|| {
-        platform::interrupts()
-            .into_iter()
-            .for_each(|signal| drop(signal_hook::flag::register(signal, INTERRUPTED.clone())));
-        janitor::start();
-    });
-}
-
-pub fn check_interrupt() -> Result<(), Problem> {
-    if INTERRUPTED.load(Ordering::SeqCst) { Err(Problem::Interrupted) } else { Ok(()) }
-}
-
 pub fn cpus() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 /// Starts a process in a group of its own, with no stdin and no tokens.
 pub fn spawn(command: &mut Command) -> Result<Child> {
-    crate::secrets::withhold_tokens(command).stdin(Stdio::null());
+    crate::secrets::withhold_tokens(with_imposed(command)).stdin(Stdio::null());
     Child::spawn(command).with_context(|| format!("cannot run {}", command.get_program().display()))
 }
 
 /// Starts a coding agent in a group of its own. It keeps its model keys, but gets no forge token.
 pub fn spawn_agent(command: &mut Command) -> Result<Child> {
-    Child::spawn(crate::secrets::withhold_forge_tokens(command)).context("cannot start the agent")
+    Child::spawn(crate::secrets::withhold_forge_tokens(with_imposed(command))).context("cannot start the agent")
+}
+
+/// From now on every process gets these variables in place of the ones that it would inherit.
+pub fn impose(variables: Vec<(&'static str, OsString)>) {
+    IMPOSED.get_or_init(|| variables);
+}
+
+fn with_imposed(command: &mut Command) -> &mut Command {
+    for (name, value) in IMPOSED.get().into_iter().flatten() {
+        if !command.get_envs().any(|(own, _)| own == *name) {
+            command.env(name, value);
+        }
+    }
+    command
+}
+
+/// Interrupts a child's group as Ctrl-C would, and waits for it to tear down. Whatever is left is then killed.
+///
+/// `watch` passes on the output, and says whether the teardown is known to be over.
+pub fn stop(mut child: Child, watch: &mut dyn FnMut(&mut Child) -> io::Result<bool>) {
+    child.interrupt();
+    let (mut limit, mut has_said) = (Instant::now() + TEARDOWN, false);
+    while child.is_winding_down() && Instant::now() < limit && !interrupts::is_hurried() {
+        match watch(&mut child) {
+            Ok(false) => {}
+            Ok(true) => limit = limit.min(Instant::now() + GRACE),
+            Err(_) => break,
+        }
+        if !has_said && check_interrupt().is_err() && limit - Instant::now() < TEARDOWN - 2 * GRACE {
+            interrupts::explain_the_wait();
+            has_said = true;
+        }
+    }
 }
 
 /// From now on a build's messages go into its error, and not to the user.
@@ -123,12 +145,13 @@ pub fn finish(command: &mut Command, errand: Errand) -> Result<Finished> {
     }
     let (started, mut child) = (Instant::now(), spawn(command)?);
     while !child.pump(&mut |_, _| {})? {
-        if !errand.outlives_interrupt {
-            check_interrupt()?;
-        }
-        if let Some(limit) = errand.limit.filter(|&limit| started.elapsed() > limit) {
+        let is_late = errand.limit.filter(|&limit| started.elapsed() > limit).map(|limit| {
             let (program, limit) = (command.get_program().display(), crate::text::duration(limit));
-            return Err(Problem::Incomplete(format!("{program} did not finish within {limit}")).into());
+            Problem::Incomplete(format!("{program} did not finish within {limit}"))
+        });
+        if let Some(problem) = check_interrupt().err().filter(|_| !errand.outlives_interrupt).or(is_late) {
+            stop(child, &mut |child| child.pump(&mut |_, _| {}).map(|_| false));
+            return Err(problem.into());
         }
     }
     let read = |file: &mut std::fs::File| {

@@ -91,6 +91,20 @@ impl Child {
         }
     }
 
+    pub(super) fn interrupt(&mut self) {
+        signal_group(self.process.id(), libc::SIGINT);
+    }
+
+    /// Whether any of its group may still be acting on the interrupt. A shell often goes before its command does.
+    pub(super) fn is_winding_down(&mut self) -> bool {
+        if matches!(self.status(), Ok(None)) {
+            return true;
+        }
+        // Nothing else makes the caller's loop wait once the child has ended.
+        std::thread::sleep(TICK / 10);
+        extras::heeds_interrupts(self.process.id()).unwrap_or_else(|| self.pipes.iter().any(Option::is_some))
+    }
+
     /// Reaps a child that has ended, and leaves the rest of its group alone.
     pub fn release(mut self) -> io::Result<ExitStatus> {
         self.charge = None;

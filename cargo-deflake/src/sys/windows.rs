@@ -49,6 +49,13 @@ impl Child {
         self.process.try_wait()
     }
 
+    /// Windows can send no Ctrl-C to another group, so a trial there gets no teardown.
+    pub(super) fn interrupt(&mut self) {}
+
+    pub(super) fn is_winding_down(&mut self) -> bool {
+        false
+    }
+
     /// Reaps a child that has ended, and leaves its own children alone.
     pub fn release(mut self) -> io::Result<ExitStatus> {
         self.process.wait()

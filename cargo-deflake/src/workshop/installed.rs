@@ -6,7 +6,7 @@ use std::{fs, io};
 use crate::sys;
 
 /// What a runner writes beside the packages. The copy starts without it.
-const CACHES: &[&str] = &[".vite", ".vite-temp"];
+const CACHES: &[&str] = &[".vite", ".vite-temp", ".vitest", ".cache", ".tmp"];
 
 /// Makes `copy` stand for the folder `installed`. `from` is the top of the user's tree, and `to` that of the copy.
 pub fn link(installed: &Path, copy: &Path, from: &Path, to: &Path) -> io::Result<()> {

@@ -6,6 +6,7 @@ mod installed;
 pub mod sandbox;
 mod states;
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::{env, io};
@@ -50,6 +51,7 @@ impl Workshop {
         let kept_target = target_folder(selection)?;
         let target = kept_target.clone().unwrap_or_else(|| folder.path().join("target"));
         crate::runners::cargo::build_in(&target);
+        sys::impose(own_build_folders(selection, &original, &target));
         let mut workshop = Workshop {
             _target_lock: kept_target.as_deref().map(lock).transpose()?,
             out: out.canonicalize().unwrap_or_else(|_| out.to_owned()),
@@ -123,6 +125,16 @@ fn target_folder(selection: &Selection) -> io::Result<Option<PathBuf>> {
     let is_cargo = usual_out.ends_with("deflake");
     let target = selection.cargo.target_dir.as_deref().or(usual_out.parent().filter(|_| is_cargo));
     target.map(|target| std::path::absolute(target.join("deflake-copy"))).transpose()
+}
+
+/// For whatever else runs cargo in the copy: tests, hooks, an agent, or another suite's build.
+fn own_build_folders(selection: &Selection, original: &Path, target: &Path) -> Vec<(&'static str, OsString)> {
+    let Ok(config) = cargo_config2::Config::load_with_cwd(selection.start()) else { return Vec::new() };
+    // The usual target folder is in the copy's own tree, where scripts expect it.
+    let is_named = ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"].iter().any(|name| env::var_os(name).is_some());
+    let shares_target = config.build.target_dir.is_some_and(|folder| is_named || folder != original.join("target"));
+    let shared = [("CARGO_TARGET_DIR", shares_target), ("CARGO_BUILD_BUILD_DIR", config.build.build_dir.is_some())];
+    shared.into_iter().filter(|(_, is_shared)| *is_shared).map(|(name, _)| (name, target.into())).collect()
 }
 
 /// Two copies that shared a target folder at once would run each other's binaries.

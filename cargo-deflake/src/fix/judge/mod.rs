@@ -71,8 +71,14 @@ impl<'a> Judge<'a> {
     ) -> Result<T> {
         self.workshop.switch_to(state)?;
         let (scratch, settings) = (Scratch::new()?, &self.settings);
-        let query =
-            Query { selection: &self.selection, filter: &Filter::default(), only_test, settings, scratch: &scratch };
+        let query = Query {
+            selection: &self.selection,
+            filter: &Filter::default(),
+            only_test,
+            is_gate: false,
+            settings,
+            scratch: &scratch,
+        };
         let suite = Suite::open(query)?;
         Hooks::new(settings, 0).around_all(|| work(&Bench::new(&suite, settings, &scratch), &scratch))
     }

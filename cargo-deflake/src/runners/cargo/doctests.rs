@@ -76,7 +76,11 @@ fn compile(project: &Project, hints: &[String], keep: &Path) -> Result<Vec<(Stri
         let doctest = match (mark.and_then(|mark| captures.remove(mark)), event.as_str()) {
             (Some(capture), _) => Doctest::Runs { capture, should_panic: false },
             (None, "ignored") => Doctest::Skipped("ignored"),
-            (None, "ok") => Doctest::Skipped("it passed once, and is only compiled or needs cargo 1.89 to be rerun"),
+            (None, "ok") => Doctest::Skipped("it is only compiled"),
+            // Only an unlocked rustdoc checks the codes of `compile_fail`, and before 1.89 we have unlocked it.
+            (None, _) if project.rust_minor < 89 && output.contains("expected error codes were not found") => {
+                Doctest::Skipped("it is only compiled")
+            }
             (None, _) => {
                 let message = keep.join(format!("error-{}", found.len()));
                 fs::write(&message, output)?;
@@ -135,6 +139,12 @@ fn rustdoc(
     flags.push("-Cstrip=debuginfo");
     cargo.env("CARGO_ENCODED_RUSTDOCFLAGS", flags.encode()?);
     cargo.env(stand_in::RUSTDOC_VARIABLE, &project.rustdoc).env("RUSTDOC", env::current_exe()?);
+    let runner_flag = match project.rust_minor {
+        ..88 => Some("--runtool"),
+        88 => Some("--test-runtool"),
+        _ => None,
+    };
+    cargo.envs(runner_flag.map(|flag| (stand_in::RUNNER_FLAG_VARIABLE, flag)));
     let (done, captures) = project.capture(&mut cargo, Errand::default())?;
     let lines =
         done.stdout.lines().filter_map(Line::parse).filter(|line| matches!(line.event, "ok" | "failed" | "ignored"));
@@ -176,6 +186,10 @@ fn describe(unit: &str, name: &str, doctest: &Doctest, seen: &mut HashMap<String
 }
 
 impl Driver for Doctests {
+    fn failures_hide_trouble(&self) -> bool {
+        false
+    }
+
     fn launch(&self, job: &Job) -> Result<Launch> {
         let judge: fn(ExitStatus, &str) -> Status = libtest::judge_program;
         let (command, judge) = match &self.tests[job.tests[0]] {

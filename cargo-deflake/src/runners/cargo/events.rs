@@ -81,6 +81,10 @@ impl LibtestDecoder {
 }
 
 impl Decoder for LibtestDecoder {
+    fn means_failed_tests(&self, status: std::process::ExitStatus) -> bool {
+        status.code() == Some(101)
+    }
+
     fn decode(&mut self, text: &str, emit: &mut dyn FnMut(Event)) {
         if let Some(nanoseconds) = text.strip_prefix('@').and_then(|stamp| stamp.parse().ok()) {
             self.now = Some(Duration::from_nanos(nanoseconds));

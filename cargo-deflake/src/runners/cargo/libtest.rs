@@ -45,7 +45,8 @@ impl Build {
 impl Libtest {
     /// `tests` are the selected ones, each with its place in the listing.
     pub fn new(shared: Arc<Shared>, plain: Build, tests: &[(usize, Test)]) -> Libtest {
-        let indexes = Arc::new(tests.iter().enumerate().map(|(index, (_, test))| (test.name.clone(), index)).collect());
+        let indexes =
+            Arc::new(tests.iter().enumerate().map(|(index, (_, test))| (test.real_name().to_owned(), index)).collect());
         Libtest {
             shared,
             plain,
@@ -60,7 +61,7 @@ impl Libtest {
     }
 
     fn alone(&self, build: &Build, job: &Job, mut command: Command) -> Launch {
-        let name = &job.unit.tests[job.tests[0]].name;
+        let name = job.unit.tests[job.tests[0]].real_name();
         if build.listing.protocol != Protocol::Opaque {
             command.args(["--exact", name]);
             command.args(build.listing.tests[self.places[job.tests[0]]].ignore.then_some("--ignored"));
@@ -69,7 +70,7 @@ impl Libtest {
             command.envs(std::env::var_os("RUST_BACKTRACE").map(|value| ("RUST_BACKTRACE", value)));
         }
         let judge = if build.binary.uses_libtest { judge_libtest } else { judge_program };
-        let entry = build.listing.is_probed.then(|| Entry::WholeProcess(name.clone()));
+        let entry = build.listing.is_probed.then(|| Entry::WholeProcess(name.to_owned()));
         Launch {
             command,
             results: Results::ExitCode(judge),
@@ -133,12 +134,16 @@ impl Driver for Libtest {
             (Protocol::OrderFile, tests) => {
                 let mut file = tempfile::NamedTempFile::new_in(job.folder)?;
                 file.write_all(
-                    tests.iter().map(|&test| format!("{}\n", job.unit.tests[test].name)).collect::<String>().as_bytes(),
+                    tests
+                        .iter()
+                        .map(|&test| format!("{}\n", job.unit.tests[test].real_name()))
+                        .collect::<String>()
+                        .as_bytes(),
                 )?;
                 command.env(ORDER_FILE_VARIABLE, file.path());
                 files.push(file.into_temp_path());
             }
-            (_, &[test]) => _ = command.args(["--exact", &job.unit.tests[test].name]),
+            (_, &[test]) => _ = command.args(["--exact", job.unit.tests[test].real_name()]),
             (Protocol::Table(offset), _) => table = Some((offset, self.fill_table(build, job, &mut command))),
             _ => self.choose_shuffle(build, job, &mut command),
         }
@@ -161,6 +166,10 @@ impl Driver for Libtest {
             let _ = self.instrumented.set(Build::new(binary, listing)?);
         }
         Ok(())
+    }
+
+    fn failures_hide_trouble(&self) -> bool {
+        !self.plain.binary.uses_libtest && !matches!(self.plain.listing.protocol, Protocol::OneByOne | Protocol::Opaque)
     }
 
     fn keeps_order(&self) -> bool {

@@ -27,6 +27,8 @@ pub struct Project {
     pub rustdoc: PathBuf,
     pub rustdoc_flags: cargo_config2::Flags,
     pub toolchain: Option<String>,
+    /// The 95 of Rust 1.95.
+    pub rust_minor: u32,
     pub triple: String,
     pub host: String,
     /// The project's own target runner, such as an emulator.
@@ -94,6 +96,7 @@ impl Project {
             rustdoc: config.build.rustdoc.clone().unwrap_or_else(|| "rustdoc".into()),
             rustdoc_flags,
             toolchain,
+            rust_minor: config.rustc_version().map_or(u32::MAX, |rustc| rustc.minor),
             host: config.host_triple()?.to_owned(),
             triple,
             runner,
@@ -110,6 +113,10 @@ impl Project {
         if let Some(folder) = target_folder.or(self.flags.target_dir.as_deref()) {
             cargo.arg("--target-dir").arg(folder);
         }
+        // `build.build-dir` holds the compiled code wherever the target folder is, and ours must not get into the user's.
+        cargo.envs(
+            target_folder.or(SCRATCH_TARGET.get().map(PathBuf::as_path)).map(|own| ("CARGO_BUILD_BUILD_DIR", own)),
+        );
         cargo
     }
 

@@ -22,11 +22,15 @@ pub const INSTRUMENT_VARIABLE: &str = "DEFLAKE_INSTRUMENT";
 pub const ERROR_VARIABLE: &str = "DEFLAKE_COMPILE_ERROR";
 /// The real rustdoc. While it is set, this program stands in for rustdoc.
 pub const RUSTDOC_VARIABLE: &str = "DEFLAKE_RUSTDOC";
+/// The flag that gives rustdoc a target runner. Set before cargo 1.89, which gives it none itself.
+pub const RUNNER_FLAG_VARIABLE: &str = "DEFLAKE_RUSTDOC_RUNNER_FLAG";
 pub const MARK: &str = "deflake-capture:";
 
 /// A binary of merged doctests starts this program once for each, with the doctest's number in `DOCTEST_NUMBER`.
 const DOCTEST_PROGRAM: &str = "RUSTDOC_DOCTEST_BIN_PATH";
 const DOCTEST_NUMBER: &str = "RUSTDOC_DOCTEST_RUN_NB_TEST";
+/// Says that `RUSTC_BOOTSTRAP` is ours, and so not for the tests.
+const UNLOCKED_VARIABLE: &str = "DEFLAKE_UNLOCKED";
 const MERGED_VARIABLE: &str = "DEFLAKE_CAPTURE_MERGED";
 
 /// How cargo would have run a test binary.
@@ -65,8 +69,14 @@ pub fn play() -> Option<Result<ExitCode>> {
 fn document(words: &[OsString], rustdoc: &Path) -> Result<ExitCode> {
     let mut command = Command::new(rustdoc);
     command.args(words).env_remove(RUSTDOC_VARIABLE);
+    let runner_flag = env::var_os(RUNNER_FLAG_VARIABLE);
+    if let Some(flag) = &runner_flag {
+        // `--show-output` keeps it from merging doctests, which those versions do in a way that we cannot follow.
+        command.args(["--test-args=--show-output", "-Zunstable-options"]).arg(flag).arg(env::current_exe()?);
+    }
     if env::var_os("RUSTC_BOOTSTRAP").is_none() {
-        command.env("RUSTC_BOOTSTRAP", "deflake");
+        // Rustdoc passes `-Z` on to the compiler, for which only `1` unlocks it.
+        command.env("RUSTC_BOOTSTRAP", if runner_flag.is_some() { "1" } else { "deflake" }).env(UNLOCKED_VARIABLE, "1");
     }
     Ok(ExitCode::from(command.status()?.code().unwrap_or(1) as u8))
 }
@@ -86,9 +96,9 @@ fn capture(words: &[OsString], folder: &Path) -> Result<ExitCode> {
         program = kept;
     }
     let is_ours = |name: &OsString| name == DOCTEST_PROGRAM || name.to_string_lossy().starts_with("DEFLAKE_");
-    let variables = env::vars_os()
-        .filter(|(name, value)| !(is_ours(name) || (name == "RUSTC_BOOTSTRAP" && value == "deflake")))
-        .collect();
+    let is_unlocked = env::var_os(UNLOCKED_VARIABLE).is_some();
+    let variables =
+        env::vars_os().filter(|(name, _)| !(is_ours(name) || (name == "RUSTC_BOOTSTRAP" && is_unlocked))).collect();
     let name = unique_name();
     fs::write(folder.join(&name), serde_json::to_vec(&Capture { program, folder: env::current_dir()?, variables })?)?;
     if env::var_os(FAIL_VARIABLE).is_some() {

@@ -51,6 +51,7 @@ struct Reader {
     listed: Arc<HashSet<String>>,
     reports: Reports,
     stdout: String,
+    has_failed_whole: bool,
 }
 
 pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
@@ -116,7 +117,7 @@ impl Template {
     /// The only way to learn a command's tests is to run it.
     fn list(&self, request: Request) -> Result<Vec<Reported>> {
         let (mut command, reports) = self.prepare(0, request.scratch.path())?;
-        let temp = tempfile::tempdir_in(request.scratch.path())?;
+        let temp = request.scratch.trial_folder()?;
         command.envs(request.variables()).envs(["TMPDIR", "TMP", "TEMP"].map(|name| (name, temp.path())));
         crate::text::say("running the command once to list its tests");
         let limit = request.settings.timeout.map_or(Duration::from_secs(300), |span| span.0);
@@ -126,7 +127,8 @@ impl Template {
                 if error.is::<Problem>() { error } else { Problem::NoSuite(format!("{error:#}")).into() }
             })
         };
-        let finished = hooks.around_all(|| hooks.around_run(run))?;
+        let finished =
+            hooks.around_all(|| hooks.around_run(run)).inspect_err(|_| temp.keep("the command had to be stopped"))?;
         let tests = read(&reports, &finished.stdout).0;
         let refuse = |why: &str| {
             let output = crate::secrets::mask(&text::clip(finished.stderr.trim(), 2000));
@@ -163,12 +165,13 @@ fn read(reports: &Reports, stdout: &str) -> (Result<Vec<Reported>, String>, Opti
 impl Driver for Template {
     fn launch(&self, job: &Job) -> Result<Launch> {
         let (command, reports) = self.prepare(job.seed, job.folder)?;
-        let wanted = job.tests.iter().map(|&test| (job.unit.tests[test].name.clone(), test)).collect();
+        let wanted = job.tests.iter().map(|&test| (job.unit.tests[test].real_name().to_owned(), test)).collect();
         let results = Results::Stdout(Box::new(Reader {
             wanted,
             listed: Arc::clone(&self.listed),
             reports,
             stdout: String::new(),
+            has_failed_whole: false,
         }));
         Ok(Launch { command, results, entry: None, program: None, files: Vec::new() })
     }
@@ -179,6 +182,11 @@ impl Driver for Template {
 }
 
 impl Decoder for Reader {
+    /// Each framework has its own codes, and a shell reports a signal as one above 128.
+    fn means_failed_tests(&self, status: ExitStatus) -> bool {
+        status.code().is_some_and(|code| code < CANNOT_RUN[0]) || self.has_failed_whole
+    }
+
     fn begin(&mut self, emit: &mut dyn FnMut(Event)) {
         emit(Event::Started(0));
     }
@@ -200,8 +208,10 @@ impl Decoder for Reader {
         let is_explained = !known.is_empty();
         let new = new.first().map(|test| format!("{} failed, a test that the first run did not report", test.name));
         let trouble = new.or(trouble);
-        let trouble = trouble.or_else(|| (!exit.success()).then(|| format!("the command failed ({exit})")));
-        emit(match trouble.filter(|_| !is_explained) {
+        let is_unexplained = !(exit.success() || (is_explained && self.means_failed_tests(exit)));
+        let trouble = trouble.or_else(|| is_unexplained.then(|| format!("the command failed ({exit})")));
+        self.has_failed_whole = trouble.is_some();
+        emit(match trouble {
             Some(why) => Event::FailedWithOutput { test: 0, why },
             None => Event::Finished { test: 0, status: Status::Passed, duration: None, output: String::new() },
         });

@@ -11,9 +11,9 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::flags::GoArgs;
-use super::library;
+use super::library::{self, Loss};
 use crate::excerpt::Excerpt;
-use crate::exit::Problem;
+use crate::exit::{Exit, Problem};
 use crate::runners::{NotInstalled, Request, relative};
 use crate::sys::{self, Errand};
 use crate::text;
@@ -65,6 +65,8 @@ pub struct Builder {
     home: PathBuf,
     /// The changes to the standard library, or why there can be none.
     library: Result<Overlay, String>,
+    /// What the edits that did not fit would have given, and the file of each.
+    pub losses: BTreeMap<Loss, &'static str>,
     stepped: OnceLock<Result<Overlay, String>>,
 }
 
@@ -104,6 +106,7 @@ impl Builder {
             packages: Vec::new(),
             home: tempfile::Builder::new().prefix("go").tempdir_in(request.scratch.path())?.keep(),
             library: Ok(Overlay::new()),
+            losses: BTreeMap::new(),
             stepped: OnceLock::new(),
         };
         builder.packages = builder.find_packages()?;
@@ -113,12 +116,18 @@ impl Builder {
             () if builder.env.goroot.starts_with(&builder.env.gomodcache) => {
                 Err("go allows no overlay on a toolchain that it has downloaded".to_owned())
             }
-            () => match library::changed_files(&builder.env.goroot) {
-                Ok(files) => Ok(builder.store(files)?),
-                Err(why) => Err(why),
-            },
+            () => builder.edit_library(&[])?,
         };
         Ok(builder)
+    }
+
+    fn edit_library(&mut self, refused: &[PathBuf]) -> Result<Result<Overlay, String>> {
+        let library::Changes { files, losses } = library::changes(&self.env.goroot, refused);
+        self.losses = losses;
+        Ok(match self.losses.get(&Loss::Hooks) {
+            Some(file) => Err(format!("its {file} is not as in Go 1.24 to 1.27")),
+            None => Ok(self.store(files)?),
+        })
     }
 
     /// Why the standard library has no hooks, if it has none.
@@ -170,19 +179,45 @@ impl Builder {
         Ok(format!("-overlay={}", path.display()))
     }
 
-    /// The plain binaries. If the hooks do not compile with this version of Go, it goes on without them.
+    /// The plain binaries. It goes on without the hooks that do not compile with this version of Go.
     pub fn build_first(&mut self, packages: &[Package]) -> Result<Vec<PathBuf>> {
-        let is_ours = |error: &anyhow::Error| {
-            let headers = ["runtime", "syscall", "time", "os", "testing"].map(|package| format!("\n# {package}\n"));
-            headers.iter().any(|header| error.to_string().contains(header))
-        };
-        match self.build(packages, Variant::Plain, None) {
-            Err(error) if self.library.is_ok() && is_ours(&error) => {
-                self.library = Err(format!("the hooks do not compile: {}", text::clip(&error.to_string(), 300)));
-                self.build(packages, Variant::Plain, None)
+        let mut refused = Vec::new();
+        loop {
+            let error = match self.build(packages, Variant::Plain, None) {
+                Err(error) if self.library.is_ok() && Exit::of(&error) == Exit::NoSuite => error,
+                built => return built,
+            };
+            let said = error.to_string();
+            let edited = ["runtime", "internal/runtime/maps", "syscall", "time", "os", "testing"];
+            if !edited.iter().any(|package| said.contains(&format!("\n# {package}\n"))) {
+                return Err(error);
             }
-            built => built,
+            let is_named = |(path, copy): &(&PathBuf, &PathBuf)| {
+                let ending = |path: &Path| path.iter().skip(path.iter().count().saturating_sub(2)).collect::<PathBuf>();
+                [path, copy].iter().any(|path| said.contains(&format!("{}:", ending(path).display())))
+            };
+            // Our own added files are needed whole.
+            let faulty = self.library.iter().flatten().filter(is_named).find(|(path, _)| path.exists());
+            self.library = match faulty.map(|(path, _)| path.clone()) {
+                Some(path) => {
+                    refused.push(path);
+                    self.edit_library(&refused)?
+                }
+                None => Err(format!("the hooks do not compile: {}", text::clip(&said, 300))),
+            };
         }
+    }
+
+    /// What `go test` checks besides the tests: that every package compiles, and a part of `go vet`.
+    pub fn vet(&self) -> Result<()> {
+        let library = self.overlay_flag(&self.library.clone().unwrap_or_default())?;
+        let mut go = self.go();
+        // With `-exec`, it builds and vets each package and runs nothing.
+        let nothing = if cfg!(windows) { "-exec=cmd /c rem" } else { "-exec=true" };
+        go.args(["test", &library, nothing])
+            .args(&self.args.build)
+            .args(self.args.vet.iter().map(|vet| format!("-vet={vet}")));
+        ask(go.args(self.packages.iter().map(|package| &package.import_path)), None).map(drop)
     }
 
     /// The test binary of each package.

@@ -151,7 +151,7 @@ impl Events {
             || (matches!(touch.what, What::Write(_))
                 && !subject.starts_with("env:")
                 && !subject.starts_with("path:$TMP"));
-        if !name.is_empty() || matches!(touch.what, What::Listen(_)) {
+        if !name.is_empty() || matches!(touch.what, What::Listen(_) | What::Move { .. }) {
             emit(Event::Touched(touch));
         } else if is_hazard && self.state.shared_touches < MOST_SHARED_TOUCHES {
             self.state.shared_touches += 1;

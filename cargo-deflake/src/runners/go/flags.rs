@@ -5,7 +5,7 @@ use crate::exit::Problem;
 const BUILD_VALUES: [&str; 8] = ["tags", "ldflags", "gcflags", "asmflags", "mod", "modfile", "pgo", "p"];
 const BUILD_SWITCHES: [&str; 5] = ["race", "msan", "asan", "trimpath", "buildvcs"];
 /// Deflake decides these itself, so a command copied from a Makefile may keep them.
-const DROPPED_VALUES: [&str; 7] = ["count", "shuffle", "timeout", "vet", "coverprofile", "covermode", "coverpkg"];
+const DROPPED_VALUES: [&str; 6] = ["count", "shuffle", "timeout", "coverprofile", "covermode", "coverpkg"];
 const DROPPED_SWITCHES: [&str; 4] = ["v", "json", "failfast", "cover"];
 
 #[derive(Debug, Default)]
@@ -15,6 +15,8 @@ pub struct GoArgs {
     /// For the test binary.
     pub test: Vec<String>,
     pub is_serial: bool,
+    /// Only the gate vets.
+    pub vet: Option<String>,
     run: Option<regex::Regex>,
     skip: Option<regex::Regex>,
 }
@@ -36,6 +38,7 @@ impl GoArgs {
                 _ if DROPPED_VALUES.contains(&name) => _ = value()?,
                 _ if DROPPED_SWITCHES.contains(&name) => {}
                 "parallel" => args.is_serial = value()? == "1",
+                "vet" => args.vet = Some(value()?.to_owned()),
                 "short" => args.test.push(format!("-test.{flag}")),
                 "run" | "skip" => args.select(name, value()?)?,
                 "args" => args.test.extend(words.by_ref().cloned()),

@@ -25,6 +25,7 @@ use crate::model::{Abilities, Condition, Kind, Language, Test, Unit};
 use crate::sys::{self, Errand};
 use crate::text;
 use build::{Builder, Package, Variant};
+use library::Loss;
 
 const PLAN_VARIABLE: &str = "DEFLAKE_GO";
 /// The conditions that need the hooks in the standard library.
@@ -65,6 +66,9 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
         text::say(&format!("building the tests of {}{delay}", text::count(packages.len(), "Go package")));
     }
     let binaries = builder.build_first(&packages)?;
+    if request.is_gate {
+        builder.vet()?;
+    }
     suite.toolchains.push(builder.env.goversion.clone());
     suite.notes.extend(builder.lack_of_hooks().map(|why| {
         format!(
@@ -73,6 +77,9 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
             spec.name
         )
     }));
+    suite.notes.extend(builder.losses.iter().filter(|_| builder.lack_of_hooks().is_none()).map(|(loss, file)| {
+        format!("in {}, {}, because this version of Go has changed {file}", spec.name, loss.describe())
+    }));
     let builder = Arc::new(builder);
     for (package, plain) in packages.into_iter().zip(binaries) {
         let (id, sources) = (unit_id(&package), package.test_files().filter_map(|file| fs::read_to_string(file).ok()));
@@ -80,7 +87,7 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
         let (builder, stepped, race) = (Arc::clone(&builder), OnceLock::new(), OnceLock::new());
         let driver = GoTest { builder, package, has_parallel, plain, stepped, race };
         let mut tests = driver.list(&id, request)?;
-        tests.retain(|test| request.filter.allows(test) && driver.builder.args.allows(&test.name));
+        tests.retain(|test| request.filter.allows(test) && driver.builder.args.allows(test.real_name()));
         suite.add(Unit { id, language: Language::Go, tests, abilities: driver.abilities() }, Box::new(driver));
     }
     Ok(())
@@ -120,6 +127,8 @@ impl GoTest {
             Some(Test {
                 file: Some(relative(&file, &self.builder.folder)),
                 line: line.parse().ok(),
+                // The harness runs the seeds of fuzz targets after all the tests.
+                stage: name.starts_with("Fuzz").into(),
                 ..Test::new(unit, name)
             })
         };
@@ -136,6 +145,9 @@ impl GoTest {
             true => conditions.extend(HOOKED),
             false => conditions.push(Kind::Cpus),
         }
+        let has_lost = |loss| probed && self.builder.losses.contains_key(&loss);
+        conditions.retain(|&kind| !has_lost(Loss::Condition(kind)));
+        let probed = probed && !has_lost(Loss::Footprints);
         Abilities { probed, parallel, process_per_test: false, runs_whole: false, conditions }
     }
 
@@ -169,7 +181,7 @@ impl Driver for GoTest {
         command.envs(wants_races.then_some(("GORACE", "atexit_sleep_ms=0 exitcode=0")));
         let package = relative(&self.package.dir, job.root);
         let events = events::Events {
-            tests: job.tests.iter().map(|&test| (job.unit.tests[test].name.clone(), test)).collect(),
+            tests: job.tests.iter().map(|&test| (job.unit.tests[test].real_name().to_owned(), test)).collect(),
             root: format!("{}/", job.root.display()),
             package: if package.is_empty() { package } else { package + "/" },
             is_verbose: job.verbose,

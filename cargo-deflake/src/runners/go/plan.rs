@@ -24,7 +24,7 @@ pub fn spell(job: &Job) -> String {
         format!("max-stall {}", job.max_stall.as_nanos()),
     ];
     lines.extend(job.conditions.iter().filter_map(|condition| spell_condition(condition, job.max_stall)));
-    lines.extend(job.tests.iter().map(|&test| format!("test {}", job.unit.tests[test].name)));
+    lines.extend(job.tests.iter().map(|&test| format!("test {}", job.unit.tests[test].real_name())));
     lines.join("\n")
 }
 

@@ -11,8 +11,8 @@ use crate::model::Status;
 use crate::settings::parse_toml;
 
 /// Settings that retry, reorder or overlap tests, or that change what bun prints.
-const SWITCHED_OFF: [&str; 8] =
-    ["retry", "rerunEach", "randomize", "seed", "concurrentTestGlob", "onlyFailures", "reporter", "coverage"];
+const SWITCHED_OFF: [&str; 7] =
+    ["retry", "rerunEach", "randomize", "seed", "concurrentTestGlob", "onlyFailures", "reporter"];
 /// With any of these set, bun prints no line for a test that passes.
 const QUIETING: [&str; 3] = ["AGENT", "CLAUDECODE", "REPL_ID"];
 
@@ -24,11 +24,15 @@ pub fn write_config(folder: &Path, own: &Path) -> Result<()> {
     if let Some(toml::Value::Table(test)) = config.get_mut("test") {
         test.retain(|key, _| !SWITCHED_OFF.contains(&key));
     }
+    fs::write(own.join("gate.toml"), config.to_string())?;
+    config.get_mut("test").and_then(toml::Value::as_table_mut).map(|test| test.remove("coverage"));
     Ok(fs::write(own.join("bunfig.toml"), config.to_string())?)
 }
 
-pub fn add_arguments(command: &mut Command, project: &Project, files: &[&Path]) {
-    command.arg("test").arg(format!("--config={}", project.own.join("bunfig.toml").display()));
+pub fn add_arguments(command: &mut Command, project: &Project, files: &[&Path], is_gate: bool) {
+    let config = project.own.join(if is_gate { "gate.toml" } else { "bunfig.toml" });
+    command.arg("test").arg(format!("--config={}", config.display()));
+    command.args((is_gate && project.script.has_coverage).then_some("--coverage"));
     // Filters have done their work once the files are known.
     let arguments = &project.script.arguments;
     let is_filter = |at: usize| {

@@ -50,8 +50,15 @@ impl Driver for Js {
         plan.json["workers"] = json!(if self.runs_files_at_once { job.threads.min(files.len()) } else { 1 });
         plan.json["overlaps"] = json!(job.threads > 1);
         plan.json["edge"] = json!(seed::Edge::of(job.seed));
-        let switches = [("lists", false), ("bare", job.bare), ("observe", job.observe), ("locate", job.locate)];
+        let switches = [
+            ("lists", false),
+            ("gate", job.is_gate),
+            ("bare", job.bare),
+            ("observe", job.observe),
+            ("locate", job.locate),
+        ];
         switches.into_iter().for_each(|(key, is_on)| plan.json[key] = json!(is_on));
+        plan.json["coverage"] = json!(job.is_gate && self.project.script.has_coverage);
         plan.allow_stalls(job.max_stall);
         // Only a test with a worker to itself can be held while others run.
         let can_pair = job.threads > 1 && files.len() > 1 && files[0] == &job.tests[..1];
@@ -59,7 +66,7 @@ impl Driver for Js {
             plan.apply(condition, job.tests)?;
         }
         let paths: Vec<&Path> = files.iter().map(|tests| self.addresses[tests[0]].file.as_path()).collect();
-        let command = self.project.command(&plan.write()?, &paths);
+        let command = self.project.command(&plan.write()?, &paths, job.is_gate);
         let events = Box::new(Events::new(job, &self.project.folder, plan.marker, self.has_global_setup));
         let results = match plan.events {
             Some(path) => Results::File(path, events),

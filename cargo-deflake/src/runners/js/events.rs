@@ -87,7 +87,7 @@ impl Events {
     fn fail_unstarted(&mut self, tests: &[usize], output: &str, emit: &mut dyn FnMut(Event)) {
         let unstarted: Vec<usize> = tests.iter().copied().filter(|test| !self.started.contains(test)).collect();
         if unstarted.is_empty() {
-            emit(Event::Output(format!("{output}\n")));
+            emit(Event::Trouble(failure::tidy(output, &self.root)));
         }
         for test in unstarted {
             self.start(test, emit);
@@ -158,7 +158,7 @@ impl Decoder for Events {
                 let line = line.or_else(|| self.places.get(&test).cloned());
                 emit(Event::Touched(Touch::of(key, What::Changed { name, before, after }, 1, line)));
             }
-            Message::Project { .. } | Message::Note { .. } | Message::Test { .. } => {}
+            Message::Project { .. } | Message::LeftOut { .. } | Message::Test { .. } => {}
         }
     }
 
@@ -186,6 +186,7 @@ fn what_of(what: &str, subject: String, length: Duration) -> Option<What> {
         "write" => What::Write(subject.parse().ok()?),
         "list" => What::List(subject.parse().ok()?),
         "create" => What::Create(subject),
+        "move" => subject.split_once('\0').map(|(from, to)| What::Move { from: from.to_owned(), to: to.to_owned() })?,
         "listen" => What::Listen(subject),
         "connect" => What::Connect(subject),
         _ => return None,

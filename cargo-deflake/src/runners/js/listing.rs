@@ -26,6 +26,7 @@ pub struct Listing {
     pub tests: Vec<Test>,
     pub addresses: Vec<Address>,
     pub notes: Vec<String>,
+    pub left_out: Vec<String>,
     /// The project runs one file at a time.
     pub is_serial: bool,
     pub has_concurrent: bool,
@@ -37,7 +38,7 @@ pub fn list(project: &Project, request: Request) -> Result<Listing> {
     let files = needed_files(project, request);
     plan.json["files"] =
         files.iter().map(|path| json!({ "path": path, "project": "", "seed": 0, "tests": [] })).collect();
-    let mut command = project.command(&plan.write()?, &files.iter().map(PathBuf::as_path).collect::<Vec<_>>());
+    let mut command = project.command(&plan.write()?, &files.iter().map(PathBuf::as_path).collect::<Vec<_>>(), false);
     let temp = tempfile::tempdir_in(request.scratch.path())?;
     command.envs(request.variables()).envs(["TMPDIR", "TMP", "TEMP"].map(|name| (name, temp.path())));
     let finished = sys::finish(&mut command, LISTING)?;
@@ -61,7 +62,7 @@ pub fn list(project: &Project, request: Request) -> Result<Listing> {
             (_, Some(Message::Project { serial, global_setup })) => {
                 (listing.is_serial, listing.has_global_setup) = (serial, global_setup);
             }
-            (_, Some(Message::Note { text })) => listing.notes.push(text),
+            (_, Some(Message::LeftOut { text })) => listing.left_out.push(text),
             (text, _) => {
                 loading.iter().for_each(|file| {
                     broken.get_mut(file).into_iter().for_each(|output| *output += &format!("{text}\n"))

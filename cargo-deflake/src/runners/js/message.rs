@@ -14,7 +14,8 @@ pub enum Message {
         serial: bool,
         global_setup: bool,
     },
-    Note {
+    /// Tests that the project's own run has and ours cannot.
+    LeftOut {
         text: String,
     },
     Test {

@@ -86,6 +86,7 @@ fn add_to(suite: &mut Suite, request: Request, framework: Framework) -> Result<(
     suite.root = project.folder.clone();
     suite.toolchains.extend(project.versions.clone());
     suite.notes.extend(listing.notes);
+    suite.left_out.extend(listing.left_out);
     let unit = Unit { id: request.spec.name.clone(), language: Language::JavaScript, tests: listing.tests, abilities };
     let (addresses, has_global_setup) = (listing.addresses, listing.has_global_setup);
     suite.add(unit, Box::new(Js { project, addresses, has_global_setup, runs_files_at_once }));

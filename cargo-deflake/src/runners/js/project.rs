@@ -143,7 +143,7 @@ impl Project {
     }
 
     /// The command that carries out the plan in `plan`, which names `files`.
-    pub fn command(&self, plan: &Path, files: &[&Path]) -> Command {
+    pub fn command(&self, plan: &Path, files: &[&Path], is_gate: bool) -> Command {
         let mut command = self.runtime();
         // As a package manager runs a script.
         let tools = self.folder.ancestors().map(|folder| folder.join("node_modules/.bin")).filter(|bin| bin.exists());
@@ -152,7 +152,7 @@ impl Project {
         command.envs(self.script.env.iter().cloned());
         command.env("DEFLAKE_JS_PLAN", plan).env("DEFLAKE_JS_PLUGIN", self.own.join("session.cjs"));
         match self.framework {
-            Framework::Bun => bun::add_arguments(&mut command, self, files),
+            Framework::Bun => bun::add_arguments(&mut command, self, files, is_gate),
             other => {
                 command.env("NODE_COMPILE_CACHE", self.own.join("compiled")).args(&self.script.node_flags);
                 command.arg(self.own.join(format!("{}-main.cjs", other.name())));

@@ -43,6 +43,8 @@ pub struct Script {
     pub node_flags: Vec<String>,
     pub arguments: Vec<String>,
     pub is_serial: bool,
+    /// It measures coverage, so a threshold in the config can fail it.
+    pub has_coverage: bool,
 }
 
 impl Script {
@@ -85,6 +87,8 @@ impl Script {
         }
         let rest: Vec<String> = words.cloned().collect();
         script.is_serial = is_serial(&rest);
+        let measures = ["--coverage", "--coverage=true", "--coverage.enabled", "--collectCoverage"];
+        script.has_coverage = rest.iter().any(|flag| measures.contains(&flag.as_str()));
         script.arguments = if keeps_all { rest } else { kept(&rest) };
         Some(script)
     }

@@ -18,6 +18,8 @@ use crate::{secrets, text};
 pub enum Message {
     Listed(Listing),
     Uncollected { name: String, output: String },
+    Trouble { output: String },
+    TornDown,
     Started { test: usize },
     Finished { test: usize, status: Status, seconds: f64, output: String },
     Changed { test: usize, file: PathBuf, line: u32, name: String, before: String, after: String },
@@ -41,6 +43,7 @@ pub struct Listed {
     /// Its place among the cases of its function, and how many those are.
     pub place: usize,
     pub count: usize,
+    pub stage: u32,
 }
 
 pub struct Events {
@@ -51,6 +54,11 @@ pub struct Events {
 }
 
 impl Decoder for Events {
+    /// The plugin keeps failed tests out of the exit code.
+    fn means_failed_tests(&self, _: std::process::ExitStatus) -> bool {
+        false
+    }
+
     fn decode(&mut self, line: &str, emit: &mut dyn FnMut(Event)) {
         match serde_json::from_str(line) {
             Ok(Message::Started { test }) if self.keys.contains_key(&test) => emit(Event::Started(test)),
@@ -58,8 +66,10 @@ impl Decoder for Events {
                 emit(Event::Finished { test, status, duration: Duration::try_from_secs_f64(seconds).ok(), output });
             }
             Ok(Message::Uncollected { name, output }) => {
-                emit(Event::Output(format!("cannot collect {name}:\n{output}\n")))
+                emit(Event::Trouble(format!("cannot collect {name}:\n{output}\n")))
             }
+            Ok(Message::Trouble { output }) => emit(Event::Trouble(output)),
+            Ok(Message::TornDown) => emit(Event::TornDown),
             Ok(Message::Changed { test, file, line, name, before, after }) if let Some(&key) = self.keys.get(&test) => {
                 let shown = |text: &str| text::one_line(&secrets::mask(text));
                 let what = What::Changed { name: shown(&name), before: shown(&before), after: shown(&after) };

@@ -11,14 +11,17 @@ use tempfile::TempPath;
 
 use crate::runners::Request;
 
-const PLUGIN: [(&str, &str); 9] = [
+const PLUGIN: [(&str, &str); 12] = [
     ("__init__.py", include_str!("deflake_pytest/__init__.py")),
     ("entropy.py", include_str!("deflake_pytest/entropy.py")),
     ("forking.py", include_str!("deflake_pytest/forking.py")),
     ("listing.py", include_str!("deflake_pytest/listing.py")),
+    ("outside.py", include_str!("deflake_pytest/outside.py")),
     ("plan.py", include_str!("deflake_pytest/plan.py")),
     ("probe.py", include_str!("deflake_pytest/probe.py")),
+    ("stages.py", include_str!("deflake_pytest/stages.py")),
     ("state.py", include_str!("deflake_pytest/state.py")),
+    ("stopping.py", include_str!("deflake_pytest/stopping.py")),
     ("tracing.py", include_str!("deflake_pytest/tracing.py")),
     ("trial.py", include_str!("deflake_pytest/trial.py")),
 ];

@@ -55,7 +55,7 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
     }
     if has_set_order {
         suite.notes.push(format!(
-            "{} has tests marked with an order, which deflake does not keep; `without = [\"order\"]` in a [[test]] \
+            "{} has tests marked with an order. Deflake keeps it, but also runs them alone; `without = [\"order\"]` in a [[test]] \
              setting exempts them",
             spec.name
         ));
@@ -64,6 +64,7 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
         file: Some(super::relative(&listed.file, &suite.root)),
         line: listed.line,
         blocks: blocks(&listed.name),
+        stage: listed.stage,
         ..Test::new(&spec.name, &listed.name)
     };
     let described = tests.into_iter().map(|listed| (describe(&listed), listed));
@@ -102,6 +103,7 @@ impl Driver for Pytest {
             "root": job.root,
             "preempt": job.conditions.iter().any(is_preempted),
             "locate": job.locate,
+            "is_gate": job.is_gate,
         });
         let (plan, events) = write_plan(job.folder, plan)?;
         // 0 would switch the randomization off.
@@ -117,6 +119,10 @@ impl Driver for Pytest {
         let decoder = events::Events { keys, _server: server.as_ref().map(Arc::clone) };
         let results = Results::File(events.to_path_buf(), Box::new(decoder));
         Ok(Launch { command, results, entry: Some(Entry::Markers), program: None, files: vec![plan, events] })
+    }
+
+    fn failures_hide_trouble(&self) -> bool {
+        false
     }
 
     fn forks(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Fork servers: one pytest for each recent hash seed, which has collected and gives each trial a copy of itself.
 
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::mpsc::{self, Sender, TryRecvError};
@@ -104,6 +105,13 @@ impl Drop for Server {
 /// If this process is a stand-in, asks for a copy and ends as that does.
 pub fn stand_in() -> Option<Result<ExitCode>> {
     let socket = std::env::var_os(SOCKET_VARIABLE)?;
-    let code = sys::first_byte_from(Path::new(&socket));
-    Some(code.map(ExitCode::from).map_err(|error| anyhow::anyhow!("pytest's fork server has gone: {error}")))
+    let wait = || {
+        let (mut server, mut byte) = (sys::connect(Path::new(&socket))?, [0]);
+        // The copy says that it has joined our group, and so will get any interrupt. It starts when we answer.
+        server.read_exact(&mut byte)?;
+        sys::outlive_interrupts();
+        server.write_all(&byte)?;
+        server.read_exact(&mut byte).map(|()| ExitCode::from(byte[0]))
+    };
+    Some(wait().map_err(|error| anyhow::anyhow!("pytest's fork server has gone: {error}")))
 }

@@ -1,12 +1,14 @@
-//! `gate --junit`: takes another runner's results, and makes sure that they are whole and fresh.
+//! `gate --junit`: takes another runner's results, and its exit code if that is known.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
 
 use anyhow::Result;
 
-use super::Observed;
 use super::judge::Seen;
+use super::{Observed, wholeness};
 use crate::exit::Problem;
 use crate::history::Project;
 use crate::history::{Recording, Run, Sample, View};
@@ -14,41 +16,120 @@ use crate::model::Status;
 use crate::quarantine::Quarantine;
 use crate::runners::read_junit;
 use crate::team::results;
-use crate::text;
+use crate::{sys, text};
+
+/// From here on, a shell's exit codes mean that a command could not start or was killed.
+const SHELLS_OWN_CODES: i32 = 126;
+
+#[derive(clap::Args)]
+#[group(id = "foreign")]
+pub struct ForeignArgs {
+    /// Judge these JUnit XML files, or folders of them, instead of running the tests
+    #[arg(long, value_name = "PATH", num_args = 1.., conflicts_with_all = ["names", "skip"])]
+    pub junit: Vec<PathBuf>,
+    /// First run this shell command, which writes them, and judge its exit code too
+    #[arg(long, value_name = "COMMAND", requires = "junit")]
+    run: Option<String>,
+    /// The exit code of the command that wrote them
+    #[arg(long, value_name = "N", requires = "junit", conflicts_with = "run", allow_negative_numbers = true)]
+    exit_code: Option<i32>,
+    /// The results are meant to hold only some of the tests that ran on this commit before
+    #[arg(long, requires = "junit")]
+    partial: bool,
+}
+
+/// The files of one run, and how the command that wrote them ended.
+pub struct Written {
+    files: Vec<PathBuf>,
+    code: Option<i32>,
+}
+
+impl ForeignArgs {
+    /// Runs the team's command, if there is one.
+    pub fn written(&self) -> Result<Written> {
+        let files = || self.junit.iter().map(|path| results::files_in(path));
+        let Some(script) = &self.run else {
+            return Ok(Written { files: files().collect::<Result<Vec<_>, _>>()?.concat(), code: self.exit_code });
+        };
+        let stamp = |file: &Path| fs::metadata(file).and_then(|file| file.modified()).ok();
+        let old: HashSet<_> = files().flatten().flatten().map(|file| (stamp(&file), file)).collect();
+        let status = run_to_end(script)?;
+        let no_results = |why: String| Problem::Incomplete(format!("the command ended ({status}), and {why}"));
+        let mut files = files().collect::<Result<Vec<_>, _>>().map_err(|error| no_results(error.to_string()))?.concat();
+        // Gradle leaves the files of a module that is up to date, so old ones count if the command succeeded.
+        let is_new = |file: &PathBuf| file.exists() && !old.contains(&(stamp(file), file.clone()));
+        files.retain(|file| is_new(file) || (status.success() && file.exists()));
+        anyhow::ensure!(!files.is_empty(), no_results("wrote no results".to_owned()));
+        Ok(Written { files, code: Some(status.code().unwrap_or(-1)) })
+    }
+}
+
+fn run_to_end(script: &str) -> Result<ExitStatus> {
+    sys::catch_interrupts();
+    let mut command = sys::shell(script);
+    // Without it, jest-junit leaves out a file that does not load.
+    command.env("JEST_JUNIT_REPORT_TEST_SUITE_ERRORS", "true");
+    let mut child = sys::spawn(&mut command)?;
+    while !child.pump(&mut |_, _| {})? {
+        if let Err(interrupted) = sys::check_interrupt() {
+            sys::stop(child, &mut |child| child.pump(&mut |_, _| {}).map(|_| false));
+            return Err(interrupted.into());
+        }
+    }
+    Ok(child.release()?)
+}
 
 pub fn observe(
-    paths: &[PathBuf],
+    args: &ForeignArgs,
+    written: &Written,
     run: Run,
     project: &Project,
     quarantine: &Quarantine,
     view: &View,
 ) -> Result<Observed> {
-    let mut observed = read(paths, run, project)?;
+    let (mut observed, failure_codes) = read(&written.files, run, project)?;
     // Most JUnit files name no source file, but a hunt may have.
     for Seen { sample, .. } in observed.tests.iter_mut().filter(|seen| seen.sample.file.is_none()) {
         sample.file = view.find(&sample.id).and_then(|known| known.file.clone());
     }
-    refuse_stale(&observed, view)?;
     let samples = observed.tests.iter().map(|seen| &seen.sample);
-    let mut failed = samples.filter(|sample| sample.plain.runs > 0 && sample.plain.passes() == 0);
-    if failed.clone().all(|sample| quarantine.covers(&sample.id, sample.file.as_deref()).is_some()) {
-        failed.try_for_each(|excused| refuse_early_stop(&observed, excused, view))?;
+    let failed: Vec<&Sample> = samples.filter(|sample| sample.plain.runs > 0 && sample.plain.passes() == 0).collect();
+    let is_explained = |code: i32| {
+        let is_usual = |usual: &Option<i32>| usual.map_or((1..SHELLS_OWN_CODES).contains(&code), |usual| usual == code);
+        code == 0 || (!failed.is_empty() && failure_codes.iter().any(is_usual))
+    };
+    let is_excused = |sample: &&Sample| quarantine.covers(&sample.id, sample.file.as_deref()).is_some();
+    let seems_green = failed.iter().all(is_excused) && observed.troubles.is_empty();
+    let bad_code = written.code.filter(|&code| seems_green && !is_explained(code));
+    if args.run.is_none() {
+        wholeness::refuse_stale(&observed, view)?;
     }
+    if seems_green && bad_code.is_none() && !args.partial {
+        wholeness::refuse_early_stop(&observed, &failed, view)?;
+        wholeness::refuse_part(&observed, view)?;
+    }
+    let why = if failed.is_empty() { "no test in its results failed" } else { "failed tests do not give that code" };
+    observed
+        .troubles
+        .extend(bad_code.map(|code| ("the command".to_owned(), format!("it exited with {code}, and {why}"))));
     Ok(observed)
 }
 
-fn read(paths: &[PathBuf], run: Run, project: &Project) -> Result<Observed> {
+/// Also gives the exit code that the runner of each file has for failed tests.
+fn read(files: &[PathBuf], run: Run, project: &Project) -> Result<(Observed, HashSet<Option<i32>>)> {
     let mut observed = Observed::new(run);
-    let (mut whole, mut digests) = (None::<Recording>, HashSet::new());
-    for file in paths.iter().map(|path| results::files_in(path)).collect::<Result<Vec<_>, _>>()?.concat() {
-        let results = read_junit(&file)?;
+    let (mut whole, mut digests, mut codes) = (None::<Recording>, HashSet::new(), HashSet::new());
+    for file in files {
+        let results = read_junit(file)?;
         if let Some(shortfall) = &results.shortfall {
             return Err(Problem::Incomplete(format!("{} is cut short: {shortfall}", file.display())).into());
         }
+        observed.troubles.extend(results.errors.iter().cloned());
         let mut recording = Recording::of_junit(&results, observed.run.clone());
         if !digests.insert(recording.digests[0]) {
             continue;
         }
+        codes.insert(results.failure_code);
         recording.samples.clear();
         match &mut whole {
             Some(whole) => whole.absorb(recording),
@@ -65,57 +146,12 @@ fn read(paths: &[PathBuf], run: Run, project: &Project) -> Result<Observed> {
         }));
     }
     match whole {
-        Some(whole) if observed.tests.iter().any(|test| !test.skipped) => {
-            Ok(Observed { run: whole.run, digests: whole.digests, ..observed })
+        Some(whole) if observed.tests.iter().any(|test| !test.skipped) || !observed.troubles.is_empty() => {
+            Ok((Observed { run: whole.run, digests: whole.digests, ..observed }, codes))
         }
         _ => {
-            let paths: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
+            let paths: Vec<_> = files.iter().map(|path| path.display().to_string()).collect();
             Err(Problem::NoSuite(format!("no test ran in {}", text::some_of(&paths, 3))).into())
         }
     }
-}
-
-/// A failed build leaves the last run's file in a cached folder. Gradle, which writes many, reuses them by design.
-fn refuse_stale(observed: &Observed, view: &View) -> Result<()> {
-    let [digest] = observed.digests[..] else { return Ok(()) };
-    let commit = |run: &Run| run.commit.as_ref()?.split('+').next().map(str::to_owned);
-    match (view.run_from(digest)?.and_then(commit), commit(&observed.run)) {
-        (Some(then), Some(now)) if then != now => {
-            let why = format!("these results are stale: they were recorded for commit {then:.8}, and this is {now:.8}");
-            Err(Problem::Incomplete(format!("{why}; did the tests build and run?")).into())
-        }
-        _ => Ok(()),
-    }
-}
-
-/// A runner that stops at its first failure writes a well-formed file, in which only a quarantined test has failed.
-fn refuse_early_stop(observed: &Observed, excused: &Sample, view: &View) -> Result<()> {
-    let Some(known) = view.find(&excused.id) else { return Ok(()) };
-    let sightings = view.sightings(known)?;
-    let is_alike = |run: &Run| run.machine == observed.run.machine && run.source == observed.run.source;
-    let passed =
-        sightings.iter().filter(|sighting| sighting.plain.passes() > 0 && view.runs[sighting.run].seed.is_none());
-    let Some(last) = passed.max_by_key(|sighting| (is_alike(&view.runs[sighting.run]), sighting.run)) else {
-        return Ok(());
-    };
-    let here: HashSet<_> =
-        observed.tests.iter().filter_map(|test| view.find(&test.sample.id)).map(|test| &test.id).collect();
-    let mut missing = Vec::new();
-    for test in view.tests.iter().filter(|test| !here.contains(&test.id)) {
-        missing.extend(view.was_in(test, last.run)?.then(|| text::one_line(&test.id)));
-    }
-    // On other code, a few tests may have been deleted or renamed.
-    let same_code = observed.run.commit.is_some() && view.runs[last.run].commit == observed.run.commit;
-    let lost = missing.len().saturating_sub(observed.tests.len() - here.len());
-    if lost > if same_code { 0 } else { (observed.tests.len() / 10).max(1) } {
-        let why = format!(
-            "the results are cut short: {} failed, and {} that last ran with it did not run ({}); \
-             let the runner go on after a failure (nextest: --no-fail-fast)",
-            text::one_line(&excused.id),
-            text::count(missing.len(), "test"),
-            text::some_of(&missing, 3)
-        );
-        return Err(Problem::Incomplete(why).into());
-    }
-    Ok(())
 }

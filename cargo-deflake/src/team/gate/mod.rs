@@ -3,14 +3,16 @@
 mod foreign;
 mod judge;
 mod own;
+mod replays;
 mod show;
+mod wholeness;
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 use jiff::Timestamp;
 
-use self::judge::{Judged, Ruling, Seen};
+use self::judge::{Judged, Seen};
 use self::show::Verdicts;
 use super::admit::Admitted;
 use super::quarantine::review;
@@ -27,14 +29,15 @@ const EXAMPLES: &str = "\
 Examples:
   cargo deflake gate                     run every test once
   cargo deflake gate --seed 7            repeat an earlier run's order and entropy
-  cargo deflake gate --junit junit.xml   judge another runner's results";
+  cargo deflake gate --junit junit.xml   judge another runner's results
+  cargo deflake gate --junit junit.xml --run 'npm test'
+                                         run that runner too, and judge its exit code";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct GateArgs {
-    /// Judge these JUnit XML files, or folders of them, instead of running the tests
-    #[arg(long, value_name = "PATH", num_args = 1.., conflicts_with_all = ["names", "skip"])]
-    junit: Vec<PathBuf>,
+    #[command(flatten)]
+    foreign: foreign::ForeignArgs,
     /// Refuse tests that have no record in deflake-admitted.toml
     #[arg(long)]
     require_admission: bool,
@@ -55,13 +58,17 @@ struct Observed {
     tests: Vec<Seen>,
     /// Each unit whose process failed outside any test, and how.
     troubles: Vec<(String, String)>,
+    /// Tests that the team's own run has and this one lacks, and why.
+    left_out: Vec<String>,
+    notes: Vec<String>,
     /// The units that no filter left a test out of.
     whole_units: Vec<String>,
 }
 
 impl Observed {
     fn new(run: Run) -> Observed {
-        Observed { run, digests: Vec::new(), tests: Vec::new(), troubles: Vec::new(), whole_units: Vec::new() }
+        let (digests, tests, troubles, left_out, notes, whole_units) = Default::default();
+        Observed { run, digests, tests, troubles, left_out, notes, whole_units }
     }
 
     fn recording(&self) -> Recording {
@@ -86,25 +93,23 @@ pub fn run(args: GateArgs) -> Result<Exit> {
     })?;
     let (started, commit, machine) = (Timestamp::now(), project.revision(), project::machine());
     let run = Run { source: Source::Gate, started, seconds: 0.0, commit, machine, seed: None };
-    let observed = match args.junit.as_slice() {
-        [] => own::observe(&args.own, run, &project, &quarantine, &history)?,
-        paths => foreign::observe(paths, run, &project, &quarantine, &history.view()?)?,
+    let mut observed = if args.foreign.junit.is_empty() {
+        own::observe(&args.own, run, &project, &quarantine, &history)?
+    } else {
+        let written = args.foreign.written()?;
+        foreign::observe(&args.foreign, &written, run, &project, &quarantine, &history.view()?)?
     };
+    notes.append(&mut observed.notes);
     if let Err(error) = history.record(&[observed.recording()]) {
         notes.push(format!("this run was not recorded: {error:#}"));
     }
     notes.extend(quarantine_notes(&observed, &quarantine, &project, &history)?);
-    let (seed, troubles) = (observed.run.seed, observed.troubles);
-    let verdicts =
-        Verdicts { tests: judge_all(observed.tests, &quarantine, admitted.as_ref(), &history)?, troubles, notes, seed };
+    let (seed, Observed { tests, troubles, left_out, .. }) = (observed.run.seed, observed);
+    let tests = judge_all(tests, &quarantine, admitted.as_ref(), &history)?;
+    let verdicts = Verdicts { tests, troubles, left_out, notes, seed };
     ci::print(&verdicts.terminal());
     ci::publish(&project.root, &verdicts.markdown(), &verdicts.annotations());
-    Ok(match verdicts.tests.first().map(|worst| worst.ruling) {
-        _ if !verdicts.troubles.is_empty() => Exit::Found,
-        Some(worst) if worst.is_refusal() => Exit::Found,
-        Some(Ruling::NotRun) => Exit::Incomplete,
-        _ => Exit::Clean,
-    })
+    Ok(verdicts.exit())
 }
 
 fn judge_all(
@@ -133,8 +138,11 @@ fn quarantine_notes(
     project: &Project,
     history: &History,
 ) -> Result<Vec<String>> {
+    let entries =
+        observed.tests.iter().flat_map(|Seen { sample, .. }| list.covering(&sample.id, sample.file.as_deref()));
+    let here: BTreeSet<_> = entries.map(|entry| &entry.subject).collect();
     let note = |review::Review { entry, state, note }| {
-        let is_here = observed.tests.iter().any(|Seen { sample, .. }| entry.covers(&sample.id, sample.file.as_deref()));
+        let is_here = here.contains(&entry.subject);
         let subject = &entry.subject;
         let is_in = |unit: &String| subject.name().strip_prefix(unit).is_some_and(|name| name.starts_with("::"));
         match state {

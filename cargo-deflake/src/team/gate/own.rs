@@ -5,15 +5,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::Observed;
 use super::judge::Seen;
+use super::{Observed, replays};
 use crate::ci;
 use crate::exec::{self, Bench, Options};
 use crate::history::Project;
 use crate::history::record::streak_needed;
 use crate::history::{History, Run, Sample};
 use crate::hooks::Hooks;
-use crate::model::{Failure, Kind, Status, Trial, seed};
+use crate::model::{Kind, Status, Trial, seed};
 use crate::quarantine::Quarantine;
 use crate::recipe::Recipe;
 use crate::runners::{Filter, Query, Selection, Suite};
@@ -23,6 +23,7 @@ use crate::stats::Tally;
 use crate::{sys, text};
 
 const TIME_TO_CHECK: Duration = Duration::from_secs(60);
+const MOST_RERUNS: u64 = 4;
 
 #[derive(clap::Args)]
 #[group(id = "own")]
@@ -65,8 +66,18 @@ pub fn observe(
     let OwnArgs { filter, selection, .. } = args;
     let settings = Settings { timeout: args.timeout.or(project.settings.timeout), ..project.settings.clone() };
     let scratch = Scratch::new()?;
-    let suite = Suite::open(Query { selection, filter, only_test: None, settings: &settings, scratch: &scratch })?;
-    suite.notes.iter().for_each(|note| text::say(&format!("note: {}", text::printable(note))));
+    let query = Query {
+        selection,
+        filter,
+        only_test: None,
+        is_gate: filter.is_empty(),
+        settings: &settings,
+        scratch: &scratch,
+    };
+    let suite = Suite::open(query)?;
+    for note in suite.notes.iter().filter(|note| !suite.left_out.contains(note)) {
+        text::say(&format!("note: {}", text::printable(note)));
+    }
     let seed = args.seed.unwrap_or_else(seed::fresh);
     let tests = suite.units.iter().map(|unit| unit.runnable().count()).sum();
     text::say(&format!("running {} once, with --seed {seed}", text::count(tests, "test")));
@@ -77,6 +88,7 @@ pub fn observe(
     }
     Hooks::new(&settings, 0)
         .around_all(|| (0..suite.units.len()).try_for_each(|unit| gate.run_unit(unit, &mut observed)))?;
+    (observed.left_out, observed.notes) = (suite.left_out.clone(), gate.bench.notes());
     Ok(observed)
 }
 
@@ -87,7 +99,7 @@ impl Gate<'_> {
         let mut trial = Trial::serial(index, unit.runnable().collect(), seed::derive(self.seed, &unit.id, 0));
         trial.shuffled = allows(Kind::Order) && !self.args.in_order;
         if trial.shuffled {
-            seed::shuffle(&mut trial.tests, trial.seed, |&test| unit.tests[test].key);
+            unit.shuffle(&mut trial.tests, trial.seed);
         }
         if allows(Kind::Parallel) {
             trial.threads = self.args.threads.map_or_else(sys::cpus, usize::from);
@@ -106,7 +118,8 @@ impl Gate<'_> {
             let file = test.file.as_deref().map(|file| self.project.rebased(&suite.root, file));
             self.quarantine.covers(&test.id, file.as_deref()).is_some()
         });
-        let options = Options { on_slow: Some(&on_slow), keeps_files, ..Options::default() };
+        let is_gate = self.args.filter.is_empty();
+        let options = Options { on_slow: Some(&on_slow), keeps_files, is_gate, fresh: true, ..Options::default() };
         let runs = if trial.tests.is_empty() { Vec::new() } else { self.bench.run(&trial, options)? };
         observed.run.seconds += runs.iter().map(|run| run.elapsed.as_secs_f64()).sum::<f64>();
         let mut tests: Vec<_> = (unit.tests.iter())
@@ -122,7 +135,7 @@ impl Gate<'_> {
                 ..Seen::default()
             })
             .collect();
-        for (run, outcome) in runs.iter().flat_map(|run| run.outcomes.iter().map(move |outcome| (run, outcome))) {
+        for outcome in runs.iter().flat_map(|run| &run.outcomes) {
             let seen = &mut tests[outcome.test];
             match outcome.status {
                 Status::Skipped => seen.skipped = true,
@@ -130,42 +143,75 @@ impl Gate<'_> {
             }
             if let Some(failure) = &outcome.failure {
                 (seen.sample.message, seen.output) = (Some(failure.message.clone()), failure.output.clone());
-                seen.replay = Some(self.replay(run, outcome.test, failure));
             }
         }
         let is_excused = |seen: &Seen| self.quarantine.covers(&seen.sample.id, seen.sample.file.as_deref()).is_some();
-        for run in &runs {
-            observed.troubles.extend(run.trouble.iter().map(|trouble| (unit.id.clone(), trouble.clone())));
-            // Those tests were run again one at a time. Passing then must not hide the crash.
-            if let Some((running, failure)) = &run.unattributed
-                && !running.iter().any(|&test| tests[test].sample.plain.failures > 0)
-                && !running.iter().all(|&test| is_excused(&tests[test]))
-            {
+        let excused: Vec<bool> = tests.iter().map(is_excused).collect();
+        let failed: Vec<usize> = (0..tests.len()).filter(|&test| tests[test].sample.plain.failures > 0).collect();
+        let mut troubles: Vec<String> = runs.iter().filter_map(|run| run.trouble.clone()).collect();
+        // Those tests were run again one at a time. Passing then must not hide the crash.
+        for (running, failure) in runs.iter().filter_map(|run| run.unattributed.as_ref()) {
+            let has_crashed =
+                |&test: &usize| runs.iter().any(|run| run.outcome(test).is_some_and(|it| it.status == Status::Crashed));
+            if !running.iter().any(has_crashed) && !running.iter().all(|&test| excused[test]) {
                 let names: Vec<_> = running.iter().map(|&test| &unit.tests[test].name).collect();
-                let trouble =
-                    format!("the process died while running {}\n{}", text::some_of(&names, 8), failure.output);
-                observed.troubles.push((unit.id.clone(), trouble));
+                troubles.push(format!(
+                    "the process died while running {}\n{}",
+                    text::some_of(&names, 8),
+                    failure.output
+                ));
             }
         }
-        for (test, seen) in
-            tests.iter_mut().enumerate().filter(|(_, seen)| seen.sample.plain.failures > 0 && is_excused(seen))
-        {
-            seen.checks = self.check(index, test)?;
+        if troubles.is_empty() && !failed.is_empty() && failed.iter().all(|&test| excused[test]) {
+            troubles.extend(self.hidden_trouble(&runs, &failed)?);
+        }
+        observed.troubles.extend(troubles.into_iter().map(|trouble| (unit.id.clone(), trouble)));
+        for &test in failed.iter().filter(|&&test| excused[test]) {
+            tests[test].checks = self.check(index, test)?;
+        }
+        let is_refused = |test: usize| !excused[test] || tests[test].checks.passes() == 0;
+        for (test, recipe) in replays::find(&self.bench, &runs, &is_refused, is_gate)? {
+            let has_hung = runs.iter().filter_map(|run| run.outcome(test)).any(|it| it.status == Status::TimedOut);
+            let timeout = self.args.timeout.filter(|_| has_hung);
+            tests[test].replay = Some(Recipe { timeout, ..recipe }.command(&self.args.selection.arguments()));
         }
         observed.tests.append(&mut tests);
         Ok(())
     }
 
-    fn replay(&self, run: &exec::Run, test: usize, failure: &Failure) -> String {
-        let unit = &self.bench.suite.units[run.trial.unit];
-        let trial = if unit.abilities.process_per_test {
-            &Trial::serial(run.trial.unit, vec![test], run.trial.seed)
-        } else {
-            &run.trial
-        };
-        let recipe = Recipe::of(unit, trial, test, self.args.filter.is_empty());
-        let timeout = self.args.timeout.filter(|_| failure.status == Status::TimedOut);
-        Recipe { timeout, ..recipe }.command(&self.args.selection.arguments())
+    /// A failed test may leave no way to see that something else failed too, so the tests run again until none does.
+    fn hidden_trouble(&self, runs: &[exec::Run], failed: &[usize]) -> Result<Option<String>> {
+        let (suite, mut trial) = (self.bench.suite, runs[0].trial.clone());
+        let unit = &suite.units[trial.unit];
+        // A test that takes its process down skips the end of the session.
+        let has_ended_early =
+            runs.iter().flat_map(|run| &run.outcomes).any(|it| matches!(it.status, Status::Crashed | Status::TimedOut));
+        if !suite.driver(unit).failures_hide_trouble() && (!has_ended_early || unit.abilities.process_per_test) {
+            return Ok(None);
+        }
+        let mut failed = failed.to_vec();
+        for nth in 0..MOST_RERUNS {
+            // The whole suite goes first, since a check such as a coverage threshold needs all of it.
+            let is_whole = nth == 0 || unit.abilities.runs_whole;
+            trial.seed = seed::derive(self.seed, "without failures", nth);
+            trial.tests.retain(|test| is_whole || failed.binary_search(test).is_err());
+            let is_gate = is_whole && self.args.filter.is_empty();
+            if failed.is_empty() || trial.tests.is_empty() {
+                break;
+            }
+            let runs = self.bench.run(&trial, Options { fresh: true, is_gate, ..Options::default() })?;
+            let outcomes = || runs.iter().flat_map(|run| &run.outcomes).filter(|outcome| outcome.failure.is_some());
+            let of_command =
+                outcomes().filter(|it| unit.abilities.runs_whole && it.test == 0).find_map(|it| it.failure.as_ref());
+            let trouble =
+                runs.iter().find_map(|run| run.trouble.as_ref()).or(of_command.map(|failure| &failure.output));
+            if let Some(trouble) = trouble {
+                return Ok(Some(format!("seen in a second run: {trouble}")));
+            }
+            failed = outcomes().map(|outcome| outcome.test).collect();
+            failed.sort_unstable();
+        }
+        Ok(None)
     }
 
     /// Runs a quarantined test that has failed until it passes, or has failed too often for luck to explain.

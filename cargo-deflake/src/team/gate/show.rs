@@ -4,6 +4,7 @@ use console::style;
 
 use super::judge::{Judged, Ruling};
 use crate::ci::{self, Annotation};
+use crate::exit::Exit;
 use crate::history::{Record, Standing};
 use crate::team::layout;
 use crate::text;
@@ -16,6 +17,7 @@ pub struct Verdicts {
     /// Worst first.
     pub tests: Vec<Judged>,
     pub troubles: Vec<(String, String)>,
+    pub left_out: Vec<String>,
     pub notes: Vec<String>,
     pub seed: Option<u64>,
 }
@@ -29,8 +31,19 @@ impl Verdicts {
         self.tests.iter().filter(|test| test.ruling < Ruling::Passed)
     }
 
-    pub fn is_green(&self) -> bool {
-        self.troubles.is_empty() && self.tests.iter().all(|test| test.ruling >= Ruling::Excused)
+    pub fn exit(&self) -> Exit {
+        match self.tests.first().map(|worst| worst.ruling) {
+            _ if !self.troubles.is_empty() => Exit::Found,
+            Some(worst) if worst.is_refusal() => Exit::Found,
+            _ if !self.left_out.is_empty() => Exit::Incomplete,
+            Some(Ruling::NotRun) => Exit::Incomplete,
+            None | Some(Ruling::Skipped) => Exit::NoSuite,
+            Some(_) => Exit::Clean,
+        }
+    }
+
+    fn is_green(&self) -> bool {
+        self.exit() == Exit::Clean
     }
 
     fn counts(&self) -> String {
@@ -46,7 +59,10 @@ impl Verdicts {
         let seed = self.seed.map(|seed| format!("; seed {seed}")).unwrap_or_default();
         let troubles = (!self.troubles.is_empty())
             .then(|| format!("{} failed outside any test", text::count(self.troubles.len(), "run")));
-        format!("{}{seed}", troubles.into_iter().chain(rulings.map(count)).collect::<Vec<_>>().join(", "))
+        let left_out = (!self.left_out.is_empty()).then(|| "some tests could not be run".to_owned());
+        let nothing = (self.exit() == Exit::NoSuite).then(|| "no test ran".to_owned());
+        let parts = [troubles, left_out, nothing].into_iter().flatten().chain(rulings.map(count));
+        format!("{}{seed}", parts.collect::<Vec<_>>().join(", "))
     }
 
     /// The worst comes last, where a CI log opens.
@@ -71,6 +87,9 @@ impl Verdicts {
                     .map(|more| format!("and {more} more\n\n")),
             );
         }
+        for why in &self.left_out {
+            page += &format!("{}  {}\n\n", style("NOT RUN").red().bold(), text::one_line(why));
+        }
         for (unit, trouble) in &self.troubles {
             let label = style("FAILED").red().bold().to_string();
             page +=
@@ -86,7 +105,8 @@ impl Verdicts {
         let rows = self.shown().map(|test| [test.ruling.name().to_owned(), test.seen.sample.id.clone(), detail(test)]);
         let trouble =
             |(unit, trouble): &(String, String)| ["failed outside any test".to_owned(), unit.clone(), trouble.clone()];
-        let rows = self.troubles.iter().map(trouble).chain(rows);
+        let left_out = self.left_out.iter().map(|why| [Ruling::NotRun.name().to_owned(), String::new(), why.clone()]);
+        let rows = self.troubles.iter().map(trouble).chain(left_out).chain(rows);
         let notes: String = self.notes.iter().map(|note| format!("\n- {}", text::markdown_text(note))).collect();
         format!(
             "## deflake gate {}\n\n{}.\n{}{notes}",
@@ -139,6 +159,9 @@ fn details(test: &Judged) -> Vec<(&'static str, String)> {
         Ruling::NotRun => details.push(("note", "the run ended before this test had a result".to_owned())),
         Ruling::Flaked | Ruling::Failed if is_flaky || *ruling == Ruling::Flaked => {
             details.push(("next", format!("fix it, or set it aside: cargo deflake quarantine add {name}")));
+        }
+        Ruling::Failed if seen.sample.own && seen.replay.is_none() => {
+            details.push(("next", format!("no replay is known to fail; cargo deflake explain {name} looks for one")));
         }
         _ => {}
     }

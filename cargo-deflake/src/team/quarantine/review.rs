@@ -1,5 +1,6 @@
 //! Judges each entry by the history: still needed, gone, broken for good, or ready for release.
 
+use std::collections::{BTreeSet, HashMap};
 use std::env;
 use std::process::{Command, Stdio};
 
@@ -9,6 +10,7 @@ use serde::Serialize;
 use crate::exit::Exit;
 use crate::history::Project;
 use crate::history::{Known, Source, Standing, View};
+use crate::junit::names;
 use crate::quarantine::{Entry, Quarantine, Subject};
 use crate::stats::Tally;
 use crate::text;
@@ -50,9 +52,26 @@ pub struct Review {
     pub note: String,
 }
 
+/// The history's tests, arranged so that a long list takes no longer for each entry than a short one.
+struct Index<'a> {
+    view: &'a View<'a>,
+    by_suite: HashMap<Option<&'a str>, Vec<&'a Known>>,
+    by_file: HashMap<&'a str, Vec<&'a Known>>,
+}
+
+fn suite_of(id: &str) -> Option<&str> {
+    id.split_once("::").map(|(suite, _)| suite)
+}
+
 pub fn all(project: &Project, list: &Quarantine, view: &View) -> Result<Vec<Review>> {
+    let mut index = Index { view, by_suite: HashMap::new(), by_file: HashMap::new() };
+    for test in view.tests.iter().filter(|_| !list.entries().is_empty()) {
+        index.by_suite.entry(suite_of(&test.id)).or_default().push(test);
+        let files: BTreeSet<_> = test.file.as_deref().into_iter().chain(names::file_in(&test.id)).collect();
+        files.into_iter().for_each(|file| index.by_file.entry(file).or_default().push(test));
+    }
     let review = |entry: &Entry| {
-        let (state, note) = judge(project, entry, view)?;
+        let (state, note) = judge(project, entry, &index)?;
         Ok(match state {
             State::Release if entry.replay.is_some() => {
                 let note = format!("{note}; `quarantine list --check` replays its recorded failure");
@@ -64,33 +83,33 @@ pub fn all(project: &Project, list: &Quarantine, view: &View) -> Result<Vec<Revi
     list.entries().iter().map(review).collect()
 }
 
-fn judge(project: &Project, entry: &Entry, view: &View) -> Result<(State, String)> {
+fn judge(project: &Project, entry: &Entry, index: &Index) -> Result<(State, String)> {
     let tests: Vec<_> = match &entry.subject {
         Subject::File(file) if !project.root.join(file).exists() => {
             return Ok((State::Gone, "there is no such file".to_owned()));
         }
-        Subject::File(_) => view.tests.iter().filter(|test| entry.covers(&test.id, test.file.as_deref())).collect(),
-        Subject::Test(id) => view.find(id).into_iter().collect(),
+        Subject::File(file) => index.by_file.get(file.as_str()).cloned().unwrap_or_default(),
+        Subject::Test(id) => index.view.find(id).into_iter().collect(),
     };
     let mut worst: Option<(State, String)> = None;
     for test in &tests {
-        let (state, note) = judge_test(test, view)?;
+        let (state, note) = judge_test(test, index)?;
         if worst.as_ref().is_none_or(|(worst, _)| state < *worst) {
             worst = Some((state, if tests.len() > 1 { format!("{}: {note}", test.id) } else { note }));
         }
     }
     Ok(match worst {
         Some(worst) => worst,
-        None => match missed_runs(entry.subject.name(), None, view)? {
+        None => match missed_runs(entry.subject.name(), None, index)? {
             missed @ ABSENCES.. => (State::Gone, format!("it was in none of the last {missed} runs of its suite")),
             _ => (State::Held, "the history has no run of it".to_owned()),
         },
     })
 }
 
-fn judge_test(test: &Known, view: &View) -> Result<(State, String)> {
-    let sightings = view.sightings(test)?;
-    if let missed @ ABSENCES.. = missed_runs(&test.id, sightings.last().map(|last| last.run), view)? {
+fn judge_test(test: &Known, index: &Index) -> Result<(State, String)> {
+    let (view, sightings) = (index.view, index.view.sightings(test)?);
+    if let missed @ ABSENCES.. = missed_runs(&test.id, sightings.last().map(|last| last.run), index)? {
         return Ok((State::Gone, format!("it was in none of the last {missed} runs of its suite")));
     }
     let record = view.record(test)?;
@@ -117,11 +136,9 @@ fn judge_test(test: &Known, view: &View) -> Result<(State, String)> {
 }
 
 /// The latest runs after `last` that held another test of the same suite.
-fn missed_runs(id: &str, last: Option<usize>, view: &View) -> Result<usize> {
-    let suite = |id: &'_ str| id.split_once("::").map(|(suite, _)| suite.to_owned());
-    let own = suite(id);
-    let neighbours: Vec<_> = view.tests.iter().filter(|test| test.id != id && suite(&test.id) == own).collect();
-    let sample: Vec<_> = neighbours.iter().step_by(neighbours.len().div_ceil(20).max(1)).collect();
+fn missed_runs(id: &str, last: Option<usize>, index: &Index) -> Result<usize> {
+    let (view, suite) = (index.view, index.by_suite.get(&suite_of(id)).map_or(&[][..], Vec::as_slice));
+    let sample: Vec<_> = suite.iter().step_by(suite.len().div_ceil(20).max(1)).filter(|test| test.id != id).collect();
     let mut missed = 0;
     for run in (last.map_or(0, |last| last + 1)..view.runs.len()).rev().take(50) {
         let held = sample.iter().map(|test| view.was_in(test, run)).collect::<Result<Vec<_>>>()?;

@@ -58,7 +58,7 @@ impl Driver for Isolated {
         // libtest refuses a flag that deflake has already given.
         let extra = &terms.extra_args;
         command.args(if self.uses_libtest { HarnessArgs::parse(extra)?.passed_on } else { extra.clone() });
-        let (name, group) = (&job.unit.tests[job.tests[0]].name, terms.needs.group.as_ref());
+        let (name, group) = (job.unit.tests[job.tests[0]].real_name(), terms.needs.group.as_ref());
         command.envs(self.scripts.common.iter().cloned()).envs([
             ("NEXTEST_EXECUTION_MODE", "process-per-test"),
             ("NEXTEST_BINARY_ID", &self.binary_id),
@@ -84,6 +84,10 @@ impl Driver for Isolated {
 
     fn may_share_memory(&self) -> bool {
         self.inner.may_share_memory()
+    }
+
+    fn failures_hide_trouble(&self) -> bool {
+        false
     }
 
     fn keeps_order(&self) -> bool {

@@ -187,6 +187,14 @@ impl Target {
 
     fn facts<'a>(&'a self, test: &'a Test) -> Facts<'a> {
         let Target { package, id, name, kind } = self;
-        Facts { test: &test.name, package, binary_id: id, binary: name, kind, group: rules::NO_GROUP, is_default: true }
+        Facts {
+            test: test.real_name(),
+            package,
+            binary_id: id,
+            binary: name,
+            kind,
+            group: rules::NO_GROUP,
+            is_default: true,
+        }
     }
 }

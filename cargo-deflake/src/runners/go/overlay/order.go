@@ -54,6 +54,11 @@ func init() {
 	for _, example := range deflakeExamples {
 		found(example.Name, example.F, deflakeExampleAsTest(example))
 	}
+	targets := map[string]deflakeTesting.InternalFuzzTarget{}
+	for _, target := range deflakeFuzzTargets {
+		found(target.Name, target.Fn, nil)
+		targets[target.Name] = target
+	}
 	if isListing {
 		deflakeOS.Exit(0)
 	}
@@ -61,6 +66,9 @@ func init() {
 	for _, line := range deflakeStrings.Split(string(plan), "\n") {
 		if name := deflakeStrings.TrimPrefix(line, "test "); byName[name] != nil {
 			deflakeTests = append(deflakeTests, deflakeTesting.InternalTest{Name: name, F: deflakeWrap(byName[name])})
+		} else if target, isTarget := targets[name]; isTarget {
+			deflakeFuzzTargets = append(deflakeFuzzTargets, target)
+			delete(targets, name)
 		}
 	}
 }

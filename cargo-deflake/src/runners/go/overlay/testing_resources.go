@@ -33,6 +33,7 @@ const (
 	deflakeListen       = 15
 	deflakeConnect      = 16
 	deflakeNap          = 17
+	deflakeMove         = 19
 )
 
 // A test that reads a whole tree must not flood the command.
@@ -75,7 +76,7 @@ func deflakeInstallResources() {
 }
 
 func (g *deflakeGoroutine) touch(kind int, subject string, value uint64) {
-	if !deflakeObserves && kind != deflakeCreate {
+	if !deflakeObserves && kind != deflakeCreate && kind != deflakeMove {
 		return
 	}
 	test, touch := g.test(), deflakeTouch{kind, subject, value}
@@ -126,7 +127,7 @@ func deflakePath(path string) string {
 
 func deflakeUse(verb, name string) {
 	mayCreate := verb == "create" || verb == "mkdir"
-	if !deflakeObserves && !mayCreate {
+	if !deflakeObserves && !mayCreate && verb != "move" {
 		return
 	}
 	g := deflakeEnter()
@@ -144,6 +145,15 @@ func deflakeUse(verb, name string) {
 		g.touch(deflakeWrite, "env:"+name, 0)
 	case "chdir":
 		g.touch(deflakeWrite, "cwd", 0)
+	case "move":
+		from, to, _ := strings.Cut(name, "\x00")
+		g.usePath("write", from, false)
+		g.usePath("write", to, false)
+		from, _ = filepath.Abs(from)
+		to, _ = filepath.Abs(to)
+		if !strings.HasPrefix(from, deflakeTemp+"/") || !strings.HasPrefix(to, deflakeTemp+"/") {
+			g.touch(deflakeMove, from+"\x00"+to, 0)
+		}
 	case "start":
 		g.touch(deflakeChild, filepath.Base(name), 0)
 	default:

@@ -10,7 +10,7 @@ const { approach } = require('./pair.cjs');
 const { isTooling, plan, state, touch, wrap } = require('./session.cjs');
 const { workStarted } = require('./timers.cjs');
 
-const { existsSync } = fs;
+const { existsSync, readdirSync } = fs;
 const temp = process.env.DEFLAKE_TRIAL;
 
 /** For each function, what it does to each of its leading arguments. `make` is a write that can create the path. */
@@ -19,7 +19,7 @@ const USES = {
   readdir: ['list'], opendir: ['list'],
   appendFile: ['make'], mkdir: ['make'], writeFile: ['make'], mkdtemp: ['unique'],
   chmod: ['write'], rm: ['write'], rmdir: ['write'], truncate: ['write'], unlink: ['write'], utimes: ['write'],
-  copyFile: ['read', 'make'], cp: ['read', 'make'], link: ['read', 'make'], rename: ['write', 'make'], symlink: ['', 'make'],
+  copyFile: ['read', 'make'], cp: ['read', 'make'], link: ['read', 'make'], rename: ['write', 'write'], symlink: ['', 'make'],
 };
 
 /** @param {unknown} given */
@@ -54,6 +54,17 @@ function using(use, given) {
   if (use === 'make' && !resource.startsWith('path:$TMP')) missing(file).forEach((made) => touch('create', made));
   touch(use === 'make' ? 'write' : use, resource);
   return approach(resource);
+}
+
+/** What the command needs to clear up after a call with two paths. @param {string} name @param {unknown[]} args */
+function noteTransfer(name, args) {
+  const [from, to] = name === 'rename' || name === 'cp' ? args.slice(0, 2).map(absolute) : [];
+  if (!from || !to || isTooling(to)) return;
+  const isOutside = (/** @type {string} */ file) => !spell(file).startsWith('path:$TMP');
+  if (name === 'rename' && (isOutside(from) || isOutside(to))) touch('move', `${from}\0${to}`);
+  if (name !== 'cp' || !isOutside(to) || !existsSync(`${from}${path.sep}.`)) return;
+  const copies = readdirSync(from, { recursive: true }).map((inner) => path.join(to, String(inner)));
+  copies.filter((copy) => !existsSync(copy)).forEach((copy) => touch('create', copy));
 }
 
 /** @template Entry @param {Entry[]} entries */
@@ -111,6 +122,7 @@ function refine(use, flags) {
 function wrapCall(owner, method, name, uses, style) {
   wrap(owner, method, (call, args) => {
     const ends = uses.map((use, at) => using(refine(use, args[1]), args[at])).filter((end) => end !== undefined);
+    noteTransfer(name, args);
     /** One function of `fs` often calls another, which is not a second use. @param {any[]} given */
     const quietly = (given) => {
       state.isBusy = true;

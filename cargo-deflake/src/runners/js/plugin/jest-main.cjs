@@ -25,7 +25,7 @@ async function describeProject() {
 
 async function main() {
   process.env.NODE_ENV ??= 'test';
-  if (!plan.bare && !plan.lists && plan.workers === 1) codeCache.enable(path.join(plan.own, 'code'));
+  if (!plan.bare && !plan.gate && !plan.lists && plan.workers === 1) codeCache.enable(path.join(plan.own, 'code'));
   if (plan.lists) await describeProject();
   process.env.DEFLAKE_JS_CIRCUS = within('jest', 'jest-cli', 'jest-config').resolve('jest-circus/runner');
   const [host, runner] = ['jest-host.cjs', 'jest-runner.cjs'].map((name) => path.join(__dirname, name));
@@ -33,7 +33,8 @@ async function main() {
   await within()('jest').run([
     ...plan.arguments,
     `--testRunner=${runner}`, `--testSequencer=${host}`, `--reporters=${host}`, `--cacheDirectory=${path.join(plan.own, 'cache')}`,
-    '--ci', '--coverage=false', '--bail=0', '--watchman=false', '--passWithNoTests', '--colors=false',
+    ...(plan.gate ? (plan.coverage ? ['--coverage'] : []) : ['--coverage=false']),
+    '--ci', '--bail=0', '--watchman=false', '--passWithNoTests', '--colors=false',
     ...(plan.lists ? ['--testLocationInResults'] : [plan.workers > 1 ? `--maxWorkers=${plan.workers}` : '--runInBand']),
     ...(files.length > 0 && !plan.arguments.some((word) => !word.startsWith('-')) ? ['--runTestsByPath', ...files] : []),
   ]);

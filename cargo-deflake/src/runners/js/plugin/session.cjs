@@ -21,7 +21,7 @@ const napCell = new Int32Array(new SharedArrayBuffer(4));
 const MOST_SUBJECTS = 2000;
 const MOST_OUTPUT = 100_000;
 /** These can make two trials trip over each other, or leave files behind, so they are always reported. */
-const HAZARDS = new Set(['create', 'write', 'listen']);
+const HAZARDS = new Set(['create', 'move', 'write', 'listen']);
 
 const state = {
   /** @type {Scope | undefined} */

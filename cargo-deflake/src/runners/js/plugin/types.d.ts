@@ -40,6 +40,10 @@ export interface Plan {
   overlaps?: boolean;
   /** This draw of a random number or of bytes falls in the lowest or highest share of its range. */
   edge?: { draw: number; high: boolean; odds: number } | null;
+  /** The run stands in for the team's own, so all that can fail that stays on. */
+  gate?: boolean;
+  /** The team's command asks for coverage. */
+  coverage?: boolean;
   bare: boolean;
   observe: boolean;
   locate: boolean;

@@ -6,7 +6,7 @@ const { createRequire } = require('node:module');
 const path = require('node:path');
 const { pathToFileURL } = require('node:url');
 const { describe } = require('./harness.cjs');
-const { emit, plan } = require('./session.cjs');
+const { broken, emit, plan } = require('./session.cjs');
 
 const { resolve } = createRequire(path.join(plan.root, 'package.json'));
 
@@ -23,9 +23,11 @@ class Sequencer {
   sort(files) {
     const usable = files.filter((file) => file.pool !== 'browser' && file.pool !== 'typescript');
     if (plan.files.length === 0) return usable;
-    return plan.files.flatMap(({ path: wanted, project }) =>
+    const planned = plan.files.flatMap(({ path: wanted, project }) =>
       usable.filter((file) => (plan.lists || file.project.name === project) && path.normalize(file.moduleId) === wanted),
     );
+    // A file with no test to run can still fail the team's run.
+    return plan.gate ? [...new Set([...planned, ...usable])] : planned;
   }
 }
 
@@ -36,11 +38,10 @@ const reporter = {
   },
   /** @param {unknown} _files @param {unknown[]} errors */
   onTestRunEnd(_files, errors) {
-    if (errors.length === 0) return;
-    console.error(`Vitest caught errors outside the tests:\n${describe(errors)}`);
-    process.exitCode = 1;
+    if (errors.length > 0 && !plan.lists && !ignoresErrors) broken('', [], `Vitest caught errors outside the tests\n${describe(errors)}`);
   },
 };
+let ignoresErrors = false;
 
 /** @param {any} config */
 function isSerial(config) {
@@ -61,15 +62,21 @@ async function main() {
   const vitest = await createVitest('test', {
     ...options,
     ...(plan.lists ? {} : { fileParallelism: plan.workers > 1, maxWorkers: plan.workers }),
-    ...(fs.existsSync(transforms) && !plan.bare && { experimental: { ...options.experimental, fsModuleCache: true, fsModuleCachePath: transforms } }),
-    run: true, watch: false, cache: false, api: false, ui: false, bail: 0, retry: 0, allowOnly: true, passWithNoTests: true,
-    coverage: off, typecheck: off, reporters: [reporter], includeTaskLocation: plan.lists,
+    ...(fs.existsSync(transforms) && !plan.bare && !plan.gate && { experimental: { ...options.experimental, fsModuleCache: true, fsModuleCachePath: transforms } }),
+    run: true, watch: false, cache: false, api: false, ui: false, bail: 0, retry: 0,
+    ...(plan.gate ? plan.coverage && { coverage: { ...options.coverage, enabled: true } } : { allowOnly: true, passWithNoTests: true, coverage: off }),
+    ...(!plan.lists && { typecheck: off }), reporters: [reporter], includeTaskLocation: plan.lists,
     sequence: { ...options.sequence, sequencer: Sequencer, shuffle: false },
   });
   /** @type {Record<string, string>} */
   const ownRunners = {};
-  for (const { config, name } of vitest.projects) {
-    if (config.browser?.enabled) emit('note', { text: `tests that run in a browser are left out${name && ` (${name})`}` });
+  ignoresErrors = vitest.config.dangerouslyIgnoreUnhandledErrors;
+  for (const { config, name, vite } of vitest.projects) {
+    const where = name && ` (${name})`;
+    if (config.browser?.enabled) emit('leftout', { text: `tests that run in a browser are left out${where}` });
+    if (config.typecheck?.enabled) emit('leftout', { text: `tests of types are left out${where}` });
+    // Under a DOM, Vite treats our runner as a browser's import, and serves none from outside the folders that it allows.
+    vite.config.server.fs.allow.push(__dirname.replaceAll('\\', '/'));
     if (config.runner) ownRunners[name] = config.runner;
     config.runner = path.join(__dirname, 'vitest-runner.mjs');
     config.sequence.shuffle = false;
@@ -83,7 +90,7 @@ async function main() {
     emit('project', { serial: configs.some(isSerial), globalSetup: configs.some((config) => config.globalSetup?.length > 0) });
   }
   process.env.DEFLAKE_JS_RUNNERS = JSON.stringify(ownRunners);
-  await vitest.start(plan.files.length > 0 ? plan.files.map((file) => file.path) : filter);
+  await vitest.start(plan.files.length > 0 && !plan.gate ? plan.files.map((file) => file.path) : filter);
   await vitest.close();
 }
 

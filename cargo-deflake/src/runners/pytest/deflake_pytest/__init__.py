@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import pytest
 
-from . import entropy, forking, listing
+from . import entropy, forking, listing, stages
 from .plan import Events, Plan
 from .trial import Trial
 
@@ -30,18 +30,15 @@ OPTIONS: dict[str, object] = {
     "usepdb": False,
     "trace": False,
     "randomly_reorganize": False,
-    "randomly_reset_seed": False,
     "random_order_enabled": False,
     "random_order_bucket": "none",
-    "xmlpath": None,
-    "htmlpath": None,
     "basetemp": None,
-    "cov_source": [],
     "tbstyle": "short",
     "color": "no",
     "no_header": True,
-    "no_summary": True,
 }
+# The gate stands in for the team's own run, and so keeps these: a coverage threshold can fail it.
+REPORTS: dict[str, object] = {"xmlpath": None, "htmlpath": None, "cov_source": []}
 
 HASH_SEED = os.environ.get("PYTHONHASHSEED", "")
 PLAN = Plan.take()
@@ -57,30 +54,35 @@ def _leave_python_path() -> None:
 _leave_python_path()
 entropy.seed_imports(HASH_SEED)
 _start = forking.Start()
+_trial: Trial | None = None
 
 
 @pytest.hookimpl(hookwrapper=True, trylast=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Iterator[None]:
     """Runs once pytest has set up its capture, and before any of the project's code."""
     # pytest-cov starts measuring in this hook.
-    early_config.known_args_namespace.cov_source = []
+    if not PLAN.is_gate:
+        early_config.known_args_namespace.cov_source = []
     tempfile.tempdir = None
     _start.note_open_files()
     yield
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-def pytest_cmdline_main(config: pytest.Config) -> Iterator[None]:
-    for name, value in OPTIONS.items():
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, None]:
+    for name, value in {**OPTIONS, **({} if PLAN.is_gate else REPORTS)}.items():
         if hasattr(config.option, name):
             setattr(config.option, name, value)
-    if hasattr(config.option, "randomly_seed"):
-        config.option.randomly_seed = int(HASH_SEED or 1)
+    entropy.take_over_reseeding(config, int(HASH_SEED or 1))
     for name in RETRY_PLUGINS:
         plugin = config.pluginmanager.get_plugin(name)
         if plugin is not None:
             config.pluginmanager.unregister(plugin)
-    yield
+    outcome = yield
+    if _trial is not None:
+        _trial.events.send("torndown")
+        if PLAN.mode == "serve":
+            forking.leave(outcome.get_result)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -100,6 +102,7 @@ def pytest_collectreport(report: pytest.CollectReport) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtestloop(session: pytest.Session) -> bool:
+    global _trial
     if session.testsfailed and not session.config.option.continue_on_collection_errors:
         raise session.Interrupted("errors during collection")
     entropy.end_imports()
@@ -107,6 +110,8 @@ def pytest_runtestloop(session: pytest.Session) -> bool:
     obstacle = None if PLAN.mode == "run" else _start.obstacle(session.config)
     if PLAN.mode == "list":
         tests = [listing.describe(name, index) for name in index.by_name]
+        for test, stage in zip(tests, stages.of(session)):
+            test["stage"] = stage
         Events(PLAN.events).send(
             "listed",
             tests=tests,
@@ -115,9 +120,7 @@ def pytest_runtestloop(session: pytest.Session) -> bool:
             obstacle=obstacle,
             has_set_order=any(item.get_closest_marker(mark) for item in session.items for mark in ("order", "run")),
         )
-    elif PLAN.mode == "run":
-        Trial(session, index, PLAN).run()
-    elif obstacle is None:
-        Trial(session, index, forking.serve(PLAN.socket)).run()
-        forking.leave(1 if session.testsfailed else 0)
+    elif PLAN.mode == "run" or obstacle is None:
+        _trial = Trial(session, index, PLAN if PLAN.mode == "run" else forking.serve(PLAN.socket))
+        _trial.run()
     return True

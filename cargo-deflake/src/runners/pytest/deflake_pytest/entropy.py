@@ -15,6 +15,7 @@ _is_shared = True
 # Generators that such code has seeded. The project has made them repeatable, so they are left alone.
 _pinned: set[str] = set()
 _numpy_seed: Any = None
+_seeds_plugin = False
 
 
 def _noticing(name: str, seed: Any) -> Any:
@@ -59,3 +60,17 @@ def seed_test(key: str) -> None:
         _seed(key)
     if _numpy_seed is not None and "numpy" not in _pinned:
         _numpy_seed(crc32(key.encode()))
+
+
+def take_over_reseeding(config: Any, seed: int) -> None:
+    """pytest-randomly goes on reseeding each test, from our seed unless the team has set one."""
+    global _seeds_plugin
+    _seeds_plugin = getattr(config.option, "randomly_seed", None) in ("default", "last")
+    if _seeds_plugin:
+        config.option.randomly_seed = seed
+
+
+def seed_reseeding(config: Any, key: str) -> None:
+    if _seeds_plugin:
+        # Its older versions add to the seed, and NumPy takes only 32 bits.
+        config.option.randomly_seed = crc32(key.encode()) // 2 + 1

@@ -18,6 +18,8 @@ import struct
 import sys
 import tempfile
 import threading
+import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
@@ -67,10 +69,17 @@ class Start:
         with suppress(OSError), open(f"/proc/self/task/{os.getpid()}/children") as children:
             if children.read().strip():
                 return "importing the tests starts a process"
-        for name, plugin in config.pluginmanager.list_name_plugin():
+        # Each copy ends the session, which must not undo what was done once for all of them.
+        installed = {id(plugin) for plugin, _ in config.pluginmanager.list_plugin_distinfo()}
+        installed.add(id(sys.modules[__package__]))
+        for plugin in config.pluginmanager.get_plugins():
+            file = getattr(plugin, "__file__", None) or ""
+            is_projects = file.endswith("conftest.py") or (
+                file.startswith(str(config.rootpath)) and "-packages" not in file
+            )
             for hook in SESSION_HOOKS:
-                if name.endswith("conftest.py") and hasattr(plugin, hook):
-                    return f"a conftest.py has {hook}"
+                if is_projects and id(plugin) not in installed and hasattr(plugin, hook):
+                    return f"a {os.path.basename(file)} has {hook}"
         return None
 
 
@@ -103,9 +112,13 @@ def serve(path: str) -> Plan:
             if copy == 0:
                 signal.set_wakeup_fd(-1)
                 signal.signal(signal.SIGCHLD, handler or signal.SIG_DFL)
-                for unneeded in (listener, wake, woken, client, *clients.values()):
+                for unneeded in (listener, wake, woken, *clients.values()):
                     unneeded.close()
                 random.setstate(generator)
+                with client:
+                    os.setpgid(0, stand_in)
+                    client.sendall(b"+")
+                    client.recv(1)
                 return _take_over(stand_in)
             clients[copy] = client
     os._exit(0)
@@ -121,7 +134,6 @@ def _report_ends(clients: dict[int, socket.socket]) -> None:
 
 
 def _take_over(stand_in: int) -> Plan:
-    os.setpgid(0, stand_in)
     with open(f"/proc/{stand_in}/environ", "rb") as file:
         for entry in file.read().split(b"\0"):
             name, _, value = os.fsdecode(entry).partition("=")
@@ -145,9 +157,14 @@ def _take_over(stand_in: int) -> Plan:
     return Plan.take()
 
 
-def leave(code: int) -> NoReturn:
+def leave(exit_code: Callable[[], int]) -> NoReturn:
     """Ends a copy as Python would, but without the slow dismantling of its modules."""
+    code = 1
     try:
+        try:
+            code = int(exit_code())
+        except BaseException:
+            traceback.print_exc()
         getattr(threading, "_shutdown", lambda: None)()
         atexit._run_exitfuncs()
         sys.stdout.flush()

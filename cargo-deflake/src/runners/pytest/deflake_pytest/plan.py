@@ -24,6 +24,7 @@ class Plan:
     seed: int = 0
     preempt: bool = False
     locate: bool = False
+    is_gate: bool = False
 
     @staticmethod
     def take() -> Plan:

@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from . import entropy, probe, state
+from . import entropy, outside, probe, state, stopping
 from .listing import Index
 from .plan import Events, Plan
 from .tracing import Sources, Tracer
@@ -22,7 +22,7 @@ MOST_OUTPUT = 32_000
 class Trial:
     def __init__(self, session: pytest.Session, index: Index, plan: Plan) -> None:
         self._session, self._index, self._plan = session, index, plan
-        self._events = Events(plan.events)
+        self.events = Events(plan.events)
         self._root = plan.root
         self._hash_seed = os.environ.get("PYTHONHASHSEED")
         self._sources = Sources(self._root)
@@ -34,6 +34,8 @@ class Trial:
 
     def run(self) -> None:
         self._session.config.pluginmanager.register(self, "deflake-trial")
+        outside.shorten_summary(self._session.config)
+        uncollected = self._session.testsfailed
         probe.hide_housekeeping()
         probe.report_thread_starts()
         tests = []
@@ -46,16 +48,16 @@ class Trial:
         planned = Counter(test for test, _, _ in tests)
         for at, (test, name, item) in enumerate(tests):
             following = tests[at + 1][2] if at + 1 < len(tests) else None
-            self._events.send("started", test=test)
+            self.events.send("started", test=test)
             if test in self._spent:
-                self._events.send("finished", test=test, status="skipped", seconds=0, output="")
+                self.events.send("finished", test=test, status="skipped", seconds=0, output="")
                 continue
             cases = _cases(item) if planned[test] > 1 else None
             self._run_one(test, name, item, self._stranger(item) if following is item else following)
-            # pytest hands each case its parameters, and each doctest its globals, only once.
-            if planned[test] > 1 and (cases != _cases(item) or not isinstance(item, pytest.Function)):
+            if planned[test] > 1 and (cases != _cases(item) or _runs_only_once(item)):
                 self._spent.add(test)
         self._report_changes()
+        outside.forget_failed_tests(self._session, uncollected)
 
     def _stranger(self, item: pytest.Item) -> pytest.Item | None:
         """A test from another file. With it named as the next, all but the session's fixtures are made afresh."""
@@ -71,6 +73,7 @@ class Trial:
         if self._tracer:
             self._tracer.names.clear()
         entropy.seed_test(f"{self._plan.seed} {name} {self._runs[test]}")
+        entropy.seed_reseeding(item.config, f"{self._plan.seed} {self._runs[test]}")
         self._reports = []
         probe.tell(f"test/{name}")
         probe.pause()
@@ -79,13 +82,14 @@ class Trial:
         if before:
             self._changes.append((test, item, state.Snapshot(self._sources).changes_since(before)))
         failed = [report for report in self._reports if report.failed]
-        # An expected failure has done what its author expects.
-        is_skipped = any(report.skipped and not hasattr(report, "wasxfail") for report in self._reports)
-        has_passed = any(report.passed and report.when == "call" for report in self._reports)
-        self._events.send(
+        # An expected failure has done what its author expects. Under `--setup-only` there is no call at all.
+        has_run = any(
+            hasattr(report, "wasxfail") or (report.passed and report.when == "call") for report in self._reports
+        )
+        self.events.send(
             "finished",
             test=test,
-            status="failed" if failed else "skipped" if is_skipped and not has_passed else "passed",
+            status="failed" if failed else "passed" if has_run else "skipped",
             seconds=sum(max(report.duration, 0) for report in self._reports),
             output=self._describe(failed) if failed else "",
         )
@@ -121,7 +125,7 @@ class Trial:
                 own = (str(item.config.rootpath / item.location[0]), (item.location[1] or 0) + 1)
                 file, line = (change.file, line) if line else own
                 details = {"name": change.name, "before": change.before, "after": change.after}
-                self._events.send("changed", test=test, file=file, line=line, **details)
+                self.events.send("changed", test=test, file=file, line=line, **details)
 
     def _observed(self) -> Iterator[None]:
         probe.resume()
@@ -135,18 +139,26 @@ class Trial:
     # As the innermost wrappers, these leave out pytest's own timing, capture and reporting.
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_setup(self) -> Iterator[None]:
-        return (yield from self._observed())
+        with stopping.deferred():
+            yield from self._observed()
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self) -> Iterator[None]:
         return (yield from self._observed())
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
-    def pytest_runtest_teardown(self) -> Iterator[None]:
-        return (yield from self._observed())
+    def pytest_runtest_teardown(self, item: pytest.Item, nextitem: pytest.Item | None) -> Iterator[None]:
+        outside.watch_shared_teardown(item, nextitem, self.events)
+        with stopping.deferred():
+            yield from self._observed()
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)
+
+
+def _runs_only_once(item: Any) -> bool:
+    """A doctest gets its globals once. Hypothesis repeats a test itself, and refuses a method's second instance."""
+    return not isinstance(item, pytest.Function) or item.get_closest_marker("hypothesis") is not None
 
 
 def _cases(item: Any) -> str:
