@@ -76,14 +76,13 @@ impl Sweeper {
                 let _ = fs::rename(now, was);
             }
         }
-        // What was lost may have been the move of a user's file onto a path that a test had made.
-        let is_lost = touches.iter().any(|touch| touch.what == What::Lost);
-        state.has_lost_records |= is_lost;
+        state.has_lost_records |= touches.iter().any(|touch| touch.what == What::Lost);
+        // Out of the record's sight, a user's file may have been moved onto a path that a test had made.
         let is_last_copy = |(_, path): &(u64, PathBuf)| self.original_of(path, touches).is_some();
         if created.iter().filter(|(_, path)| !path.starts_with(temp)).any(is_last_copy) {
             state.editors.insert(unit);
         }
-        if is_lost || state.editors.contains(&unit) {
+        if state.editors.contains(&unit) {
             return;
         }
         // Half of a cache is worse than all of it, so a test's files stay if any of them must.
