@@ -14,6 +14,7 @@ mod history;
 mod hooks;
 mod hunt;
 mod init;
+mod journal;
 mod junit;
 mod lint;
 mod locks;

@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::Result;
 use console::style;
 
-use crate::exec::{Bench, Options, Run};
+use crate::exec::{Executor, Options, Run};
 use crate::exit::{Exit, Problem};
 use crate::hooks::Hooks;
 use crate::model::condition::Preempt;
@@ -16,6 +16,7 @@ use crate::report::folder::OutArgs;
 use crate::runners::{Filter, Query, Selection, Suite};
 use crate::scratch::Scratch;
 use crate::settings;
+use crate::workshop::sandbox::SandboxFlags;
 use crate::{secrets, sys, text};
 
 const EXAMPLES: &str = "\
@@ -32,6 +33,9 @@ pub struct ReplayArgs {
     /// Show the bare process and its environment, for a debugger, and run nothing
     #[arg(long, help_heading = None)]
     print: bool,
+    /// Leave builds, hooks and tests only loopback (Linux)
+    #[arg(long, help_heading = None)]
+    no_network: bool,
     #[command(flatten)]
     out: OutArgs,
     #[command(flatten)]
@@ -39,7 +43,7 @@ pub struct ReplayArgs {
 }
 
 pub fn run(args: ReplayArgs) -> Result<Exit> {
-    sys::catch_interrupts();
+    SandboxFlags { no_network: args.no_network, snapshot: None }.begin()?;
     let (recipe, selection) = recall(&args)?.unwrap_or((args.recipe, args.selection));
     let mut settings = settings::load(&selection.start())?;
     settings.timeout = recipe.timeout.or(settings.timeout);
@@ -54,15 +58,16 @@ pub fn run(args: ReplayArgs) -> Result<Exit> {
     };
     let suite = Suite::open(query)?;
     let (trial, test) = recipe.resolve(suite.units.iter())?;
-    let bench = Bench::new(&suite, &settings, &scratch);
-    prepare(&bench, &trial, test)?;
+    let executor = Executor::new(&suite, &settings, &scratch);
+    prepare(&executor, &trial, test)?;
     // Observing tells the clean-up which of the files are the user's.
     let options = Options { verbose: true, observe: true, ..Options::default() };
     if args.print {
-        return print(&bench, &trial, options);
+        return print(&executor, &trial, options);
     }
     let tries = recipe.tries.unwrap_or(1);
-    let (runs, used) = Hooks::new(&settings, 0).around_all(|| until_failure(&bench, &trial, test, tries, options))?;
+    let (runs, used) =
+        Hooks::new(&settings, 0).around_all(|| until_failure(&executor, &trial, test, tries, options))?;
     let name = text::one_line(&suite.units[trial.unit].tests[test].name);
     let outcome = runs.iter().rev().find_map(|run| run.outcome(test));
     let shown = runs
@@ -123,8 +128,8 @@ fn recall(args: &ReplayArgs) -> Result<Option<(Recipe, Selection)>> {
 }
 
 /// Refuses a trial that would run without part of what makes it fail, since a pass would then mean nothing.
-pub fn prepare(bench: &Bench, trial: &Trial, test: usize) -> Result<()> {
-    let unit = &bench.suite.units[trial.unit];
+pub fn prepare(executor: &Executor, trial: &Trial, test: usize) -> Result<()> {
+    let unit = &executor.suite.units[trial.unit];
     let name = &unit.tests[test].name;
     if let Some((other, why)) = trial.tests.iter().find_map(|&other| Some((other, unit.tests[other].skipped.as_ref()?)))
     {
@@ -141,14 +146,14 @@ pub fn prepare(bench: &Bench, trial: &Trial, test: usize) -> Result<()> {
             ))
             .into());
         }
-        bench.suite.driver(unit).prepare(kind, None, &text::say)?;
+        executor.suite.driver(unit).prepare(kind, None, &text::say)?;
     }
     Ok(())
 }
 
 /// The runs of the last try, and how many tries were used.
 pub fn until_failure(
-    bench: &Bench,
+    executor: &Executor,
     trial: &Trial,
     test: usize,
     tries: u32,
@@ -162,7 +167,7 @@ pub fn until_failure(
             }
             _ => condition.clone(),
         };
-        let runs = bench.run(&trial.with_conditions(trial.conditions.iter().map(vary).collect()), options)?;
+        let runs = executor.run(&trial.with_conditions(trial.conditions.iter().map(vary).collect()), options)?;
         let has_passed =
             runs.iter().rev().find_map(|run| run.outcome(test)).is_some_and(|outcome| outcome.status == Status::Passed);
         if nth >= tries || !has_passed {
@@ -180,9 +185,9 @@ fn trouble(runs: &[Run]) -> String {
         .unwrap_or_default()
 }
 
-fn print(bench: &Bench, trial: &Trial, options: Options) -> Result<Exit> {
+fn print(executor: &Executor, trial: &Trial, options: Options) -> Result<Exit> {
     let folder = tempfile::Builder::new().prefix("df").tempdir_in(sys::short_temp_folder())?.keep();
-    let is_split = trial.is_split(&bench.suite.units[trial.unit]);
+    let is_split = trial.is_split(&executor.suite.units[trial.unit]);
     let passes = [(&trial.earlier, seed::derive(trial.seed, crate::exec::EARLIER_PASS, 0)), (&trial.tests, trial.seed)];
     for (nth, (tests, seed)) in passes
         .into_iter()
@@ -190,7 +195,7 @@ fn print(bench: &Bench, trial: &Trial, options: Options) -> Result<Exit> {
         .enumerate()
     {
         let process = Trial { seed, ..trial.with_tests(tests.to_vec()) };
-        text::print(&secrets::mask(&spell(&bench.bare_command(&process, options, &folder, nth)?)));
+        text::print(&secrets::mask(&spell(&executor.bare_command(&process, options, &folder, nth)?)));
     }
     text::say(&format!(
         "put a debugger in front of the program; {} holds what it needs, and is yours to remove",

@@ -104,10 +104,11 @@ impl Share {
         self.owns(key) || plain.failures == 0 || (0..self.runs / self.shards).map(passes).product::<f64>() >= 0.01
     }
 
-    /// Two in every four rounds may go first.
     fn serial_rounds(self) -> u32 {
-        let whole = self.runs - self.runs % 4;
-        whole / 2 + (whole..self.runs).filter(|&round| may_go_first(round)).count() as u32
+        // Past the first four, one round in each four may go first.
+        let (head, whole) = (self.runs.min(4), self.runs - self.runs % 4);
+        (0..head).chain(whole.max(head)..self.runs).filter(|&round| may_go_first(round)).count() as u32
+            + whole.saturating_sub(4) / 4
     }
 }
 

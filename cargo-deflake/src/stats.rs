@@ -64,7 +64,7 @@ impl std::fmt::Display for Tally {
 
 /// The failure rate that `runs` clean runs rule out, with 95% confidence.
 pub fn clean_bound(runs: u32) -> f64 {
-    1.0 - 0.05_f64.powf(1.0 / f64::from(runs.max(1)))
+    1.0 - 0.05_f64.powf(1.0 / f64::from(runs))
 }
 
 /// How many runs it takes for a test that fails at `rate` to pass them all with a chance under `miss`.

@@ -154,3 +154,38 @@ fn a_patched_copy_is_not_built_in_the_users_build_folder() {
     assert_eq!((project.report().test("names")["fix"]["held"].as_bool(), before.is_empty()), (Some(true), false));
     assert_eq!(stamps(), before);
 }
+
+#[test]
+fn the_end_of_a_budget_waits_for_a_test_whose_only_backup_is_in_memory() {
+    let project = Project::rust(
+        r#"#[test] fn overrides() {
+            let mine = std::fs::read("local.cfg").unwrap();
+            std::fs::write("local.cfg", "the defaults").unwrap();
+            std::thread::sleep(std::time::Duration::from_secs(3));
+            std::fs::write("local.cfg", mine).unwrap();
+        }"#,
+    );
+    project.write("local.cfg", "mine");
+    project.deflake("--lib --budget 1s");
+    assert_eq!(project.read("local.cfg"), "mine");
+}
+
+#[test]
+fn what_a_failed_test_made_stays_if_it_left_a_file_changed() {
+    let project = Project::rust(
+        r#"fn pack(from: &str, to: std::path::PathBuf) {
+            std::fs::write(to, format!("packed {}", std::fs::read_to_string(from).unwrap())).unwrap();
+            std::fs::remove_file(from).unwrap();
+            panic!("early");
+        }
+        #[test] fn into_temp() { pack("a.cfg", std::env::temp_dir().join("saved")) }
+        #[test] fn into_project() { pack(&std::env::var("RC").unwrap(), "rc.bak".into()) }"#,
+    );
+    let home = Project::empty();
+    project.write("a.cfg", "mine");
+    home.write("rc", "mine");
+    assert_eq!(kept(&project.deflake("replay into_temp --seed 1 --lib").exits(1).stderr), ["packed mine"]);
+    let mut replay = project.command(DEFLAKE);
+    Ran::of(replay.args(["replay", "into_project", "--seed=1", "--lib"]).env("RC", home.root.join("rc"))).exits(1);
+    assert_eq!(project.read("rc.bak"), "packed mine");
+}

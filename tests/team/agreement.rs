@@ -82,14 +82,20 @@ fn with_what_go_test_checks_beside_the_tests() {
 #[cfg(unix)]
 fn with_vitest() {
     let Some(project) = crate::js::install(fixture("js"), "vitest run --globals") else { return };
-    agrees(project, "vitest run --globals", "", "vitest::shop.test.js > flake", &["unhandled", "empty-file"]);
+    agrees(
+        project,
+        "vitest run --globals",
+        "",
+        "vitest::shop.test.js > flake",
+        &["unhandled", "empty-file", "empty-block"],
+    );
 }
 
 #[test]
 #[cfg(unix)]
 fn with_jest() {
     let Some(project) = crate::js::install(fixture("js"), "jest") else { return };
-    agrees(project, "jest", "", "jest::shop.test.js > flake", &["empty-file", "coverage"]);
+    agrees(project, "jest", "", "jest::shop.test.js > flake", &["empty-file", "coverage", "late-log"]);
 }
 
 #[test]
@@ -103,4 +109,41 @@ fn with_bun() {
 #[cfg(unix)]
 fn with_any_command() {
     agrees(fixture("command"), "sh run.sh", "--runner command -- sh run.sh", "command::flake", &[]);
+}
+
+#[test]
+fn a_quarantined_test_that_fails_several_times_in_a_row_hides_nothing() {
+    let project = Project::empty();
+    project.write("go.mod", "module shop\ngo 1.24\n");
+    project.write("runs", "");
+    project.write(
+        "deflake-quarantine.toml",
+        "[[quarantine]]\ntest = 'go::TestFlake'\nreason = 'flaky'\ndate = 2026-01-31\n",
+    );
+    project.write(
+        "shop_test.go",
+        r#"package shop
+import ("os"; "testing")
+func TestMain(m *testing.M) { m.Run(); println("leaked"); os.Exit(1) }
+func TestFlake(t *testing.T) {
+    runs, _ := os.ReadFile("runs")
+    os.WriteFile("runs", append(runs, 'x'), 0o644)
+    if len(runs) < 3 { t.Fatal("flake") }
+}"#,
+    );
+    if has_go() {
+        project.deflake("gate").exits(1).says("leaked");
+    }
+}
+
+#[test]
+fn a_replay_does_not_rely_on_what_the_gate_left_behind() {
+    let project = Project::rust(
+        r#"#[test] fn a_stamps() { std::fs::write("stamp", "").unwrap() }
+        #[test] fn b_is_first() { assert!(std::fs::metadata("stamp").is_err()) }"#,
+    );
+    let gate = project.deflake("gate --lib --in-order --threads 1");
+    let replay = gate.exits(1).stdout.lines().find_map(|line| line.strip_prefix("  replay")).unwrap();
+    fs::remove_file(project.root.join("stamp")).unwrap();
+    project.shell(replay).exits(1);
 }

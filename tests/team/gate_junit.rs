@@ -148,3 +148,11 @@ fn a_file_that_jest_cannot_load_fails_the_gate_beside_a_quarantined_failure() {
     repo.write("b.test.js", "require('./gone');");
     gate().exits(1).says("b.test.js");
 }
+
+#[test]
+#[cfg(unix)]
+fn a_command_that_succeeds_and_writes_nothing_does_not_pass_on_an_old_file() {
+    let repo = Repo::new();
+    repo.results("run.xml", &[("a", "p")]);
+    repo.deflake("gate --junit run.xml --run true").exits(5).says("wrote no results");
+}

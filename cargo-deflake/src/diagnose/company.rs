@@ -1,8 +1,8 @@
 //! Failures that take another test: one that ran before, beside, or in an earlier process.
 
-use super::experiment::{Experiments, Halt, Judge, reseeded};
-use super::shrink::shrink;
-use super::{Finding, Witness, solo};
+use super::experiment::{Experiments, Judge, Observation, Proved, reseeded};
+use super::shrink::Shrink;
+use super::{Finding, Halt, Witness, solo};
 use crate::model::condition::Preempt;
 use crate::model::{Condition, Kind, Resource, Trial, seed};
 use crate::report::Cause;
@@ -25,16 +25,16 @@ pub fn settings(witness: &Witness, test: usize) -> Vec<Trial> {
     trials
 }
 
-pub fn explain(
-    experiments: &mut Experiments,
+pub async fn explain(
+    experiments: &mut Experiments<'_>,
     witness: &Witness,
     trial: Trial,
     judge: Judge,
 ) -> Result<Option<Finding>, Halt> {
     let found = match (trial.earlier.is_empty(), trial.threads) {
-        (false, _) => leftover(experiments, trial, judge)?,
-        (true, 1) => polluted(experiments, trial, judge)?,
-        (true, _) => contention(experiments, witness, trial, judge)?,
+        (false, _) => leftover(experiments, trial, judge).await?,
+        (true, 1) => polluted(experiments, trial, judge).await?,
+        (true, _) => contention(experiments, witness, trial, judge).await?,
     };
     let case = experiments.case;
     let shares_port = |finding: &Finding| {
@@ -51,67 +51,96 @@ pub fn explain(
 }
 
 /// The tests that `trial` needs in front of its last one to keep what `judge` looks for, and the trial of just those.
-pub fn needed_before(experiments: &mut Experiments, trial: &Trial, judge: Judge) -> Result<(Vec<usize>, Trial), Halt> {
+pub async fn needed_before(
+    experiments: &mut Experiments<'_>,
+    trial: &Trial,
+    judge: Judge,
+) -> Result<(Vec<usize>, Trial), Halt> {
     let test = experiments.case.test;
     let after = |others: &[usize]| trial.with_tests([others, &[test]].concat());
     let others = trial.tests[..trial.tests.len() - 1].to_vec();
     let likely = likely(experiments, &others);
-    let needed = shrink(others, &likely, &mut |others| experiments.has_effect(&after(others), judge))?;
+    let needed = Shrink { experiments, trial_of: &after, judge }.run(&others, &likely).await?;
     let smallest = after(&needed);
     Ok((needed, smallest))
 }
 
 /// The tests among `others` that touch what the victim does, the nearest first.
 fn likely(experiments: &Experiments, others: &[usize]) -> Vec<usize> {
-    let (test, footprints) = (experiments.case.test, &experiments.case.footprints);
+    let (test, case) = (experiments.case.test, experiments.case);
     others
         .iter()
         .rev()
         .copied()
-        .filter(|&other| other == test || !footprints[test].conflicts(footprints[other]).is_empty())
+        .filter(|&other| other == test || !case.footprint(test).conflicts(case.footprint(other)).is_empty())
         .take(3)
         .collect()
 }
 
-fn polluted(experiments: &mut Experiments, trial: Trial, judge: Judge) -> Result<Option<Finding>, Halt> {
+async fn polluted(experiments: &mut Experiments<'_>, trial: Trial, judge: Judge) -> Result<Option<Finding>, Halt> {
     let test = experiments.case.test;
-    let (culprits, trial) = needed_before(experiments, &trial, judge)?;
-    let trial = drop_spare_conditions(experiments, trial, judge)?;
-    if let Some(alone) = unlucky_seed(experiments, &trial)? {
-        return solo::explain(experiments, alone, false);
+    let (company, trial) = needed_before(experiments, &trial, judge).await?;
+    let trial = drop_spare_conditions(experiments, trial, judge).await?;
+    // Company shifts the call at which a stall or a nap lands, and the condition is then still the cause.
+    if let Some(condition) = trial.conditions.iter().find(|condition| lands_by_count(condition)) {
+        return solo::blame_condition(experiments, &trial, condition).await;
     }
-    if culprits.len() > MOST_CULPRITS {
+    if let Some(alone) = unlucky_seed(experiments, &trial).await? {
+        return solo::explain(experiments, alone).await;
+    }
+    if company.len() > MOST_CULPRITS {
         return Ok(None);
     }
     // Each culprit must be shown to matter, so each control leaves one out.
-    let label = format!("after {}", experiments.names(&culprits));
-    let mut proof = None;
-    for at in 0..culprits.len() {
+    let (mut culprits, mut found) = (Vec::new(), None);
+    for (at, &suspect) in company.iter().enumerate() {
         let control = trial.with_tests([&trial.tests[..at], &trial.tests[at + 1..]].concat());
-        let control_label = if culprits.len() == 1 { "alone" } else { "with one of them left out" };
-        proof = experiments.prove((&trial, label.clone()), (&[control], control_label.to_owned()))?;
-        if proof.is_none() {
-            experiments.rule_out("the tests that ran before it: no small set of them made it fail more often");
-            return Ok(None);
+        let on = format!("after {}", experiments.names(&company));
+        let off =
+            if company.len() == 1 { "alone".to_owned() } else { format!("without {}", experiments.names(&[suspect])) };
+        match experiments.prove((&trial, on), (std::slice::from_ref(&control), off)).await? {
+            Proved::Yes(proof) => {
+                culprits.push(suspect);
+                found = Some((proof, control));
+            }
+            // It only lets the test get that far, so it stays in the replay and is not blamed.
+            Proved::NoControl => {}
+            Proved::No => {
+                experiments.rule_out("the tests that ran before it: no small set of them made it fail more often");
+                return Ok(None);
+            }
         }
     }
-    let is_fallout = culprits != [test] && is_fallout(experiments, &trial, &culprits)?;
-    let (cause, culprits) =
-        if culprits == [test] { (Cause::Leftover, Vec::new()) } else { (Cause::Polluted, culprits) };
-    Ok(proof.map(|proof| Finding { culprits, is_fallout, ..Finding::new(cause, trial, proof) }))
+    let Some((proof, control)) = found else { return Ok(None) };
+    if culprits == [test] {
+        return Ok(Some(Finding::new(Cause::Leftover, trial, proof)));
+    }
+    let is_fallout = is_fallout(experiments, &trial, &culprits).await.unwrap_or(false);
+    let control = (culprits.len() == 1).then_some(control);
+    Ok(Some(Finding { culprits, control, is_fallout, ..Finding::new(Cause::Polluted, trial, proof) }))
+}
+
+fn lands_by_count(condition: &Condition) -> bool {
+    matches!(
+        condition,
+        Condition::Stall { .. }
+            | Condition::LateReply { .. }
+            | Condition::Preempt(Preempt::Seeded(_) | Preempt::At(_))
+            | Condition::Clock { crossing: Some(_), .. }
+    )
 }
 
 /// Some generators, such as the one behind tokio's `select!`, mix a process-wide count into their seed, so earlier tests
 /// change the draw without being at fault. This finds a seed under which such a test fails by itself.
-fn unlucky_seed(experiments: &mut Experiments, trial: &Trial) -> Result<Option<Trial>, Halt> {
+async fn unlucky_seed(experiments: &mut Experiments<'_>, trial: &Trial) -> Result<Option<Trial>, Halt> {
     let test = experiments.case.test;
     let mut follows_seed = false;
     for nth in (0..8).filter(|_| experiments.case.footprint(test).entropy) {
-        follows_seed = follows_seed || !experiments.fails(&reseeded(trial, nth))?;
+        follows_seed = follows_seed || !experiments.fails(&reseeded(trial, nth)).await?;
     }
     for nth in (0..60).filter(|_| follows_seed) {
         let alone = reseeded(&trial.with_tests(vec![test]), nth).with_conditions(Vec::new());
-        if experiments.always_fails(&alone)? {
+        if experiments.always_fails(&alone).await? {
             return Ok(Some(alone));
         }
     }
@@ -119,51 +148,48 @@ fn unlucky_seed(experiments: &mut Experiments, trial: &Trial) -> Result<Option<T
 }
 
 /// Whether the culprit does its harm only by failing, as when it skips its clean-up or poisons a lock.
-fn is_fallout(experiments: &mut Experiments, trial: &Trial, culprits: &[usize]) -> Result<bool, Halt> {
-    let (&[culprit], true) = (culprits, experiments.fails(trial)?) else { return Ok(false) };
-    if !experiments.last.others_failed.contains(&culprit) {
+async fn is_fallout(experiments: &mut Experiments<'_>, trial: &Trial, culprits: &[usize]) -> Result<bool, Halt> {
+    let (&[culprit], true) = (culprits, experiments.fails(trial).await?) else { return Ok(false) };
+    if !experiments.last_failed(culprit) {
         return Ok(false);
     }
     if experiments
-        .last
-        .failure
-        .as_ref()
+        .last_failure()
         .is_some_and(|failure| failure.output.contains("PoisonError") || failure.output.contains("poisoned"))
     {
         return Ok(true);
     }
     // It is fallout if the test passes after a culprit that passed.
-    let Some(pass) = (experiments.case.pass_of)(culprit) else { return Ok(false) };
+    let Some(pass) = experiments.case.known[culprit].pass.clone() else { return Ok(false) };
     let end = pass.tests.iter().position(|&other| other == culprit).map_or(0, |at| at + 1);
     let test = experiments.case.test;
     let tests = pass.tests[..end].iter().copied().filter(|&other| other != test).chain([test]).collect();
     let after_passing = Trial { threads: 1, earlier: Vec::new(), ..pass.with_tests(tests) };
-    Ok(!experiments.fails(&after_passing)? && !experiments.last.others_failed.contains(&culprit))
+    Ok(experiments.observe(&after_passing, false).await? == Observation::Passed && !experiments.last_failed(culprit))
 }
 
-fn leftover(experiments: &mut Experiments, trial: Trial, judge: Judge) -> Result<Option<Finding>, Halt> {
+async fn leftover(experiments: &mut Experiments<'_>, trial: Trial, judge: Judge) -> Result<Option<Finding>, Halt> {
     let test = experiments.case.test;
     let second = Trial { threads: 1, ..trial.with_tests(vec![test]) };
-    if !experiments.has_effect(&second, judge)? {
+    if !experiments.has_effect(&second, judge).await? {
         return Ok(None);
     }
     let after = |earlier: &[usize]| Trial { earlier: earlier.to_vec(), ..second.clone() };
     let likely = [vec![test], likely(experiments, &trial.earlier)].concat();
-    let earlier =
-        shrink(trial.earlier.clone(), &likely, &mut |earlier| experiments.has_effect(&after(earlier), judge))?;
+    let earlier = Shrink { experiments, trial_of: &after, judge }.run(&trial.earlier, &likely).await?;
     let label = if earlier == [test] {
         "run a second time".to_owned()
     } else {
         format!("after a process that ran {}", experiments.names(&earlier))
     };
     let trial = after(&earlier);
-    let proof = experiments.prove((&trial, label), (&[after(&[])], "on a clean machine".to_owned()))?;
+    let proof = experiments.prove((&trial, label), (&[after(&[])], "on a clean machine".to_owned())).await?.proof();
     let culprits = earlier.into_iter().filter(|&other| other != test).collect();
     Ok(proof.map(|proof| Finding { culprits, ..Finding::new(Cause::Leftover, trial, proof) }))
 }
 
-fn contention(
-    experiments: &mut Experiments,
+async fn contention(
+    experiments: &mut Experiments<'_>,
     witness: &Witness,
     trial: Trial,
     judge: Judge,
@@ -173,7 +199,7 @@ fn contention(
     let mut suspects = match trial.condition(Kind::Pair) {
         Some(_) if is_holder => {
             let beside = |partners: &[usize]| trial.with_tests([&[test], partners].concat());
-            shrink(trial.tests[1..].to_vec(), &[], &mut |partners| experiments.has_effect(&beside(partners), judge))?
+            Shrink { experiments, trial_of: &beside, judge }.run(&trial.tests[1..], &[]).await?
         }
         Some(_) => vec![trial.tests[0]],
         None => [likely(experiments, &witness.beside), witness.beside.clone()].concat(),
@@ -184,18 +210,20 @@ fn contention(
         let tests = if starts_first(test) < starts_first(culprit) { vec![test, culprit] } else { vec![culprit, test] };
         let mut pair = Trial { threads: 2, ..trial.with_tests(tests) };
         if pair.condition(Kind::Preempt).is_some() {
-            pair = strongest_naps(experiments, pair)?;
+            pair = strongest_naps(experiments, pair).await?;
         }
         // Two tests by themselves may well meet less often than they did in a crowd.
         if !experiments
-            .has_effect(&pair, Judge { with_effect: judge.with_effect.min(0.4), without: judge.without.min(0.05) })?
+            .has_effect(&pair, Judge { with_effect: judge.with_effect.min(0.4), without: judge.without.min(0.05) })
+            .await?
         {
             continue;
         }
         let apart = [vec![culprit, test], vec![test, culprit]]
             .map(|tests| Trial { threads: 1, ..pair.with_tests(tests) }.without(Kind::Pair));
         let label = format!("beside {}", experiments.names(&[culprit]));
-        if let Some(proof) = experiments.prove((&pair, label), (&apart, "before or after it".to_owned()))? {
+        if let Some(proof) = experiments.prove((&pair, label), (&apart, "before or after it".to_owned())).await?.proof()
+        {
             return Ok(Some(Finding { culprits: vec![culprit], ..Finding::new(Cause::Contention, pair, proof) }));
         }
     }
@@ -204,23 +232,30 @@ fn contention(
 }
 
 /// The trial with the seed of naps that fails most often among a few.
-pub fn strongest_naps(experiments: &mut Experiments, trial: Trial) -> Result<Trial, Halt> {
+pub async fn strongest_naps(experiments: &mut Experiments<'_>, trial: Trial) -> Result<Trial, Halt> {
     let Some(&Condition::Preempt(Preempt::Seeded(first))) = trial.condition(Kind::Preempt) else { return Ok(trial) };
     let mut best = (0.0, trial.clone());
     for nth in 0..24 {
         let naps = if nth == 0 { first } else { seed::derive(first, "naps", nth) % 1_000_000 };
         let candidate = solo::replacing(&trial, Some(Condition::Preempt(Preempt::Seeded(naps))), Kind::Preempt);
-        if experiments.fails_within(&candidate, 1)? && experiments.sample(&candidate, 6)?.rate() > best.0 {
-            best = (experiments.tally(&candidate).rate(), candidate);
+        if experiments.fails_within(&candidate, 1).await? {
+            let rate = experiments.sample(&candidate, 6).await?.of_tries().rate();
+            if rate > best.0 {
+                best = (rate, candidate);
+            }
         }
-        if best.0 > 0.8 {
+        if best.0 > 0.9 {
             break;
         }
     }
     Ok(best.1)
 }
 
-pub fn drop_spare_conditions(experiments: &mut Experiments, trial: Trial, judge: Judge) -> Result<Trial, Halt> {
+pub async fn drop_spare_conditions(
+    experiments: &mut Experiments<'_>,
+    trial: Trial,
+    judge: Judge,
+) -> Result<Trial, Halt> {
     let plain = trial.with_conditions(Vec::new());
-    Ok(if !trial.is_plain() && experiments.has_effect(&plain, judge)? { plain } else { trial })
+    Ok(if !trial.is_plain() && experiments.has_effect(&plain, judge).await? { plain } else { trial })
 }

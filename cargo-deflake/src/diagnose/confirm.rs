@@ -1,48 +1,22 @@
 //! Decides whether a failure is the test's own, or one that the hunt caused.
 
-use super::experiment::{Experiments, Halt, Lab};
-use super::{Case, Witness, solo};
-use crate::model::{Kind, Trial};
+use super::experiment::{Experiments, Observation};
+use super::{Halt, Witness, solo};
+use crate::model::{Kind, Trial, seed};
+use crate::stats::runs_to_catch;
 
-/// How often a failure that was seen beside other trials gets to show itself again.
+/// How often a failure under an intrusive condition gets to show itself again.
 const RERUNS: u32 = 20;
+const MOST_QUIET_RERUNS: u32 = 1000;
 
-#[derive(Debug, Default, PartialEq)]
-pub struct Confirmation {
-    pub is_confirmed: bool,
-    /// Conditions under which the test fails even when they are made harmless.
-    pub dismissed: Vec<Kind>,
-}
-
-pub fn confirm(lab: &mut dyn Lab, case: &Case) -> Confirmation {
-    let mut confirmation = Confirmation::default();
-    if case.witnesses.iter().any(|witness| witness.was_quiet && intrusive(&witness.trial).is_none()) {
-        confirmation.is_confirmed = true;
-    } else {
-        // A halt leaves the failure unconfirmed, which is all that is known.
-        let _ = check(&mut Experiments::new(lab, case), &mut confirmation);
-    }
-    confirmation
-}
-
-fn check(experiments: &mut Experiments, confirmation: &mut Confirmation) -> Result<(), Halt> {
-    // One rerun of each first, since most failures come straight back.
-    for reruns in [1, RERUNS] {
-        for witness in &experiments.case.witnesses {
-            // A control that has failed once is not given the chance to pass by luck.
-            if intrusive(&witness.trial).is_some_and(|kind| confirmation.dismissed.contains(&kind)) && reruns > 1 {
-                continue;
-            }
-            let is_real = (witness.was_quiet || experiments.fails_within(&witness.trial, reruns)?)
-                && survives_control(experiments, witness, confirmation)?;
-            if is_real {
-                confirmation.is_confirmed = true;
-                confirmation.dismissed.retain(|&kind| witness.trial.condition(kind).is_none());
-                return Ok(());
-            }
-        }
-    }
-    Ok(())
+/// What the control of an intrusive condition says about a witness.
+#[derive(Debug, PartialEq)]
+pub enum Screened {
+    Sound,
+    /// It did not fail again.
+    Doubtful,
+    /// The test fails under this condition even when that is made harmless.
+    Dismissed(Kind),
 }
 
 /// The condition of a trial that can fail a correct test just by being there.
@@ -50,30 +24,77 @@ fn intrusive(trial: &Trial) -> Option<Kind> {
     [Kind::Clock, Kind::Preempt].into_iter().find(|&kind| trial.condition(kind).is_some())
 }
 
-fn survives_control(
-    experiments: &mut Experiments,
-    witness: &Witness,
-    confirmation: &mut Confirmation,
-) -> Result<bool, Halt> {
+pub async fn screen(experiments: &mut Experiments<'_>, witness: &Witness) -> Result<Screened, Halt> {
     let trial = &*witness.trial;
-    let Some(kind) = intrusive(trial) else { return Ok(true) };
+    let Some(kind) = intrusive(trial) else { return Ok(Screened::Sound) };
     // A zone comes with a clock, and a pause at a static with the second build. If the test passes without the zone
     // or the pause, the rest did no harm.
     let kind_to_vary = [Kind::Zone, Kind::Pair].into_iter().find(|&aim| trial.condition(aim).is_some()).unwrap_or(kind);
+    // The others in a serial trial are there only to save processes, unless the failure needs them.
+    let alone = trial.with_tests(vec![experiments.case.test]);
+    let trial = if trial.threads == 1 && experiments.fails_within(&alone, 1).await? { &alone } else { trial };
     let harmless = trial.condition(kind_to_vary).and_then(|condition| solo::controls(condition).swap_remove(0));
     let mut control = solo::replacing(trial, harmless, kind_to_vary);
     if kind_to_vary == Kind::Pair {
         control.threads = 1;
     }
-    if !experiments.fails_within(&control, 3)? {
+    if !experiments.fails_within(&control, 3).await? {
         // Naps slow a test down as well, so one failure that never comes back proves nothing.
-        return experiments.fails_within(trial, RERUNS);
+        let reruns = if experiments.is_patient { RERUNS } else { 3 };
+        return Ok(if experiments.fails_within(trial, reruns).await? { Screened::Sound } else { Screened::Doubtful });
     }
-    if experiments.fails_within(&trial.with_conditions(Vec::new()), 3)? {
+    let fails_anyway = experiments.fails_within(&trial.with_conditions(Vec::new()), 3).await?;
+    // A race that is lost now and then by itself is also lost now and then in the control.
+    let has_own_failures = experiments
+        .case
+        .witnesses
+        .iter()
+        .any(|it| intrusive(&it.trial).is_none() && it.failure.resembles(&witness.failure));
+    Ok(if fails_anyway || has_own_failures { Screened::Sound } else { Screened::Dismissed(kind) })
+}
+
+/// Whether the failure happens in a new process with no other trial running. `best` is what the search made of it.
+pub async fn happens_quietly(
+    experiments: &mut Experiments<'_>,
+    best: Option<&Trial>,
+    witnesses: &[&Witness],
+) -> Result<bool, Halt> {
+    if experiments.salt.is_none() && witnesses.iter().any(|witness| witness.was_quiet) {
         return Ok(true);
     }
-    if !confirmation.dismissed.contains(&kind) {
-        confirmation.dismissed.push(kind);
+    let seen = best.map(|trial| experiments.counts(trial).of_tries()).filter(|tally| tally.failures > 0);
+    let needed = runs_to_catch(seen.unwrap_or(experiments.case.rate).smoothed_rate() / 2.0, 0.02);
+    let tries = match seen {
+        _ if experiments.is_patient => needed.clamp(RERUNS, MOST_QUIET_RERUNS),
+        Some(_) => 3,
+        None => 1,
+    };
+    // A trial that the search has seen fail is the surest. Otherwise any witness may be the one that is not luck.
+    let best = best.filter(|_| seen.is_some());
+    let others = witnesses.iter().map(|witness| &*witness.trial).filter(|_| best.is_none() || experiments.is_patient);
+    let trials: Vec<&Trial> = std::iter::repeat_n(best, witnesses.len()).flatten().chain(others).collect();
+    for trial in trials.into_iter().cycle().take(tries as usize) {
+        if experiments.observe(trial, true).await? == Observation::Failed {
+            return Ok(true);
+        }
     }
     Ok(false)
+}
+
+/// Whether the test passes on a seed's first use and fails on its second: it leaves its random names somewhere.
+pub async fn trips_over_own_seed(experiments: &mut Experiments<'_>, unit: usize) -> Result<bool, Halt> {
+    let case = experiments.case;
+    let footprint = case.footprint(case.test);
+    if !(footprint.entropy && footprint.reaches_outside() && case.unit.abilities.probed) {
+        return Ok(false);
+    }
+    for (at, nth) in [0, 0, 1, 1, 2, 2].into_iter().enumerate() {
+        let seed = seed::starting_as(seed::derive(case.salt, "reuse", nth), case.witnesses[0].trial.seed);
+        let has_passed =
+            experiments.observe(&Trial::serial(unit, vec![case.test], seed), false).await? == Observation::Passed;
+        if has_passed != (at % 2 == 0) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }

@@ -1,43 +1,65 @@
 //! Asks questions of a noisy test, and repeats each until the answer can be trusted.
+//!
+//! A quick search believes each run, and so costs few of them; only its proof guards it. A patient one repeats.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
-use super::Case;
-use crate::model::{Failure, Trial, seed};
+use super::{Case, Halt, Lab};
+use crate::exec::Run;
+use crate::model::{Failure, Kind, Status, Trial, seed};
+use crate::plan::{Purpose, Task};
 use crate::report::diagnosis::{Arm, Proof};
 use crate::stats::{Tally, chance_of_luck};
 
-/// A proof must be this unlikely to be luck. It is looked at three times, so the bar is set low.
-const PROOF_BAR: f64 = 0.004;
+/// The chance of luck that a first look at a proof allows. Each later look, also at another proof of the same search,
+/// allows less, so that all of them together stay near 1%.
+const FIRST_BAR: f64 = 0.004;
 const MOST_PROOF_RUNS: u32 = 40;
 /// A step of a search ends when one answer is about 50 times as likely as the other.
 const STEP_BAR: f64 = 3.9;
 const MOST_STEP_RUNS: u32 = 24;
+/// Trials that cost less than this start their proofs with more runs.
+const CHEAP: Duration = Duration::from_millis(10);
+/// A cost is only an estimate, so there is a limit in trials too.
+const MOST_TRIALS: u32 = 2500;
 
-/// The time is up, or the hunt has been stopped.
-#[derive(Debug)]
-pub struct Halt;
-
-/// Runs trials with no other trial running, and reports on one test.
-pub trait Lab {
-    fn run(&mut self, trial: &Trial) -> Result<Sighting, Halt>;
+/// What one run says about the failure that is being explained.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Observation {
+    Passed,
+    Failed,
+    /// It failed at another place or in other words, which is neither that failure nor a pass.
+    FailedOtherwise,
+    /// It was skipped, or got no result.
+    NotRun,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Sighting {
-    pub failure: Option<Failure>,
-    pub others_failed: Vec<usize>,
-    /// The edges at which its threads were preempted.
-    pub naps: Vec<u64>,
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counts {
+    /// Only the passes, and the failures that are sought.
+    pub tally: Tally,
+    pub tries: u32,
 }
 
 pub struct Experiments<'a> {
-    lab: &'a mut dyn Lab,
+    lab: &'a Lab,
     pub case: &'a Case<'a>,
-    /// Every run so far.
-    pub tallies: HashMap<Trial, Tally>,
-    pub last: Sighting,
+    pub sought: &'a Failure,
+    pub is_patient: bool,
+    /// With a salt, no seed is used twice.
+    pub salt: Option<u64>,
+    /// What the experiments may still cost.
+    pub allowance: Duration,
+    pub counts: HashMap<Trial, Counts>,
+    /// The latest failure in each trial.
+    pub failures: HashMap<Trial, Failure>,
+    /// Every run that the test had, and each failure of any kind.
+    pub all: Tally,
+    pub last: Vec<Run>,
     pub ruled_out: Vec<String>,
+    trials: u32,
+    looks: u32,
 }
 
 /// Tells trials that have an effect from those that lack it, given how often each kind fails.
@@ -47,88 +69,190 @@ pub struct Judge {
     pub without: f64,
 }
 
+pub enum Proved {
+    Yes(Proof),
+    No,
+    /// The test does not run to a verdict in the control, so nothing can be compared.
+    NoControl,
+}
+
+impl Observation {
+    pub fn of(runs: &[Run], test: usize, sought: &Failure) -> Observation {
+        match runs.iter().rev().find_map(|run| run.outcome(test)).map(|outcome| (outcome.status, &outcome.failure)) {
+            Some((Status::Passed, _)) => Observation::Passed,
+            Some((_, Some(failure))) if failure.resembles(sought) => Observation::Failed,
+            Some((_, Some(_))) => Observation::FailedOtherwise,
+            _ => Observation::NotRun,
+        }
+    }
+}
+
+impl Counts {
+    pub fn add(&mut self, observation: Observation) {
+        self.tries += 1;
+        if matches!(observation, Observation::Passed | Observation::Failed) {
+            self.tally.add(observation == Observation::Failed);
+        }
+    }
+
+    /// Out of all the tries, so that a run which says nothing counts against the failure.
+    pub fn of_tries(self) -> Tally {
+        Tally { runs: self.tries, ..self.tally }
+    }
+}
+
+impl Proved {
+    pub fn proof(self) -> Option<Proof> {
+        if let Proved::Yes(proof) = self { Some(proof) } else { None }
+    }
+}
+
 impl<'a> Experiments<'a> {
-    pub fn new(lab: &'a mut dyn Lab, case: &'a Case<'a>) -> Experiments<'a> {
-        Experiments { lab, case, tallies: HashMap::new(), last: Sighting::default(), ruled_out: Vec::new() }
-    }
-
-    pub fn fails(&mut self, trial: &Trial) -> Result<bool, Halt> {
-        self.last = self.lab.run(trial)?;
-        self.tallies.entry(trial.clone()).or_default().add(self.last.failure.is_some());
-        Ok(self.last.failure.is_some())
-    }
-
-    pub fn tally(&self, trial: &Trial) -> Tally {
-        self.tallies.get(trial).copied().unwrap_or_default()
-    }
-
-    /// Runs `trial` until it has had `runs` in all.
-    pub fn sample(&mut self, trial: &Trial, runs: u32) -> Result<Tally, Halt> {
-        while self.tally(trial).runs < runs {
-            self.fails(trial)?;
+    pub fn new(lab: &'a Lab, case: &'a Case<'a>, sought: &'a Failure) -> Experiments<'a> {
+        let (counts, failures, all, last, ruled_out) = Default::default();
+        let (is_patient, allowance) = (case.is_patient, case.allowance);
+        Experiments {
+            lab,
+            case,
+            sought,
+            is_patient,
+            salt: None,
+            allowance,
+            counts,
+            failures,
+            all,
+            last,
+            ruled_out,
+            trials: 0,
+            looks: 0,
         }
-        Ok(self.tally(trial))
     }
 
-    pub fn always_fails(&mut self, trial: &Trial) -> Result<bool, Halt> {
-        while self.tally(trial).runs < 4 && self.tally(trial).passes() == 0 {
-            self.fails(trial)?;
-        }
-        Ok(self.tally(trial).passes() == 0)
+    pub async fn fails(&mut self, trial: &Trial) -> Result<bool, Halt> {
+        Ok(self.observe(trial, false).await? == Observation::Failed)
     }
 
-    pub fn fails_within(&mut self, trial: &Trial, runs: u32) -> Result<bool, Halt> {
-        while self.tally(trial).runs < runs && self.tally(trial).failures == 0 {
-            self.fails(trial)?;
+    /// With `is_quiet`, in a new process and with no other trial running.
+    pub async fn observe(&mut self, trial: &Trial, is_quiet: bool) -> Result<Observation, Halt> {
+        self.trials += 1;
+        if self.allowance.is_zero() || self.trials > MOST_TRIALS {
+            return Err(Halt);
         }
-        Ok(self.tally(trial).failures > 0)
+        let seed = self.salt.map_or(trial.seed, |salt| seed::derive(salt, "unused seed", self.trials.into()));
+        let task = Task {
+            is_quiet,
+            is_fresh: is_quiet,
+            observes: trial.condition(Kind::Preempt).is_some(),
+            ..Task::new(Trial { seed, ..trial.clone() }, Purpose::Experiment)
+        };
+        self.last = self.lab.run(task).await?;
+        let outcomes = || self.last.iter().flat_map(|run| &run.outcomes);
+        let hung: Duration = outcomes().filter(|it| it.status == Status::TimedOut).map(|it| it.duration).sum();
+        self.allowance = self.allowance.saturating_sub(self.case.cost(trial) + hung);
+        let observation = Observation::of(&self.last, self.case.test, self.sought);
+        if observation != Observation::NotRun {
+            self.all.add(observation != Observation::Passed);
+        }
+        if let (Observation::Failed, Some(failure)) = (observation, self.last_failure()) {
+            self.failures.insert(trial.clone(), failure.clone());
+        }
+        self.counts.entry(trial.clone()).or_default().add(observation);
+        Ok(observation)
+    }
+
+    pub fn last_failure(&self) -> Option<&Failure> {
+        self.last.iter().rev().find_map(|run| run.outcome(self.case.test))?.failure.as_deref()
+    }
+
+    pub fn last_failed(&self, other: usize) -> bool {
+        self.last.iter().filter_map(|run| run.outcome(other)).any(|outcome| outcome.failure.is_some())
+    }
+
+    pub fn counts(&self, trial: &Trial) -> Counts {
+        self.counts.get(trial).copied().unwrap_or_default()
+    }
+
+    /// Runs `trial` until it has had `tries` in all.
+    pub async fn sample(&mut self, trial: &Trial, tries: u32) -> Result<Counts, Halt> {
+        while self.counts(trial).tries < tries {
+            self.fails(trial).await?;
+        }
+        Ok(self.counts(trial))
+    }
+
+    pub async fn always_fails(&mut self, trial: &Trial) -> Result<bool, Halt> {
+        let holds = |counts: Counts| counts.tally.passes() == 0 && 2 * counts.tally.failures >= counts.tries;
+        while self.counts(trial).tries < self.runs_to_believe() && holds(self.counts(trial)) {
+            self.fails(trial).await?;
+        }
+        Ok(holds(self.counts(trial)))
+    }
+
+    fn runs_to_believe(&self) -> u32 {
+        if self.is_patient { 4 } else { 1 }
+    }
+
+    pub async fn fails_within(&mut self, trial: &Trial, tries: u32) -> Result<bool, Halt> {
+        while self.counts(trial).tries < tries && self.counts(trial).tally.failures == 0 {
+            self.fails(trial).await?;
+        }
+        Ok(self.counts(trial).tally.failures > 0)
     }
 
     /// A judge for the difference between the two, if `on` seems to fail more often than `off`.
-    pub fn contrast(&mut self, on: &Trial, off: &Trial, is_patient: bool) -> Result<Option<Judge>, Halt> {
-        let runs = match self.always_fails(on)? {
-            true => 4,
-            false if is_patient && self.fails_within(on, 12)? => 20,
+    pub async fn contrast(&mut self, on: &Trial, off: &Trial) -> Result<Option<Judge>, Halt> {
+        let tries = match self.always_fails(on).await? {
+            true => self.runs_to_believe(),
+            false if self.is_patient && self.fails_within(on, 12).await? => 20,
             false => return Ok(None),
         };
-        let (on, off) = (self.sample(on, runs)?, self.sample(off, runs)?);
-        let judge = Judge { with_effect: on.smoothed_rate(), without: off.smoothed_rate() };
-        Ok((chance_of_luck(on, off) < 0.12).then_some(judge))
+        let (on, off) = (self.sample(on, tries).await?.of_tries(), self.sample(off, tries).await?.of_tries());
+        let differs = if self.is_patient { chance_of_luck(on, off) < 0.12 } else { off.failures == 0 };
+        Ok(differs.then_some(Judge { with_effect: on.smoothed_rate(), without: off.smoothed_rate() }))
     }
 
-    /// Wald's sequential test.
-    pub fn has_effect(&mut self, trial: &Trial, judge: Judge) -> Result<bool, Halt> {
+    /// Wald's sequential test. A run that says nothing counts as one without the effect.
+    pub async fn has_effect(&mut self, trial: &Trial, judge: Judge) -> Result<bool, Halt> {
         let Judge { with_effect, without } = judge;
-        let weight = |tally: Tally| {
-            f64::from(tally.failures) * (with_effect / without).ln()
-                + f64::from(tally.passes()) * ((1.0 - with_effect) / (1.0 - without)).ln()
+        let weight = |Counts { tally, tries }: Counts| {
+            let failures = if with_effect > without { tally.failures } else { tries - tally.passes() };
+            f64::from(failures) * (with_effect / without).ln()
+                + f64::from(tries - failures) * ((1.0 - with_effect) / (1.0 - without)).ln()
         };
-        while weight(self.tally(trial)).abs() < STEP_BAR && self.tally(trial).runs < MOST_STEP_RUNS {
-            self.fails(trial)?;
+        let most = if self.is_patient { MOST_STEP_RUNS } else { 1 };
+        while weight(self.counts(trial)).abs() < STEP_BAR && self.counts(trial).tries < most {
+            self.fails(trial).await?;
         }
-        Ok(weight(self.tally(trial)) > 0.0)
+        Ok(weight(self.counts(trial)) > 0.0)
     }
 
     /// Alternates the trial with its controls, in runs that played no part in choosing either.
-    pub fn prove(&mut self, on: (&Trial, String), off: (&[Trial], String)) -> Result<Option<Proof>, Halt> {
-        let (mut failing, mut control) = (Tally::default(), Tally::default());
-        let mut runs = self.case.proof_runs;
+    pub async fn prove(&mut self, on: (&Trial, String), off: (&[Trial], String)) -> Result<Proved, Halt> {
+        let (mut failing, mut control) = (Counts::default(), Counts::default());
+        let mut tries = if self.case.cost(on.0) < CHEAP { 10 } else { 5 };
         loop {
-            while failing.runs < runs {
-                failing.add(self.fails(on.0)?);
-                control.add(self.fails(&off.0[control.runs as usize % off.0.len()])?);
+            while failing.tries < tries {
+                failing.add(self.observe(on.0, false).await?);
+                control.add(self.observe(&off.0[control.tries as usize % off.0.len()], false).await?);
+                if control.tally.runs == 0 && control.tries == 2 && failing.tally.failures > 0 {
+                    return Ok(Proved::NoControl);
+                }
+                // A quick search is for failures that leave little to luck.
+                if !self.is_patient && failing.tries - failing.tally.failures + control.tally.failures > tries / 10 {
+                    return Ok(Proved::No);
+                }
             }
-            let luck = chance_of_luck(failing, control);
-            if luck < PROOF_BAR {
-                return Ok(Some(Proof {
-                    on: Arm { label: on.1, tally: failing },
-                    off: Arm { label: off.1, tally: control },
-                }));
+            let luck = chance_of_luck(failing.of_tries(), control.tally);
+            if luck < FIRST_BAR / f64::from(1 + self.looks).powf(1.5) {
+                let (on, off) =
+                    (Arm { label: on.1, tally: failing.of_tries() }, Arm { label: off.1, tally: control.tally });
+                return Ok(Proved::Yes(Proof { on, off }));
             }
-            if runs >= MOST_PROOF_RUNS || (luck > 0.5 && control.failures > 0) {
-                return Ok(None);
+            self.looks += 1;
+            if tries >= MOST_PROOF_RUNS || (luck > 0.5 && control.tally.failures > 0) {
+                return Ok(Proved::No);
             }
-            runs = (runs * 2).min(MOST_PROOF_RUNS);
+            tries = (tries * 2).min(MOST_PROOF_RUNS);
         }
     }
 
@@ -143,6 +267,8 @@ impl<'a> Experiments<'a> {
     }
 }
 
+/// It starts as `trial` does, since another start is slow where it makes any difference.
 pub fn reseeded(trial: &Trial, nth: u64) -> Trial {
-    Trial { seed: seed::derive(trial.seed, "another seed", nth), shuffled: false, ..trial.clone() }
+    let seed = seed::starting_as(seed::derive(trial.seed, "another seed", nth), trial.seed);
+    Trial { seed, shuffled: false, ..trial.clone() }
 }

@@ -1,28 +1,34 @@
 //! What is left when no experiment gave a proof.
 
 use super::experiment::Experiments;
-use super::{Finding, solo};
+use super::{Finding, Witness, solo};
 use crate::model::{Condition, Footprint, Trial};
 use crate::report::Cause;
 use crate::stats::Tally;
 
 /// The trial that failed most often, and at best a guess from it and from the footprint.
-pub fn guess(experiments: &Experiments, was_cut_short: bool) -> Finding {
+pub fn guess(experiments: &Experiments, witness: &Witness, was_cut_short: bool) -> Finding {
     let case = experiments.case;
     let footprint = case.footprint(case.test);
-    let failing = experiments.tallies.iter().filter(|(_, tally)| tally.failures > 0);
-    let strength = |trial: &Trial, tally: Tally| {
-        ((tally.interval().0 * 10.0) as u32, std::cmp::Reverse(trial.tests.len()), tally.failures, trial.seed)
+    let tallies = experiments.counts.iter().map(|(trial, counts)| (trial, counts.of_tries()));
+    let failing = tallies.clone().filter(|(_, tally)| tally.failures > 0);
+    let strength = |(trial, tally): &(&Trial, Tally)| {
+        let size = std::cmp::Reverse((trial.tests.len(), trial.earlier.len(), trial.threads));
+        (
+            (tally.interval().0 * 10.0) as u32,
+            size,
+            tally.failures,
+            trial.seed,
+            trial.conditions.clone(),
+            trial.tests.clone(),
+        )
     };
-    let best = failing
-        .clone()
-        .max_by_key(|&(trial, &tally)| strength(trial, tally))
-        .map(|(trial, &tally)| (trial.clone(), tally));
     let (trial, tally) =
-        best.unwrap_or_else(|| (Trial::clone(&case.witnesses[0].trial), experiments.tally(&case.witnesses[0].trial)));
+        failing.clone().max_by_key(strength).unwrap_or((&witness.trial, experiments.counts(&witness.trial).of_tries()));
+    let trial = trial.clone();
     let is_alone = |trial: &Trial| trial.tests.len() == 1 && trial.earlier.is_empty();
     let varies_alone = failing.clone().any(|(trial, tally)| is_alone(trial) && tally.passes() > 0);
-    let never_passed_again = case.passes == 1 && experiments.tallies.values().all(|tally| tally.passes() == 0);
+    let never_passed_again = case.passes == 1 && experiments.all.passes() == 0;
     let cause = match () {
         () if let Some(condition) = untested(&trial, was_cut_short) => solo::cause_of(condition, footprint),
         () if never_passed_again && footprint.reaches_outside() => Cause::Leftover,
@@ -40,9 +46,10 @@ pub fn guess(experiments: &Experiments, was_cut_short: bool) -> Finding {
         trial,
         tally,
         proof: None,
+        control: None,
         was_cut_short,
         is_fallout: false,
-        ruled_out: Vec::new(),
+        ruled_out: experiments.ruled_out.clone(),
         edge: None,
     }
 }

@@ -1,6 +1,6 @@
 //! Proves why a test fails, by experiment.
 //!
-//! The search sees a suite only through `Lab`, so it is tested on simulated ones. `places` and `record` then turn what
+//! A search sees a suite only through `Lab`, so it is tested on simulated ones. `places` and `record` then turn what
 //! it found into words and lines of code.
 
 mod advice;
@@ -8,17 +8,25 @@ mod company;
 mod confirm;
 mod experiment;
 mod guess;
+mod lab;
 mod places;
+mod recheck;
 mod record;
 mod shrink;
 mod solo;
+mod verdict;
+mod victims;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use advice::advice;
-pub use confirm::confirm;
-pub use experiment::{Halt, Lab, Sighting};
+pub use lab::{Answer, Halt, Lab, Search, Step};
+pub use places::SymbolCache;
+pub use recheck::{Recheck, recheck};
 pub use record::{Inquiry, write_up};
+pub use verdict::{Attempt, Doubt, Evidence, attempt, plain_replay};
+pub use victims::{is_likely_victim, try_on_victims};
 
 use crate::model::condition::StallPoint;
 use crate::model::{Condition, Failure, Footprint, Kind, Trial, Unit};
@@ -39,26 +47,47 @@ pub struct Witness {
     /// The tests that ran at the same time.
     pub beside: Vec<usize>,
     pub failure: Failure,
-    /// No other trial was running.
+    /// It varied only what any rerun varies.
+    pub is_plain: bool,
+    /// It had a new process, and no other trial was running.
     pub was_quiet: bool,
+    /// A quick search has already started from it.
+    pub is_tried: bool,
 }
 
-/// All that the hunt knows about one test.
+/// What the hunt knows about any test.
+#[derive(Clone, Default)]
+pub struct Known {
+    pub footprint: Arc<Footprint>,
+    /// A trial in which it passed.
+    pub pass: Option<Arc<Trial>>,
+    /// Its quickest plain run, which a busy machine distorts least.
+    pub least_time: Option<Duration>,
+}
+
+/// All that the hunt knows about one test that has failed, and how hard to look.
 pub struct Case<'a> {
     pub unit: &'a Unit,
     pub test: usize,
+    /// Ranked, and not empty.
     pub witnesses: Vec<Witness>,
-    /// A trial in which it passed.
-    pub pass: Option<Arc<Trial>>,
+    /// Its runs so far, in the class of its first witness and in all.
+    pub rate: Tally,
     pub passes: u32,
     /// Of all the tests in the unit.
-    pub footprints: Vec<&'a Footprint>,
-    /// A trial in which another test passed.
-    pub pass_of: &'a dyn Fn(usize) -> Option<Arc<Trial>>,
+    pub known: Arc<Vec<Known>>,
+    /// A failure that an earlier search has confirmed, and whether it also explained that for good.
+    pub confirmed: Option<(Failure, bool)>,
     /// Whether the network may be cut to explain a failure.
     pub may_go_offline: bool,
-    /// How many runs each side of a proof starts with.
-    pub proof_runs: u32,
+    /// No filter has left tests out of the unit.
+    pub is_whole_unit: bool,
+    pub explains: bool,
+    pub is_patient: bool,
+    /// What its experiments may cost.
+    pub allowance: Duration,
+    /// Differs from hunt to hunt, even under one seed.
+    pub salt: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -70,6 +99,8 @@ pub struct Finding {
     pub tally: Tally,
     /// With no proof, the cause is a guess.
     pub proof: Option<Proof>,
+    /// The proof's control, if the same pair of trials could show the cause for another test.
+    pub control: Option<Trial>,
     /// The time ran out before the search was over.
     pub was_cut_short: bool,
     pub is_fallout: bool,
@@ -79,7 +110,7 @@ pub struct Finding {
 }
 
 /// Witnesses in one class tell the same story. Earlier classes make better replays and sharper explanations.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Class {
     Serial,
     Outlasted,
@@ -116,9 +147,14 @@ impl Class {
     }
 }
 
-impl<'a> Case<'a> {
-    pub fn footprint(&self, test: usize) -> &'a Footprint {
-        self.footprints[test]
+impl Case<'_> {
+    pub fn footprint(&self, test: usize) -> &Footprint {
+        &self.known[test].footprint
+    }
+
+    fn cost(&self, trial: &Trial) -> Duration {
+        let start = self.unit.abilities.fork.unwrap_or(self.unit.abilities.start);
+        trial.cost(self.unit, start, |test| self.known[test].least_time.unwrap_or_default())
     }
 }
 
@@ -133,34 +169,19 @@ impl Witness {
 /// Puts first the witnesses that are best to explain and to replay. The failure that plain trials show is the one
 /// that costs builds, so those that look like it lead.
 pub fn rank(witnesses: &mut [Witness]) {
-    let plain: Vec<Failure> =
-        witnesses.iter().filter(|witness| witness.trial.is_plain()).map(|witness| witness.failure.clone()).collect();
+    let plain: Vec<Failure> = witnesses.iter().filter(|it| it.is_plain).map(|it| it.failure.clone()).collect();
     witnesses.sort_by_key(|witness| {
         let is_other_model = witness.trial.condition(Kind::SharedProcess).is_some();
         (!plain.iter().any(|failure| failure.resembles(&witness.failure)), is_other_model, Class::of(&witness.trial))
     });
 }
 
-/// `case.witnesses` must be ranked, and not empty.
-pub fn investigate(lab: &mut dyn Lab, case: &Case) -> Finding {
-    let mut experiments = Experiments::new(lab, case);
-    let finding = match search(&mut experiments) {
-        Ok(Some(finding)) => finding,
-        unproved => guess::guess(&experiments, unproved.is_err()),
-    };
-    let ruled_out = if finding.proof.is_some() { Vec::new() } else { experiments.ruled_out };
-    Finding { ruled_out, ..finding }
-}
-
-fn search(experiments: &mut Experiments) -> Result<Option<Finding>, Halt> {
+/// `witnesses` all show the failure that is sought.
+async fn search(experiments: &mut Experiments<'_>, witnesses: &[&Witness]) -> Result<Option<Finding>, Halt> {
     // Where a test also fails by itself, much can shift its rate a little. The widest shift is the cause.
     let mut blurred: Vec<Finding> = Vec::new();
-    // A failure that repeats every time is quick to explain, so all witnesses get that chance before any gets patience.
-    let witnesses = &experiments.case.witnesses;
-    let turns =
-        [false, true].into_iter().flat_map(|is_patient| witnesses.iter().map(move |witness| (witness, is_patient)));
-    for (witness, is_patient) in turns {
-        match explain(experiments, witness, is_patient) {
+    for witness in witnesses {
+        match explain(experiments, witness).await {
             Ok(Some(finding)) if finding.is_sharp() => return Ok(Some(finding)),
             Ok(finding) => blurred.extend(finding),
             Err(Halt) if blurred.is_empty() => return Err(Halt),
@@ -168,31 +189,33 @@ fn search(experiments: &mut Experiments) -> Result<Option<Finding>, Halt> {
         }
     }
     match blurred.into_iter().max_by(|one, other| one.shift().total_cmp(&other.shift())) {
-        None => solo::try_offline(experiments),
+        None if experiments.is_patient => solo::try_offline(experiments, witnesses[0]).await,
         widest => Ok(widest),
     }
 }
 
-fn explain(experiments: &mut Experiments, witness: &Witness, is_patient: bool) -> Result<Option<Finding>, Halt> {
+async fn explain(experiments: &mut Experiments<'_>, witness: &Witness) -> Result<Option<Finding>, Halt> {
     let test = experiments.case.test;
     let alone = Trial { threads: 1, earlier: Vec::new(), ..witness.trial.with_tests(vec![test]) }.without(Kind::Pair);
-    if !experiments.always_fails(&alone)? {
-        if let Some(reseeded) = solo::failing_under_another_seed(experiments, &alone, witness)? {
-            return solo::explain(experiments, reseeded, is_patient);
+    if !experiments.always_fails(&alone).await? {
+        if let Some(reseeded) = solo::failing_under_another_seed(experiments, &alone, witness).await? {
+            return solo::explain(experiments, reseeded).await;
         }
         // Where every trial runs every test, only an earlier pass is company that can be left out.
         let runs_whole = experiments.case.unit.abilities.runs_whole;
         let differs = |together: &Trial| *together != alone && !(runs_whole && together.earlier.is_empty());
         for together in company::settings(witness, test).into_iter().filter(differs) {
-            if let Some(judge) = experiments.contrast(&together, &alone, is_patient)? {
-                return company::explain(experiments, witness, together, judge);
+            if let Some(judge) = experiments.contrast(&together, &alone).await? {
+                return company::explain(experiments, witness, together, judge).await;
             }
         }
-        if !is_patient || !experiments.fails_within(&alone, 16)? {
+        // Naps under another seed may leave less to luck.
+        let has_naps = alone.condition(Kind::Preempt).is_some();
+        if !((experiments.is_patient && experiments.fails_within(&alone, 16).await?) || has_naps) {
             return Ok(None);
         }
     }
-    solo::explain(experiments, alone, is_patient)
+    solo::explain(experiments, alone).await
 }
 
 impl Finding {
@@ -205,6 +228,12 @@ impl Finding {
         self.shift() >= SHARP_SHIFT || self.proof.as_ref().is_none_or(|proof| proof.off.tally.failures == 0)
     }
 
+    /// Whether another witness could give no better proof or replay.
+    pub fn is_final(&self) -> bool {
+        let takes_luck = matches!(Class::of(&self.trial), Class::Load | Class::Parallel);
+        self.shift() >= 0.85 && !takes_luck
+    }
+
     fn new(cause: Cause, trial: Trial, proof: Proof) -> Finding {
         let tally = proof.on.tally;
         Finding {
@@ -213,6 +242,7 @@ impl Finding {
             trial,
             tally,
             proof: Some(proof),
+            control: None,
             was_cut_short: false,
             is_fallout: false,
             ruled_out: Vec::new(),

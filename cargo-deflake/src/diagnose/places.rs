@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::Finding;
 use crate::exec::Run;
 use crate::model::condition::StallPoint;
-use crate::model::{Condition, Language, Resource, Unit};
+use crate::model::{Condition, Resource, Trait, Unit};
 use crate::probe::{Touch, What};
 use crate::report::Cause;
-use crate::report::diagnosis::Place;
+use crate::report::diagnosis::{Place, State};
 use crate::sys::Symbols;
 use crate::text;
 
@@ -27,42 +27,51 @@ pub struct Locator<'a> {
     pub run: &'a Run,
 }
 
+/// A program's debug information is slow to load, and the findings of a hunt share few programs.
+#[derive(Default)]
+pub struct SymbolCache(Option<(PathBuf, Option<Symbols>)>);
+
+impl SymbolCache {
+    fn of(&mut self, program: &Path) -> Option<&Symbols> {
+        self.0.take_if(|(loaded, _)| loaded != program);
+        self.0.get_or_insert_with(|| (program.to_owned(), Symbols::load(program))).1.as_ref()
+    }
+}
+
 impl Locator<'_> {
-    pub fn places(&self) -> Vec<Place> {
-        let symbols = self.run.program.as_deref().and_then(Symbols::load);
-        let mut places: Vec<Place> = Vec::new();
+    /// The places that bear on the cause, and the one at which a race can be lost, if that is known.
+    pub fn places(&self, cache: &mut SymbolCache) -> (Vec<Place>, Option<Place>) {
+        let symbols = self.run.program.as_deref().and_then(|program| cache.of(program));
+        let (mut places, mut window): (Vec<(Place, bool)>, _) = (Vec::new(), None);
         for &test in self.finding.culprits.iter().chain([&self.test]) {
+            let place =
+                |(file, line), what, state| Place { file, line, what, test: self.unit.tests[test].id.clone(), state };
             for touch in self.run.touches.iter().filter(|touch| touch.is_by(&self.unit.tests[test])) {
                 let found = match touch.what {
                     What::StaticChanged { address } if self.is_source_of_state(test) => {
-                        symbols.as_ref().and_then(|symbols| self.declaration(symbols, address))
+                        symbols.and_then(|symbols| self.declaration(symbols, address)).map(|(at, name)| {
+                            place(at, format!("leaves the static {name} changed"), Some(State::Static(name)))
+                        })
                     }
-                    _ => self
-                        .describe(touch)
-                        .and_then(|what| Some((self.own_lines(symbols.as_ref(), touch).into_iter().next()?, what))),
+                    _ => self.describe(touch).and_then(|what| {
+                        Some(place(self.own_lines(symbols, touch).into_iter().next()?, what, state_of(touch)))
+                    }),
                 };
-                if let Some(((file, line), what)) = found
-                    && !places.iter().any(|place| (&place.file, place.line) == (&file, line))
-                {
-                    places.push(Place { file, line, what, test: self.unit.tests[test].id.clone() });
+                let is_new =
+                    |new: &Place| !places.iter().any(|(old, _)| (&old.file, old.line) == (&new.file, new.line));
+                let Some(found) = found.filter(is_new) else { continue };
+                places.push((found.clone(), touch.what == What::Thread));
+                if matches!(touch.what, What::Nap { .. }) {
+                    window.get_or_insert(found);
                     // A window often opens where a getter returns, and the fault is in its caller.
-                    let is_window = matches!(touch.what, What::Nap { .. });
-                    let caller =
-                        is_window.then(|| self.own_lines(symbols.as_ref(), touch).into_iter().nth(1)).flatten();
-                    places.extend(caller.map(|(file, line)| Place {
-                        file,
-                        line,
-                        what: "is its caller".to_owned(),
-                        test: self.unit.tests[test].id.clone(),
-                    }));
+                    let caller = self.own_lines(symbols, touch).into_iter().nth(1);
+                    places.extend(caller.map(|at| (place(at, "is its caller".to_owned(), None), false)));
                 }
             }
         }
         let own_file = self.unit.tests[self.test].file.as_ref().filter(|_| self.finding.cause == Cause::Timing);
-        let is_elsewhere = |place: &Place| own_file.is_some_and(|file| *file != place.file);
-        places.sort_by_key(|place| (is_elsewhere(place), place.what.starts_with("starts a thread")));
-        places.truncate(MOST_PLACES);
-        places
+        places.sort_by_key(|(place, is_spawn)| (own_file.is_some_and(|file| *file != place.file), *is_spawn));
+        (places.into_iter().take(MOST_PLACES).map(|(place, _)| place).collect(), window)
     }
 
     fn is_source_of_state(&self, test: usize) -> bool {
@@ -82,7 +91,7 @@ impl Locator<'_> {
         // What a polluter reads does no harm.
         let is_only_a_source = self.finding.cause == Cause::Polluted && is_by_culprit;
         Some(match (self.finding.cause, &touch.what) {
-            (Cause::Polluted | Cause::NeedsSetup | Cause::Leftover, What::Changed { name, before, after })
+            (Cause::Polluted | Cause::NeedsSetup | Cause::Leftover, What::Changed { name, before, after, .. })
                 if is_by_culprit && self.finding.trial.earlier.is_empty() =>
             {
                 format!("leaves {name} changed from {before} to {after}")
@@ -96,7 +105,7 @@ impl Locator<'_> {
             (Cause::Timing, What::ClockReading) if self.finding.trial.conditions.iter().any(is_on_calendar) => {
                 "measures time".to_owned()
             }
-            (Cause::Timing | Cause::Race, What::Thread) if self.unit.language == Language::JavaScript => {
+            (Cause::Timing | Cause::Race, What::Thread) if self.unit.has(Trait::EventLoop) => {
                 "starts background work".to_owned()
             }
             (Cause::Timing | Cause::Race, What::Thread) => "starts a thread".to_owned(),
@@ -125,7 +134,7 @@ impl Locator<'_> {
 
     /// The project's own lines in a touch's backtrace, innermost first.
     fn own_lines(&self, symbols: Option<&Symbols>, touch: &Touch) -> Vec<(String, u32)> {
-        let own = |(path, line): (std::path::PathBuf, u32)| {
+        let own = |(path, line): (PathBuf, u32)| {
             let file = path
                 .strip_prefix(self.root)
                 .ok()
@@ -171,8 +180,19 @@ impl Locator<'_> {
         files.chain(own_files.iter().cloned()).find_map(|file| {
             let line =
                 fs::read_to_string(self.root.join(&file)).ok()?.lines().position(|line| pattern.is_match(line))?;
-            Some(((file, line as u32 + 1), format!("leaves the static {name} changed")))
+            Some(((file, line as u32 + 1), (*name).to_owned()))
         })
+    }
+}
+
+fn state_of(touch: &Touch) -> Option<State> {
+    match &touch.what {
+        What::Changed { name, is_default: true, .. } => Some(State::DefaultArgument(name.clone())),
+        What::Changed { name, .. } => Some(State::Value(name.clone())),
+        What::Read(Resource::Static(path)) | What::Write(Resource::Static(path)) => {
+            Some(State::Static(path.rsplit("::").next().unwrap_or(path).to_owned()))
+        }
+        _ => None,
     }
 }
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::places::{self, Locator};
+use super::places::{self, Locator, SymbolCache};
 use super::{Case, Finding, advice, guess};
 use crate::exec::Run;
-use crate::model::condition::StallPoint;
+use crate::model::condition::{Preempt, StallPoint};
 use crate::model::outcome::test_seed_in;
-use crate::model::{Condition, Failure, Footprint, Language, Resource, seed};
-use crate::report::diagnosis::{Category, Context, Place};
+use crate::model::{Condition, Failure, Footprint, Kind, Resource, Trait, seed};
+use crate::report::diagnosis::{Category, Context, Place, State};
 use crate::report::{Cause, Diagnosis};
 use crate::settings::KnownPattern;
 use crate::stats::chance_of_luck;
@@ -28,16 +28,15 @@ pub struct Inquiry<'a> {
     pub known: &'a [KnownPattern],
 }
 
-pub fn write_up(inquiry: &Inquiry) -> Diagnosis {
+pub fn write_up(inquiry: &Inquiry, symbols: &mut SymbolCache) -> Diagnosis {
     let Inquiry { case, finding, failure, root, .. } = *inquiry;
     let (unit, test) = (case.unit, case.test);
     let shared = shared(case, finding);
-    let places = inquiry
+    let (places, window) = inquiry
         .located
-        .map(|run| Locator { root, unit, test, finding, shared: &shared, run }.places())
+        .map(|run| Locator { root, unit, test, finding, shared: &shared, run }.places(symbols))
         .unwrap_or_default();
-    let window = places.iter().find(|place| finding.edge.is_some() && place.what.contains("interrupted"));
-    let product_bug = window.is_some_and(|place| places::is_product_code(root, place));
+    let product_bug = window.is_some_and(|place| places::is_product_code(root, &place));
     let culprits: Vec<String> = finding.culprits.iter().map(|&culprit| unit.tests[culprit].id.clone()).collect();
     let servers = |test| &case.footprint(test).servers;
     let shares_server = finding.culprits.iter().any(|&culprit| !servers(culprit).is_disjoint(servers(test)));
@@ -45,13 +44,15 @@ pub fn write_up(inquiry: &Inquiry) -> Diagnosis {
         (true, _) => advice::FALLOUT,
         (_, true) => advice::PRODUCT_BUG,
         _ if finding.cause == Cause::Randomness && test_seed_in(&failure.output).is_some() => advice::BAD_SEED,
-        _ if places.iter().any(|place| place.what.contains("=) changed")) => advice::MUTABLE_DEFAULT,
+        _ if places.iter().any(|place| matches!(place.state, Some(State::DefaultArgument(_)))) => {
+            advice::MUTABLE_DEFAULT
+        }
         _ if finding.cause == Cause::Randomness && finding.proof.is_none() => advice::UNSEEDED,
         _ if finding.cause == Cause::Polluted && shared.is_empty() && shares_server => advice::LEAKED_DATA,
         _ => advice::advice(finding.cause, unit.language),
     };
     let mut diagnosis = Diagnosis {
-        summary: summary(case, finding, &shared, &places),
+        summary: summary(case, finding, &shared, &places) + &also_needed(case, finding),
         proof: finding.proof.clone(),
         fallout: finding.is_fallout,
         product_bug,
@@ -149,10 +150,10 @@ fn summary(case: &Case, finding: &Finding, shared: &BTreeSet<Resource>, places: 
         .map(|&culprit| case.unit.tests[culprit].name.as_str())
         .collect::<Vec<_>>()
         .join(" and ");
-    let statics = places
-        .iter()
-        .filter_map(|place| Some(place.what.strip_prefix("leaves ")?.split_once(" changed")?.0))
-        .map(str::to_owned);
+    let statics = places.iter().filter_map(|place| match place.state.clone()? {
+        State::Static(name) => Some(format!("the static {name}")),
+        State::DefaultArgument(name) | State::Value(name) => Some(name),
+    });
     let is_common =
         |server: &&String| finding.culprits.iter().all(|&other| case.footprint(other).servers.contains(*server));
     let servers = case.footprint(case.test).servers.iter().filter(is_common).map(|at| format!("the server at {at}"));
@@ -164,7 +165,7 @@ fn summary(case: &Case, finding: &Finding, shared: &BTreeSet<Resource>, places: 
     if finding.proof.is_none() {
         return guess::summary(finding);
     }
-    let is_script = case.unit.language == Language::JavaScript;
+    let is_script = case.unit.has(Trait::EventLoop);
     match (finding.cause, condition) {
         _ if finding.is_fallout => {
             format!("it fails only in the wake of {culprits}, which fails first and leaves a mess")
@@ -208,7 +209,7 @@ fn summary(case: &Case, finding: &Finding, shared: &BTreeSet<Resource>, places: 
         (Cause::Clock, Some(Condition::Clock { crossing: Some(_), .. })) => {
             "it reads the clock more than once, and fails if it ticks over in between".to_owned()
         }
-        (Cause::Randomness, _) if case.unit.language == Language::Python => {
+        (Cause::Randomness, _) if case.unit.abilities.conditions.contains(&Kind::HashSeed) => {
             "the result depends on entropy: the order of a set, which follows PYTHONHASHSEED, or `random`".to_owned()
         }
         (Cause::Randomness, _) => {
@@ -218,6 +219,23 @@ fn summary(case: &Case, finding: &Finding, shared: &BTreeSet<Resource>, places: 
         (Cause::Clock, Some(_)) => format!("the result depends on the date or hour; it fails with the {under}"),
         (_, Some(_)) => format!("it fails {under}"),
         (cause, None) => format!("it fails on this machine as it is, and passes once its {} is changed", cause.name()),
+    }
+}
+
+/// The rest of what the proved trial needs, which its cause does not name.
+fn also_needed(case: &Case, finding: &Finding) -> String {
+    let Finding { trial, culprits, cause, .. } = finding;
+    let is_named =
+        |condition: &Condition| matches!(condition, Condition::Preempt(Preempt::Idle) | Condition::SharedProcess);
+    let conditions = trial.conditions.iter().filter(|condition| *cause == Cause::Polluted && !is_named(condition));
+    let company =
+        trial.tests.iter().filter(|test| **test != case.test && !culprits.contains(test) && trial.threads == 1);
+    let company = company.map(|&test| format!("after {}", case.unit.tests[test].name));
+    let needs: Vec<String> = conditions.map(Condition::describe).chain(company).collect();
+    if needs.is_empty() || finding.proof.is_none() {
+        String::new()
+    } else {
+        format!("; this shows only {}", text::some_of(&needs, 3))
     }
 }
 

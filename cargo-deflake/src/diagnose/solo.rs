@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use super::company::{self, strongest_naps};
-use super::experiment::{Experiments, Halt, Judge, reseeded};
-use super::{Finding, Witness};
+use super::experiment::{Experiments, Judge, reseeded};
+use super::{Finding, Halt, Witness};
 use crate::model::condition::{Listing, Preempt, StallPoint};
-use crate::model::{Condition, Footprint, Kind, Language, Trial};
+use crate::model::{Condition, Footprint, Kind, Trait, Trial};
 use crate::plan;
+use crate::probe::What;
 use crate::report::Cause;
 
 /// A thread that starts less late than this has lost a race, and has not outlasted a timer.
@@ -15,18 +16,18 @@ const NO_TIMER_IS_SHORTER: Duration = Duration::from_millis(10);
 const OTHER_SEEDS: u64 = 24;
 const MOST_EDGES: usize = 300;
 
-pub fn explain(experiments: &mut Experiments, trial: Trial, is_patient: bool) -> Result<Option<Finding>, Halt> {
+pub async fn explain(experiments: &mut Experiments<'_>, trial: Trial) -> Result<Option<Finding>, Halt> {
     if !trial.is_plain() {
-        let trial = strongest_naps(experiments, trial.clone())?;
+        let trial = strongest_naps(experiments, trial.clone()).await?;
         for condition in trial.conditions.clone() {
-            if let Some(finding) = blame_condition(experiments, &trial, &condition, is_patient)? {
+            if let Some(finding) = blame_condition(experiments, &trial, &condition).await? {
                 return Ok(Some(finding));
             }
         }
     }
     let trial = trial.with_conditions(Vec::new());
-    if !experiments.always_fails(&trial)? {
-        if experiments.tally(&trial).failures > 0 {
+    if !experiments.always_fails(&trial).await? {
+        if experiments.counts(&trial).tally.failures > 0 {
             experiments.rule_out(match experiments.case.unit.abilities.conditions.contains(&Kind::Entropy) {
                 false => "other tests: it both passes and fails alone, and its entropy cannot be seeded here",
                 true => "other tests and the entropy seed: alone, with one seed, it both passes and fails",
@@ -34,9 +35,9 @@ pub fn explain(experiments: &mut Experiments, trial: Trial, is_patient: bool) ->
         }
         return Ok(None);
     }
-    match blame_seed(experiments, &trial)? {
+    match blame_seed(experiments, &trial).await? {
         Some(finding) => Ok(Some(finding)),
-        None => blame_absence(experiments, trial, is_patient),
+        None => blame_absence(experiments, trial).await,
     }
 }
 
@@ -89,11 +90,10 @@ pub fn cause_of(condition: &Condition, footprint: &Footprint) -> Cause {
     }
 }
 
-fn blame_condition(
-    experiments: &mut Experiments,
+pub async fn blame_condition(
+    experiments: &mut Experiments<'_>,
     trial: &Trial,
     condition: &Condition,
-    is_patient: bool,
 ) -> Result<Option<Finding>, Halt> {
     for control in controls(condition) {
         let label = match &control {
@@ -102,86 +102,110 @@ fn blame_condition(
             None => "without that".to_owned(),
         };
         let off = replacing(trial, control, condition.kind());
-        if experiments.contrast(trial, &off, is_patient)?.is_some()
-            && let Some(proof) = experiments.prove((trial, condition.describe()), (&[off], label))?
+        if experiments.contrast(trial, &off).await?.is_some()
+            && let Some(proof) =
+                experiments.prove((trial, condition.describe()), (std::slice::from_ref(&off), label)).await?.proof()
         {
             let cause = cause_of(condition, experiments.case.footprint(experiments.case.test));
             // The proof stands even if the time runs out while the edge is looked for.
-            let edge =
-                if condition.kind() == Kind::Preempt { find_edge(experiments, trial).unwrap_or(None) } else { None };
-            return Ok(Some(Finding { edge, ..Finding::new(cause, trial.clone(), proof) }));
+            let edge = if condition.kind() == Kind::Preempt {
+                find_edge(experiments, trial).await.unwrap_or(None)
+            } else {
+                None
+            };
+            // A condition of the whole machine is the same for every test in a trial.
+            let is_machine = matches!(
+                condition,
+                Condition::Zone(_)
+                    | Condition::Listing(_)
+                    | Condition::Locale(_)
+                    | Condition::Cpus(_)
+                    | Condition::Clock { crossing: None, .. }
+            );
+            return Ok(Some(Finding {
+                edge,
+                control: is_machine.then_some(off),
+                ..Finding::new(cause, trial.clone(), proof)
+            }));
         }
     }
-    if let Some(finding) = blame_jump(experiments, trial, condition, is_patient)? {
+    if let Some(finding) = blame_jump(experiments, trial, condition).await? {
         return Ok(Some(finding));
     }
-    if is_patient {
+    if experiments.is_patient {
         experiments.rule_out(&format!("the {} condition: it fails about as often without it", condition.kind()));
     }
     Ok(None)
 }
 
 /// A clock that ticks over jumps a little. If that fails the test at any moment, it is measuring time.
-fn blame_jump(
-    experiments: &mut Experiments,
+async fn blame_jump(
+    experiments: &mut Experiments<'_>,
     trial: &Trial,
     condition: &Condition,
-    is_patient: bool,
 ) -> Result<Option<Finding>, Halt> {
     let Condition::Clock { at, crossing: crossing @ Some(_) } = *condition else { return Ok(None) };
     let at = plan::ordinary_moment(at, crossing);
     let [on, off] =
         [crossing, None].map(|crossing| replacing(trial, Some(Condition::Clock { at, crossing }), Kind::Clock));
-    if experiments.contrast(&on, &off, is_patient)?.is_none() {
+    if experiments.contrast(&on, &off).await?.is_none() {
         return Ok(None);
     }
     let labels = ("with a short jump of the clock".to_owned(), "without that".to_owned());
-    let proof = experiments.prove((&on, labels.0), (&[off], labels.1))?;
+    let proof = experiments.prove((&on, labels.0), (&[off], labels.1)).await?.proof();
     Ok(proof.map(|proof| Finding::new(Cause::Timing, on, proof)))
 }
 
 /// An edge at which a single nap is enough. It lies inside the window of the race.
-fn find_edge(experiments: &mut Experiments, trial: &Trial) -> Result<Option<u64>, Halt> {
+async fn find_edge(experiments: &mut Experiments<'_>, trial: &Trial) -> Result<Option<u64>, Halt> {
     let mut edges = Vec::new();
     for _ in 0..6 {
-        if edges.is_empty() && experiments.fails(trial)? {
-            edges = experiments.last.naps.clone();
+        if edges.is_empty() && experiments.fails(trial).await? {
+            let touches = experiments.last.iter().flat_map(|run| &run.touches).filter(|touch| touch.count == 1);
+            edges.extend(touches.filter_map(|touch| {
+                if let What::Nap { edge } = touch.what { Some((touch.thread == 0, edge)) } else { None }
+            }));
         }
     }
-    for edge in edges.into_iter().take(MOST_EDGES) {
+    // The window of a race is more often in a spawned thread than in the test's own.
+    edges.sort_by_key(|&(is_own_thread, _)| is_own_thread);
+    for (_, edge) in edges.into_iter().take(MOST_EDGES) {
         let one_nap = replacing(trial, Some(Condition::Preempt(Preempt::At(edge))), Kind::Preempt);
-        if experiments.fails(&one_nap)? && experiments.sample(&one_nap, 5)?.failures >= 4 {
+        if experiments.fails(&one_nap).await? && experiments.sample(&one_nap, 5).await?.tally.failures >= 4 {
             return Ok(Some(edge));
         }
     }
     Ok(None)
 }
 
-/// Go's libraries draw entropy when they are first used, so company can shift a test's draws and be no culprit.
-pub fn failing_under_another_seed(
-    experiments: &mut Experiments,
+/// Where company can shift a test's draws, it may do that and be no culprit.
+pub async fn failing_under_another_seed(
+    experiments: &mut Experiments<'_>,
     alone: &Trial,
     witness: &Witness,
 ) -> Result<Option<Trial>, Halt> {
     let case = experiments.case;
-    let may_be_shifted = case.unit.language == Language::Go
+    let may_be_shifted = case.unit.has(Trait::SharedDraws)
         && alone.is_plain()
         && *witness.trial != *alone
         && !case.footprint(case.test).is_concurrent();
     for other in (0..if may_be_shifted { OTHER_SEEDS } else { 0 }).map(|nth| reseeded(alone, nth)) {
-        if experiments.always_fails(&other)? {
+        if experiments.always_fails(&other).await? {
             return Ok(Some(other));
         }
     }
     Ok(None)
 }
 
-fn blame_seed(experiments: &mut Experiments, trial: &Trial) -> Result<Option<Finding>, Halt> {
-    let known = experiments.case.pass.as_ref().map(|pass| Trial { seed: pass.seed, ..trial.clone() });
+async fn blame_seed(experiments: &mut Experiments<'_>, trial: &Trial) -> Result<Option<Finding>, Halt> {
+    let known = experiments.case.known[experiments.case.test]
+        .pass
+        .as_ref()
+        .map(|pass| Trial { seed: pass.seed, ..trial.clone() });
     for other in known.into_iter().chain((0..3).map(|nth| reseeded(trial, nth))) {
-        if experiments.sample(&other, 1)?.failures == 0 {
+        if experiments.sample(&other, 1).await?.tally.passes() > 0 {
             let labels = (format!("with seed {}", trial.seed), format!("with seed {}", other.seed));
-            let proof = experiments.prove((trial, labels.0), (&[other], labels.1))?;
+            let proof = experiments.prove((trial, labels.0), (&[other], labels.1)).await?.proof();
             return Ok(proof.map(|proof| Finding::new(Cause::Randomness, trial.clone(), proof)));
         }
     }
@@ -189,44 +213,47 @@ fn blame_seed(experiments: &mut Experiments, trial: &Trial) -> Result<Option<Fin
 }
 
 /// It fails alone under any seed, so something in the trial where it passed is what it needs.
-fn blame_absence(experiments: &mut Experiments, alone: Trial, is_patient: bool) -> Result<Option<Finding>, Halt> {
-    let (test, Some(pass)) = (experiments.case.test, experiments.case.pass.clone()) else { return Ok(None) };
+async fn blame_absence(experiments: &mut Experiments<'_>, alone: Trial) -> Result<Option<Finding>, Halt> {
+    let (test, Some(pass)) = (experiments.case.test, experiments.case.known[experiments.case.test].pass.clone()) else {
+        return Ok(None);
+    };
     let end = pass.tests.iter().position(|&other| other == test).unwrap_or(0);
     // In a parallel run, a test that started just after it may still have been first.
     let beside = pass.tests.iter().skip(end + 1).take(pass.threads - 1);
     let tests = pass.tests[..end].iter().chain(beside).copied().chain([test]).collect();
     let helped = Trial { threads: 1, earlier: Vec::new(), ..pass.with_tests(tests) }.without(Kind::Pair);
     let passes = Judge { with_effect: 0.1, without: 0.9 };
-    if !experiments.has_effect(&helped, passes)? {
+    if !experiments.has_effect(&helped, passes).await? {
         experiments.rule_out("the tests that ran before it: it now fails after those that it once passed after");
         return Ok(None);
     }
-    let helped = company::drop_spare_conditions(experiments, helped, passes)?;
+    let helped = company::drop_spare_conditions(experiments, helped, passes).await?;
     let unaided = helped.with_tests(vec![test]);
-    if experiments.has_effect(&unaided, passes)? {
+    if experiments.has_effect(&unaided, passes).await? {
         // A witness that pins the failing value of this condition makes a better replay, so those go first.
-        let Some(condition) = helped.conditions.first().filter(|_| is_patient) else { return Ok(None) };
+        let Some(condition) = helped.conditions.first().filter(|_| experiments.is_patient) else { return Ok(None) };
         let cause = cause_of(condition, experiments.case.footprint(test));
-        let proof = experiments.prove((&alone, "as this machine is".to_owned()), (&[unaided], condition.describe()))?;
+        let proof = experiments
+            .prove((&alone, "as this machine is".to_owned()), (&[unaided], condition.describe()))
+            .await?
+            .proof();
         return Ok(proof.map(|proof| Finding::new(cause, alone, proof)));
     }
-    let (culprits, helped) = company::needed_before(experiments, &helped, passes)?;
+    let (culprits, helped) = company::needed_before(experiments, &helped, passes).await?;
     let (alone, label) = (helped.with_tests(vec![test]), format!("after {}", experiments.names(&culprits)));
-    let proof = experiments.prove((&alone, "alone".to_owned()), (&[helped], label))?;
+    let proof = experiments.prove((&alone, "alone".to_owned()), (&[helped], label)).await?.proof();
     // A test that passes alone now and then needs nobody.
     let proof = proof.filter(|proof| proof.on.tally.rate() >= 0.9);
     Ok(proof.map(|proof| Finding { culprits, ..Finding::new(Cause::NeedsSetup, alone, proof) }))
 }
 
 /// Blames the network only if cutting it gives the very failure that was seen.
-pub fn try_offline(experiments: &mut Experiments) -> Result<Option<Finding>, Halt> {
+pub async fn try_offline(experiments: &mut Experiments<'_>, witness: &Witness) -> Result<Option<Finding>, Halt> {
     let case = experiments.case;
-    let online = Trial::serial(case.witnesses[0].trial.unit, vec![case.test], case.witnesses[0].trial.seed);
+    let online = Trial::serial(witness.trial.unit, vec![case.test], witness.trial.seed);
     let offline = online.with_conditions(vec![Condition::Offline]);
-    if !(case.may_go_offline && case.footprint(case.test).goes_online() && experiments.fails(&offline)?) {
+    if !(case.may_go_offline && case.footprint(case.test).goes_online() && experiments.fails(&offline).await?) {
         return Ok(None);
     }
-    let is_same =
-        experiments.last.failure.as_ref().is_some_and(|failure| failure.resembles(&case.witnesses[0].failure));
-    if is_same { blame_condition(experiments, &offline, &Condition::Offline, false) } else { Ok(None) }
+    blame_condition(experiments, &offline, &Condition::Offline).await
 }

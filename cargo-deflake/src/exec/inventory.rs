@@ -1,9 +1,11 @@
 //! The files that were there before any test ran.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
+
+use crate::model::Resource;
 
 const SHARED_TEMP_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 /// What tests make in these is a cache, and listing them would take long.
@@ -13,7 +15,8 @@ const MOST_ENTRIES: usize = 300_000;
 
 pub struct Inventory {
     root: PathBuf,
-    paths: HashSet<PathBuf>,
+    /// With the length of each of the project's files.
+    paths: HashMap<PathBuf, Option<u64>>,
     /// The project's files by their length, each with its time.
     by_length: HashMap<u64, Vec<(PathBuf, Option<SystemTime>)>>,
     is_whole: bool,
@@ -23,12 +26,14 @@ impl Inventory {
     pub fn take(root: &Path) -> Inventory {
         let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
         let shared = SHARED_TEMP_FOLDERS.iter().flat_map(|folder| entries(Path::new(folder)));
-        let mut paths: HashSet<_> = shared.map(|entry| entry.path()).collect();
+        let mut paths: HashMap<_, _> = shared.map(|entry| (entry.path(), None)).collect();
         let (mut folders, mut by_length) = (vec![root.to_owned()], HashMap::<_, Vec<_>>::new());
         while let Some(folder) = folders.pop_if(|_| paths.len() <= MOST_ENTRIES) {
             for entry in entries(&folder) {
+                let mut length = None;
                 match entry.metadata() {
                     Ok(file) if file.is_file() => {
+                        length = Some(file.len());
                         by_length.entry(file.len()).or_default().push((entry.path(), file.modified().ok()));
                     }
                     Ok(file) if file.is_dir() && !CACHES.iter().any(|cache| entry.file_name() == *cache) => {
@@ -36,14 +41,33 @@ impl Inventory {
                     }
                     _ => {}
                 }
-                paths.insert(entry.path());
+                paths.insert(entry.path(), length);
             }
         }
         Inventory { root: root.to_owned(), paths, by_length, is_whole: folders.is_empty() }
     }
 
     pub fn has(&self, path: &Path) -> bool {
-        self.paths.contains(path)
+        self.paths.contains_key(path)
+    }
+
+    pub fn length(&self, path: &Path) -> Option<u64> {
+        *self.paths.get(path)?
+    }
+
+    /// For a resource that is a path outside a trial's temp folder.
+    pub fn path_of(&self, resource: &Resource) -> Option<PathBuf> {
+        let Resource::Path(path) = resource else { return None };
+        (!path.starts_with("$TMP")).then(|| self.root.join(path).components().collect())
+    }
+
+    /// Whether it is neither new nor in a folder that a build or an install fills.
+    pub fn may_be_users(&self, path: &Path) -> bool {
+        let inner = path.strip_prefix(&self.root).unwrap_or(path);
+        let is_cache =
+            inner.components().any(|part| CACHES.iter().any(|&cache| cache != ".git" && part.as_os_str() == cache));
+        self.has(path)
+            || !(is_cache || self.is_disposable(path) || ["/dev", "/proc"].iter().any(|top| path.starts_with(top)))
     }
 
     pub fn has_relative(&self, path: &str) -> bool {

@@ -66,7 +66,7 @@ pub struct Options<'a> {
     pub on_slow: Option<&'a OnSlow<'a>>,
 }
 
-pub struct Bench<'a> {
+pub struct Executor<'a> {
     pub suite: &'a Suite,
     pub settings: &'a Settings,
     scratch: &'a Scratch,
@@ -77,9 +77,9 @@ pub struct Bench<'a> {
     start_ups: Mutex<HashMap<usize, Duration>>,
 }
 
-impl<'a> Bench<'a> {
-    pub fn new(suite: &'a Suite, settings: &'a Settings, scratch: &'a Scratch) -> Bench<'a> {
-        Bench {
+impl<'a> Executor<'a> {
+    pub fn new(suite: &'a Suite, settings: &'a Settings, scratch: &'a Scratch) -> Executor<'a> {
+        Executor {
             suite,
             settings,
             scratch,
@@ -93,6 +93,11 @@ impl<'a> Bench<'a> {
     /// What the user should know about the clearing up.
     pub fn notes(&self) -> Vec<String> {
         self.sweeper.notes()
+    }
+
+    /// Whether an observed run used a file that an earlier trial made and a fresh checkout would lack.
+    pub fn met_leftovers(&self, run: &Run) -> bool {
+        self.sweeper.met_leftovers(&run.touches)
     }
 
     pub fn max_stall(&self) -> Duration {
@@ -127,21 +132,26 @@ impl<'a> Bench<'a> {
         let hooks = Hooks::new(self.settings, options.slot);
         let _load = trial.condition(Kind::Load).map(|_| load::Load::start());
         let mut site = Site {
-            bench: self,
+            executor: self,
             unit: trial.unit,
             keeps_files: options.keeps_files,
             folder: self.scratch.trial_folder()?,
             remains: Vec::new(),
         };
+        let mut failed_earlier = None;
         if !trial.earlier.is_empty() {
             // With the same seed both passes would draw the same "unique" names.
             let seed = seed::derive(trial.seed, EARLIER_PASS, 0);
             self.set_up(trial.unit, &trial.earlier, seed, options.slot)?;
-            hooks.around_run(|| site.pass(trial, &trial.earlier, seed, options))?;
+            let pass = hooks.around_run(|| site.pass(trial, &trial.earlier, seed, options))?;
+            if pass.outcomes.iter().any(|outcome| outcome.failure.is_some()) {
+                let trial = Trial { seed, earlier: Vec::new(), ..trial.with_tests(trial.earlier.clone()) };
+                failed_earlier = Some(Box::new(Run { trial, ..pass }));
+            }
         }
         self.set_up(trial.unit, &trial.tests, trial.seed, options.slot)?;
         let mut run = hooks.around_run(|| site.pass(trial, &trial.tests, trial.seed, options))?;
-        run.elapsed = started.elapsed();
+        (run.elapsed, run.failed_earlier) = (started.elapsed(), failed_earlier);
         self.learn_durations(&run);
         self.learn_reach(&run, options);
         Ok(run)
@@ -193,7 +203,7 @@ impl<'a> Bench<'a> {
 
 /// A trial's temp folder and all that its tests leave behind. Dropping it clears them away.
 struct Site<'a> {
-    bench: &'a Bench<'a>,
+    executor: &'a Executor<'a>,
     unit: usize,
     keeps_files: bool,
     folder: TrialFolder,
@@ -202,14 +212,14 @@ struct Site<'a> {
 
 impl Site<'_> {
     fn pass(&mut self, trial: &Trial, tests: &[usize], seed: u64, options: Options) -> Result<Run> {
-        let (bench, folder) = (self.bench, self.folder.path());
-        let (unit, seats) = (&bench.suite.units[trial.unit], seats::Seats::default());
+        let (executor, folder) = (self.executor, self.folder.path());
+        let (unit, seats) = (&executor.suite.units[trial.unit], seats::Seats::default());
         let is_split = trial.is_split(unit) || options.bare;
         let queue = Mutex::new(tests.chunks(if is_split { 1 } else { tests.len().max(1) }));
         let (run, remains) = (Mutex::new(Run::empty(trial.clone())), Mutex::new(&mut self.remains));
         let work = || -> Result<()> {
             while let Some(tests) = { queue.locked().next() } {
-                let process = Process::new(bench, trial, tests, seed, options, folder);
+                let process = Process::new(executor, trial, tests, seed, options, folder);
                 seats.with(&unit.tests[tests[0]].needs, |seat| process.seated(seat).run(&run, &remains))?;
             }
             Ok(())
@@ -227,15 +237,19 @@ impl Drop for Site<'_> {
     fn drop(&mut self) {
         let may_have_daemons = self.remains.iter().any(|remains| remains.child.is_some() || remains.was_stopped);
         let was_killed = self.remains.iter().any(|remains| remains.was_killed);
+        let has_failed = self.remains.iter().any(|remains| remains.has_failed);
         let touches: Vec<_> = self.remains.drain(..).flat_map(|remains| remains.touches).collect();
         if may_have_daemons {
             sys::end_marked_processes(sys::TRIAL_VARIABLE, self.folder.path());
         }
-        let (sweeper, temp) = (&self.bench.sweeper, self.folder.path());
+        let (sweeper, temp) = (&self.executor.sweeper, self.folder.path());
+        // What such a trial made may be all that is left of the file.
+        let spoiled = (was_killed || has_failed).then(|| sweeper.newly_spoiled(&touches)).flatten();
         if !self.keeps_files {
-            sweeper.sweep(self.unit, temp, &touches);
+            sweeper.sweep(self.unit, temp, &touches, spoiled.is_some());
         }
-        if let Some(file) = sweeper.last_copy_in(temp, &touches) {
+        sweeper.leave(temp, &touches);
+        if let Some(file) = sweeper.last_copy_in(temp, &touches).or(spoiled) {
             self.folder.keep(&format!("a test left {} changed or gone, and may have saved it", file.display()));
         } else if was_killed {
             self.folder.keep("a trial was stopped before its tests could tear down");

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use super::feed::Feed;
 use super::progress::Progress;
 use super::run::Run;
-use super::{Bench, FIRST_TIMEOUT, LEAST_TIMEOUT, Options};
+use super::{Executor, FIRST_TIMEOUT, LEAST_TIMEOUT, Options};
 use crate::locks::Locked;
 use crate::model::{Condition, Failure, Status, Trial};
 use crate::probe::{Arena, Setup, Touch};
@@ -22,7 +22,7 @@ use crate::{secrets, text};
 const SLOW: Duration = Duration::from_secs(5);
 
 pub struct Process<'a> {
-    bench: &'a Bench<'a>,
+    executor: &'a Executor<'a>,
     job: Job<'a>,
     options: Options<'a>,
     temp: &'a Path,
@@ -37,6 +37,7 @@ pub struct Remains {
     pub touches: Vec<Touch>,
     /// It was ended before its tests could tear down.
     pub was_killed: bool,
+    pub has_failed: bool,
 }
 
 enum End {
@@ -47,19 +48,19 @@ enum End {
     },
     /// It hung outside any test.
     Stuck,
-    Deadline,
+    Deadline(Instant),
 }
 
 impl<'a> Process<'a> {
     pub fn new(
-        bench: &'a Bench,
+        executor: &'a Executor,
         trial: &'a Trial,
         tests: &'a [usize],
         seed: u64,
         options: Options<'a>,
         temp: &'a Path,
     ) -> Self {
-        let (unit, folder) = (&bench.suite.units[trial.unit], bench.scratch.path());
+        let (unit, folder) = (&executor.suite.units[trial.unit], executor.scratch.path());
         let threads = trial.threads.min(tests.len()).max(1);
         let job = Job {
             unit,
@@ -74,12 +75,12 @@ impl<'a> Process<'a> {
             is_gate: options.is_gate,
             observe: options.observe || options.locate,
             locate: options.locate,
-            max_stall: bench.max_stall(),
-            root: &bench.suite.root,
+            max_stall: executor.max_stall(),
+            root: &executor.suite.root,
             slot: options.slot,
             seat: Seat::default(),
         };
-        Process { bench, job, options, temp }
+        Process { executor, job, options, temp }
     }
 
     pub fn seated(mut self, seat: Seat) -> Self {
@@ -101,7 +102,7 @@ impl<'a> Process<'a> {
     /// What it leaves goes into `remains` even if it ends in an error, since that must be cleared up all the same.
     pub fn run(&self, run: &Mutex<Run>, remains: &Mutex<&mut Vec<Remains>>) -> Result<()> {
         let Launch { mut command, results, entry, program, files: _files } = self.launch()?;
-        let probe = entry.as_ref().zip(self.bench.scratch.probe()).filter(|_| !self.options.bare);
+        let probe = entry.as_ref().zip(self.executor.scratch.probe()).filter(|_| !self.options.bare);
         let mut arena = None;
         if let Some((entry, library)) = probe {
             arena
@@ -110,7 +111,7 @@ impl<'a> Process<'a> {
         }
         let (mut feed, mut progress) = (Feed::new(results)?, Progress::new(run));
         let mut child = sys::spawn(command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
-        let end = self.watch(&mut child, &mut feed, &mut progress);
+        let end = self.watch(&mut child, &mut feed, &mut progress, arena.as_ref());
         let child = if matches!(end, Ok(End::Exited(_))) {
             arena.as_ref().is_none_or(|arena| !arena.was_loaded() || arena.saw_children()).then_some(child)
         } else {
@@ -125,6 +126,7 @@ impl<'a> Process<'a> {
             was_stopped: progress.is_stopping,
             touches: touches.iter().filter(|touch| super::sweep::needs(touch)).cloned().collect(),
             was_killed: progress.is_stopping && !progress.is_torn_down,
+            has_failed: progress.any_failed || !progress.running.is_empty(),
         });
         self.conclude(end?, &mut feed, &mut progress);
         let mut run = progress.run();
@@ -134,12 +136,12 @@ impl<'a> Process<'a> {
     }
 
     fn launch(&self) -> Result<Launch> {
-        let driver = self.bench.suite.driver(self.job.unit);
+        let driver = self.executor.suite.driver(self.job.unit);
         let mut launch = driver.launch(&self.job)?;
         let command = &mut launch.command;
         command.envs(["TMPDIR", "TMP", "TEMP", TRIAL_VARIABLE].map(|name| (name, self.temp)));
         command.env("DEFLAKE_HUNT_SEED", self.job.seed.to_string());
-        let variables = self.bench.settings.variables(self.options.slot, self.bench.suite.env(self.job.unit));
+        let variables = self.executor.settings.variables(self.options.slot, self.executor.suite.env(self.job.unit));
         command.envs(variables.into_iter().filter(|(name, _)| !driver.sets(name)));
         for condition in self.job.conditions {
             match condition {
@@ -157,16 +159,17 @@ impl<'a> Process<'a> {
             seed: self.job.seed,
             conditions: self.job.conditions,
             tests: self.job.tests.len(),
-            max_stall: self.bench.max_stall(),
+            max_stall: self.executor.max_stall(),
             observe: self.options.observe,
             locate: self.options.locate,
             temp_folder: Some(self.temp),
-            project_folder: Some(&self.bench.suite.root),
+            project_folder: Some(&self.executor.suite.root),
         }
     }
 
-    fn watch(&self, child: &mut Child, feed: &mut Feed, progress: &mut Progress) -> Result<End> {
+    fn watch(&self, child: &mut Child, feed: &mut Feed, progress: &mut Progress, arena: Option<&Arena>) -> Result<End> {
         feed.begin(self.job.tests[0], progress);
+        let (mut deadline, mut may_extend) = (self.options.deadline, true);
         loop {
             if feed.pump(child, progress)?
                 && let Some(status) = child.status()?
@@ -175,6 +178,15 @@ impl<'a> Process<'a> {
                 return Ok(End::Exited(status));
             }
             sys::check_interrupt()?;
+            if deadline.is_some_and(|deadline| Instant::now() > deadline) {
+                // Most frameworks run no teardown on an interrupt, so a test that edits the user's files may finish first.
+                let touches = [arena.map_or(Ok(Vec::new()), Arena::touches)?, progress.touches.clone()].concat();
+                let unit = progress.run().trial.unit;
+                if !(std::mem::take(&mut may_extend) && self.executor.sweeper.edits_files(unit, &touches)) {
+                    return Ok(End::Deadline(Instant::now()));
+                }
+                deadline = Some(Instant::now() + sys::TEARDOWN);
+            }
             if let Some(end) = self.overdue(progress) {
                 return Ok(end);
             }
@@ -182,14 +194,8 @@ impl<'a> Process<'a> {
     }
 
     fn overdue(&self, progress: &Progress) -> Option<End> {
-        // Most frameworks run no teardown on an interrupt, so a test that edits the user's files may finish first.
-        let extra =
-            || if self.bench.sweeper.edits_files(progress.run().trial.unit) { sys::TEARDOWN } else { Duration::ZERO };
-        if self.options.deadline.is_some_and(|deadline| Instant::now() > deadline && deadline.elapsed() > extra()) {
-            return Some(End::Deadline);
-        }
         for &(test, since) in &progress.running {
-            let limit = self.bench.timeout(&progress.run().trial, test);
+            let limit = self.executor.timeout(&progress.run().trial, test);
             if since.elapsed() > limit {
                 return Some(End::TimedOut { test, limit });
             }
@@ -200,7 +206,7 @@ impl<'a> Process<'a> {
         // A session's end may write a coverage report or stop a container.
         let is_over = progress.finished >= self.job.tests.len() && !self.options.is_gate;
         let patience =
-            if is_over { LEAST_TIMEOUT + self.bench.start_up(progress.run().trial.unit) * 3 } else { FIRST_TIMEOUT };
+            if is_over { LEAST_TIMEOUT + self.executor.start_up(progress.run().trial.unit) * 3 } else { FIRST_TIMEOUT };
         (progress.running.is_empty() && progress.last_event.elapsed() > patience).then_some(End::Stuck)
     }
 
@@ -209,7 +215,11 @@ impl<'a> Process<'a> {
         let explained = |why: String| format!("{why}\n{output}");
         let mut trouble = progress.trouble.take();
         match (end, &feed.results, progress.running.as_slice()) {
-            (End::Deadline, ..) => progress.run().was_cut_short = true,
+            (End::Deadline(at), _, running) => {
+                let mut run = progress.run();
+                run.unfinished.extend(running.iter().map(|&(test, since)| (test, at - since)));
+                run.was_cut_short = true;
+            }
             (End::Stuck, ..) => trouble = Some(explained("its process hung outside any test".to_owned())),
             (End::TimedOut { test, limit }, ..) => {
                 let why = format!("still running after {}; --timeout sets the limit", text::duration(limit));

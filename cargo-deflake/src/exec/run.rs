@@ -24,6 +24,10 @@ pub struct Run {
     pub trouble: Option<String>,
     /// The deadline ended it.
     pub was_cut_short: bool,
+    /// The tests that were running then, and for how long they had been.
+    pub unfinished: Vec<(usize, Duration)>,
+    /// The trial's earlier pass, if a test failed in it.
+    pub failed_earlier: Option<Box<Run>>,
     pub elapsed: Duration,
 }
 
@@ -45,6 +49,8 @@ impl Run {
             unattributed: None,
             trouble: None,
             was_cut_short: false,
+            unfinished: Vec::new(),
+            failed_earlier: None,
             elapsed: Duration::ZERO,
         }
     }

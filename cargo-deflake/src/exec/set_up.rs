@@ -8,7 +8,7 @@ use std::sync::Mutex;
 
 use anyhow::Result;
 
-use super::{Bench, Options, Run};
+use super::{Executor, Options, Run};
 use crate::locks::Locked;
 use crate::probe;
 use crate::runners::SetUp;
@@ -17,7 +17,7 @@ use crate::runners::SetUp;
 #[derive(Default)]
 pub struct Reach(Mutex<HashMap<usize, bool>>);
 
-impl Bench<'_> {
+impl Executor<'_> {
     pub(super) fn set_up(&self, index: usize, tests: &[usize], seed: u64, slot: usize) -> Result<()> {
         let unit = &self.suite.units[index];
         if !tests.iter().any(|&test| unit.tests[test].needs.has_set_up) {

@@ -4,7 +4,7 @@
 //! a test is recorded to have created it and it did not exist when the hunt started, and a folder only once it is
 //! empty. A file that a test renamed and did not rename back is put back.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -30,6 +30,10 @@ struct State {
     /// A few of the folders that stayed for what else was in them.
     unswept: BTreeSet<PathBuf>,
     has_lost_records: bool,
+    /// What tests have made and deflake has left. None of it is the user's.
+    left: HashSet<PathBuf>,
+    /// The user's files that a failed trial has left changed. Only that first trial can hold their old content.
+    spoiled: HashSet<PathBuf>,
 }
 
 /// Whether the clearing up needs to know of this.
@@ -42,8 +46,69 @@ impl Sweeper {
         Sweeper { before: Inventory::take(root), state: Mutex::default() }
     }
 
-    pub fn edits_files(&self, unit: usize) -> bool {
-        self.state.locked().editors.contains(&unit)
+    /// Whether a trial that has done this so far may be in the middle of changing a file and changing it back.
+    pub fn edits_files(&self, unit: usize, touches: &[Touch]) -> bool {
+        let is_known = self.state.locked().editors.contains(&unit);
+        let is_move =
+            |touch: &Touch| matches!(&touch.what, What::Move { from, .. } if self.before.has(Path::new(from)));
+        is_known || touches.iter().any(is_move) || !self.edited(touches).is_empty()
+    }
+
+    /// A file of the user's that a trial which ended badly is the first to leave changed or gone.
+    pub fn newly_spoiled(&self, touches: &[Touch]) -> Option<PathBuf> {
+        let edited = self.edited(touches).into_iter();
+        let is_spoiled = |(path, then): &(PathBuf, Option<u64>)| {
+            then.is_none() || path.metadata().ok().map(|now| now.len()) != *then
+        };
+        let spoiled = &mut self.state.locked().spoiled;
+        edited.filter(is_spoiled).map(|(path, _)| path).filter(|path| spoiled.insert(path.clone())).min()
+    }
+
+    /// The user's files that were written to or removed, in the project or not, each with its old length if known.
+    fn edited(&self, touches: &[Touch]) -> HashMap<PathBuf, Option<u64>> {
+        let (mut edited, mut made) = (HashMap::new(), HashSet::new());
+        for touch in touches {
+            match &touch.what {
+                What::Create(path) => _ = made.insert(Path::new(path)),
+                What::Edit { path, length } => _ = edited.entry(path.into()).or_insert(None).get_or_insert(*length),
+                What::Write(resource) => {
+                    let path = self
+                        .before
+                        .path_of(resource)
+                        .filter(|path| path.is_file() || self.before.length(path).is_some());
+                    path.into_iter()
+                        .for_each(|path| _ = edited.entry(path.clone()).or_insert(self.before.length(&path)));
+                }
+                _ => {}
+            }
+        }
+        let left = &self.state.locked().left;
+        edited.retain(|path, _| !made.contains(&**path) && !left.contains(path) && self.before.may_be_users(path));
+        edited
+    }
+
+    /// Leaves what a trial made, as the framework itself would.
+    pub fn leave(&self, temp: &Path, touches: &[Touch]) {
+        let created = Changes::of(touches, temp).created.into_iter().map(|(_, path)| path);
+        self.state
+            .locked()
+            .left
+            .extend(created.filter(|path| !path.starts_with(temp) && !is_by_product(path) && path.exists()));
+    }
+
+    /// Whether an observed run used something that an earlier trial left, which a fresh checkout would lack.
+    pub fn met_leftovers(&self, touches: &[Touch]) -> bool {
+        let left = &self.state.locked().left;
+        touches.iter().any(|touch| match &touch.what {
+            What::Read(resource) | What::Write(resource) => {
+                self.before.path_of(resource).is_some_and(|path| left.contains(&path))
+            }
+            What::List(resource) => self
+                .before
+                .path_of(resource)
+                .is_some_and(|folder| left.iter().any(|path| path.parent() == Some(&folder))),
+            _ => false,
+        })
     }
 
     pub fn notes(&self) -> Vec<String> {
@@ -51,11 +116,20 @@ impl Sweeper {
         let folders: Vec<_> = state.unswept.iter().map(|folder| text::one_line(&folder.to_string_lossy())).collect();
         let unswept = format!("left in place, for holding files that no test was seen to make: {}", folders.join(", "));
         let lost = "not all that the tests touched could be recorded, so files that they made may be left";
-        let notes = [(!folders.is_empty()).then_some(unswept), state.has_lost_records.then(|| lost.to_owned())];
+        let spoiled: BTreeSet<_> = state.spoiled.iter().map(|path| text::one_line(&path.to_string_lossy())).collect();
+        let spoiled = text::some_of(&Vec::from_iter(spoiled), MOST_NAMED);
+        let spoiled = format!(
+            "a test that failed or was stopped may have left this changed, so the files that it made stay: {spoiled}"
+        );
+        let notes = [
+            (!folders.is_empty()).then_some(unswept),
+            (!state.spoiled.is_empty()).then_some(spoiled),
+            state.has_lost_records.then(|| lost.to_owned()),
+        ];
         notes.into_iter().flatten().collect()
     }
 
-    pub fn sweep(&self, unit: usize, temp: &Path, touches: &[Touch]) {
+    pub fn sweep(&self, unit: usize, temp: &Path, touches: &[Touch], may_hold_last_copy: bool) {
         if touches.is_empty() {
             return;
         }
@@ -82,7 +156,7 @@ impl Sweeper {
         if created.iter().filter(|(_, path)| !path.starts_with(temp)).any(is_last_copy) {
             state.editors.insert(unit);
         }
-        if state.editors.contains(&unit) {
+        if may_hold_last_copy || state.editors.contains(&unit) {
             return;
         }
         // Half of a cache is worse than all of it, so a test's files stay if any of them must.

@@ -11,7 +11,7 @@ use anyhow::Result;
 use crate::exit::{Exit, Problem};
 use crate::forge::job_log;
 use crate::hunt::command::{HuntFlags, Session};
-use crate::hunt::{Plan, TestIndex};
+use crate::hunt::{HuntOptions, TestIndex};
 use crate::model::{Condition, Failure, Kind, Status, Trial, Unit, suite};
 use crate::report::{Report, Verdict, folder, terminal};
 use crate::runners::{Filter, Selection};
@@ -59,7 +59,7 @@ pub fn run(args: ExplainArgs) -> Result<Exit> {
         if let Some(why) = &test.skipped {
             return Err(Problem::NoSuite(format!("{} is not run ({why})", test.name)).into());
         }
-        let seed = args.flags.seed.or(log.as_ref().and_then(|log| log.seed)).unwrap_or(session.plan.seed);
+        let seed = args.flags.seed.or(log.as_ref().and_then(|log| log.seed)).unwrap_or(session.options.seed);
         let recorded = earlier
             .iter()
             .flat_map(|report| &report.tests)
@@ -71,8 +71,8 @@ pub fn run(args: ExplainArgs) -> Result<Exit> {
             .collect();
         leads.extend(log.iter().flat_map(|log| as_it_ran(log, units, target, seed)));
         let seen = log.as_ref().and_then(|log| failure_in(log, &units[target.0], target.1));
-        let plan = Plan { focus: Some(target), leads, seed, sought: seen.clone(), ..session.plan.clone() };
-        let (mut report, stopped_by) = session.hunt(&plan)?;
+        let options = HuntOptions { focus: Some(target), leads, seed, sought: seen.clone(), ..session.options.clone() };
+        let (mut report, stopped_by) = session.hunt(&options)?;
         seen.inspect(|seen| compare_with_log(&mut report.tests[0], seen, &session));
         reports.push(report);
         error = stopped_by;

@@ -4,11 +4,12 @@ use std::num::{NonZeroU32, NonZeroUsize};
 
 use anyhow::Result;
 
-use super::{Plan, narrowing, resume};
-use crate::exec::Bench;
+use super::{DEFAULT_RUNS, HuntOptions, narrowing};
+use crate::exec::Executor;
 use crate::exit::{Exit, Problem};
 use crate::history::{Project, hunts};
 use crate::hooks::Hooks;
+use crate::journal::Checkpoint;
 use crate::model::{Kind, seed};
 use crate::report::folder::{OutArgs, OutFolder};
 use crate::report::{Report, Stop, terminal};
@@ -17,8 +18,6 @@ use crate::scratch::Scratch;
 use crate::settings::{self, Settings, Span};
 use crate::workshop::sandbox::with_network;
 use crate::{ci, sys, text};
-
-const DEFAULT_RUNS: u32 = 50;
 
 #[derive(clap::Args)]
 pub struct HuntArgs {
@@ -123,10 +122,21 @@ pub fn run(args: HuntArgs, subcommands: &[String]) -> Result<Exit> {
     };
     narrowing::mistyped(&filter, &session.suite.units, subcommands).map_or(Ok(()), Err)?;
     narrowing::note_missing(&filter, &mut session.suite);
-    let mut plan =
-        Plan { fail_fast: args.fail_fast, explains: !args.no_explain, shard: args.shard, ..session.plan.clone() };
-    resume::prepare(&mut plan, &session.suite, &session.out, args.resume, args.flags.seed.is_some())?;
-    let (report, error) = session.hunt(&plan)?;
+    let HuntOptions { selection, seed, .. } = &session.options;
+    let checkpoint =
+        Checkpoint::new(&session.suite, &format!("{selection:?} {:?}", args.shard.map(|it| it.to_string())), *seed);
+    let checkpoint =
+        if args.resume { checkpoint.resuming(&session.out, args.flags.seed.is_some())? } else { checkpoint };
+    let options = HuntOptions {
+        seed: checkpoint.seed,
+        fail_fast: args.fail_fast,
+        explains: !args.no_explain,
+        prints_findings: true,
+        shard: args.shard,
+        checkpoint: Some(checkpoint),
+        ..session.options.clone()
+    };
+    let (report, error) = session.hunt(&options)?;
     let exit = session.conclude(&report, error)?;
     if matches!(report.stopped, Some(Stop::Interrupted | Stop::Budget)) {
         text::say("the same command with --resume goes on from here");
@@ -141,7 +151,7 @@ pub struct Session {
     pub suite: Suite,
     pub out: OutFolder,
     /// What the flags and the settings ask for.
-    pub plan: Plan,
+    pub options: HuntOptions,
     pub scratch: Scratch,
     _snapshot: Option<crate::workshop::sandbox::Snapshot>,
 }
@@ -154,7 +164,7 @@ impl Session {
         // A folder that was named is checked before the build, which may be long.
         let named_out = snapshot.as_ref().map(|snapshot| &*snapshot.out).or(flags.out.out.as_deref());
         let named_out = named_out.map(OutFolder::lock).transpose()?;
-        let scratch = Scratch::new()?;
+        let (scratch, started) = (Scratch::new()?, std::time::Instant::now());
         let suite = Suite::open(Query {
             selection,
             filter,
@@ -166,49 +176,46 @@ impl Session {
         let default_out =
             || OutFolder::lock(&suite.default_out.clone().unwrap_or_else(|| flags.out.folder(&selection.start())));
         let out = named_out.map_or_else(default_out, Ok)?;
-        let plan = Plan {
+        let options = HuntOptions {
             runs: settings.runs.map_or(DEFAULT_RUNS, u32::from),
             seed: flags.seed.unwrap_or_else(seed::fresh),
             jobs: settings.jobs.map(usize::from),
             budget: settings.budget.map(|span| span.0),
-            fail_fast: false,
+            build_time: started.elapsed(),
             is_plain: flags.plain,
             explains: true,
-            focus: None,
-            leads: Vec::new(),
-            sought: None,
             suspects: hunts::suspects(&Project::new(settings.clone(), out.path().to_owned()), &suite.units),
             selection: arguments,
             is_filtered: !filter.is_empty(),
-            shard: None,
-            checkpoint: None,
+            ..HuntOptions::default()
         };
-        Ok(Session { out, settings, suite, plan, scratch, _snapshot: snapshot })
+        Ok(Session { out, settings, suite, options, scratch, _snapshot: snapshot })
     }
 
     /// The report, and the error that ended the hunt early, if one did.
-    pub fn hunt(&self, plan: &Plan) -> Result<(Report, Option<anyhow::Error>)> {
+    pub fn hunt(&self, options: &HuntOptions) -> Result<(Report, Option<anyhow::Error>)> {
         let tests =
-            if plan.focus.is_some() { 1 } else { self.suite.units.iter().map(|unit| unit.runnable().count()).sum() };
+            if options.focus.is_some() { 1 } else { self.suite.units.iter().map(|unit| unit.runnable().count()).sum() };
         text::say(&format!(
             "hunting {}, {} each, with --seed {}",
             text::count(tests, "test"),
-            text::count(plan.runs as usize, "run"),
-            plan.seed
+            text::count(options.runs as usize, "run"),
+            options.seed
         ));
-        plan.shard
+        options
+            .shard
             .iter()
             .for_each(|shard| text::say(&format!("as shard {shard}, this machine does its part of those runs")));
         self.suite.notes.iter().for_each(|note| text::say(&format!("note: {}", text::printable(note))));
         let has_slots = self.suite.units.iter().any(|unit| self.settings.has_slots(self.suite.env(unit)));
-        let slots = if has_slots { plan.jobs.unwrap_or_else(sys::cpus) } else { 1 };
+        let slots = if has_slots { options.jobs.unwrap_or_else(sys::cpus) } else { 1 };
         let mut begun = Vec::new();
         let hunted = (0..slots)
             .map(|slot| Hooks::new(&self.settings, slot))
             .inspect(|&hooks| begun.push(hooks))
             .try_for_each(Hooks::set_up)
             .and_then(|()| self.out.retire_last_hunt())
-            .and_then(|()| super::hunt(&Bench::new(&self.suite, &self.settings, &self.scratch), plan, &self.out));
+            .and_then(|()| super::hunt(&Executor::new(&self.suite, &self.settings, &self.scratch), options, &self.out));
         let torn_down = begun.into_iter().rev().map(Hooks::tear_down).fold(Ok(()), Result::and);
         let (mut report, error) = hunted?;
         if torn_down.is_err() {

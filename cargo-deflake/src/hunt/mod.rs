@@ -1,173 +1,245 @@
-//! A hunt: plain rounds, tests alone, aimed trials, and then a verdict for every test.
+//! A hunt: the pure `core` decides, the executor runs, and each result goes to the log, the core and the screen.
 
-mod aiming;
 pub mod command;
-mod journal;
-mod lab;
-mod last_chance;
-mod ledger;
+mod core;
 mod narrowing;
-mod outside;
-mod pool;
-mod priority;
 mod progress;
-mod resume;
-mod rounds;
-mod sharding;
+#[cfg(test)]
+mod simulation;
 mod summary;
 mod suspicion;
-mod verdicts;
 
-use std::collections::HashSet;
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::collections::{HashMap, HashSet};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jiff::Timestamp;
 
-use crate::exec::Bench;
+use self::core::{Core, Event, Hunt, News, Work};
+use crate::diagnose::{self, Case, Evidence, Inquiry, SymbolCache};
+use crate::exec::{Executor, Options};
 use crate::exit::Exit;
-use crate::locks::Locked;
-use crate::model::{Failure, Trial, Unit};
-use crate::plan::Switches;
+use crate::journal::{Checkpoint, Journal};
+use crate::model::{Failure, Trial, seed};
 use crate::report::folder::OutFolder;
 use crate::report::{Report, Stop};
-use crate::shard::{Shard, Share};
-use journal::Journal;
-use ledger::{Entry, Ledger};
+use crate::shard::Shard;
+use crate::{sys, text};
 use progress::Progress;
+use summary::Summary;
+
+const DEFAULT_RUNS: u32 = 50;
+/// How often the progress is drawn while nothing ends.
+const TICK: Duration = Duration::from_millis(200);
 
 /// A test, by the index of its unit and its index there.
 pub type TestIndex = (usize, usize);
 
 /// What a hunt is asked to do.
-#[derive(Clone, Debug)]
-pub struct Plan {
+#[derive(Clone, Debug, Default)]
+pub struct HuntOptions {
     pub runs: u32,
     pub seed: u64,
     /// Set only if the user chose it, which also lets trials overlap that may not be safe to.
     pub jobs: Option<usize>,
     pub budget: Option<Duration>,
+    /// How long it took to build and list the tests. A second build takes no less.
+    pub build_time: Duration,
     pub fail_fast: bool,
     pub is_plain: bool,
     pub explains: bool,
+    /// Print each finding as soon as it is made.
+    pub prints_findings: bool,
     /// Hunt only this test, in the company of its unit, and try harder.
     pub focus: Option<TestIndex>,
     /// Trials to run before any other, such as one rebuilt from a CI log.
     pub leads: Vec<Trial>,
     /// A failure seen elsewhere. If the focus fails in several ways, the one like this is explained.
     pub sought: Option<Failure>,
-    /// The keys of tests that have failed in earlier runs. Where time is short, they go first.
+    /// The keys of tests that have failed in earlier runs. They go first.
     pub suspects: HashSet<u64>,
     /// The flags that replay commands must carry.
     pub selection: Vec<String>,
     /// Whether a filter left tests out of their units.
     pub is_filtered: bool,
     pub shard: Option<Shard>,
-    /// Set if its trials are saved for `--resume`.
-    pub checkpoint: Option<resume::Header>,
-}
-
-struct Hunt<'a> {
-    bench: &'a Bench<'a>,
-    plan: &'a Plan,
-    /// This hunt's part of each unit.
-    shares: Vec<Share>,
-    ledger: Mutex<Ledger>,
-    journal: Journal,
-    checkpoint: resume::Checkpoint,
-    /// How suspect each test is. Set only once the budget has proved too short.
-    weights: OnceLock<Vec<Vec<f64>>>,
-    progress: Progress,
-    started: Instant,
-    started_at: Timestamp,
+    /// Set if the hunt can be resumed.
+    pub checkpoint: Option<Checkpoint>,
 }
 
 /// The report, and the error that ended the hunt early, if one did. What was learned until then is in the report.
-pub fn hunt(bench: &Bench, plan: &Plan, out: &OutFolder) -> Result<(Report, Option<anyhow::Error>)> {
+pub fn hunt(executor: &Executor, options: &HuntOptions, out: &OutFolder) -> Result<(Report, Option<anyhow::Error>)> {
+    let (suite, started) = (executor.suite, Instant::now());
+    let sizes: Vec<_> = suite.units.iter().map(|unit| (unit.id.as_str(), unit.runnable().count())).collect();
+    let orders_by_suspicion = options.focus.is_none() && (!options.is_plain || options.budget.is_some());
     let hunt = Hunt {
-        bench,
-        plan,
-        shares: sharding::shares(&bench.suite.units, plan),
-        ledger: Mutex::new(Ledger::new(&bench.suite.units)),
-        journal: Journal::create(out, plan)?,
-        checkpoint: resume::Checkpoint::open(out, plan)?,
-        weights: OnceLock::new(),
-        progress: Progress::new(),
-        started: Instant::now(),
-        started_at: Timestamp::now(),
+        units: &suite.units,
+        settings: executor.settings,
+        options,
+        shares: options.shard.unwrap_or(Shard::WHOLE).shares(&sizes, options.runs),
+        has_slots: suite.units.iter().map(|unit| executor.settings.has_slots(suite.env(unit))).collect(),
+        suspicion: suspicion::beforehand(suite, &options.suspects, orders_by_suspicion),
+        may_share_memory: &|unit| suite.driver(&suite.units[unit]).may_share_memory(),
+        cpus: sys::cpus(),
+        max_stall: executor.max_stall(),
+        date: Timestamp::now(),
+        salt: seed::fresh(),
     };
-    let error = hunt.run().err();
-    hunt.progress.finish();
-    let stop = match error.as_ref().map(Exit::of) {
-        Some(Exit::Interrupted) => Some(Stop::Interrupted),
-        Some(_) => Some(Stop::Error),
-        None => None,
+    let header = serde_json::json!({ "seed": options.seed, "runs": options.runs, "selection": options.selection });
+    let journal = Journal::create(out, header, options.checkpoint.as_ref())?;
+    let (progress, mut core) = (Progress::new(options.budget), Core::new(&hunt));
+    let mut summary = Summary {
+        hunt: &hunt,
+        executor,
+        started,
+        diagnoses: HashMap::new(),
+        resumed: HashMap::new(),
+        printed: HashSet::new(),
+        notes: Default::default(),
     };
-    Ok((summary::report(&hunt, stop), error))
+    let error = resume(&mut core, &mut summary, &journal)
+        .and_then(|()| drive(&mut core, &mut summary, &journal, &progress))
+        .err();
+    progress.finish();
+    let stop =
+        error.as_ref().map(|error| if Exit::of(error) == Exit::Interrupted { Stop::Interrupted } else { Stop::Error });
+    Ok((summary.report(&core, stop), error))
 }
 
-/// A deadline: `end`, or the budget's `limit` if that comes first.
-fn sooner(end: Instant, limit: Option<Instant>) -> Option<Instant> {
-    Some(limit.map_or(end, |limit| limit.min(end)))
+fn resume(core: &mut Core, summary: &mut Summary, journal: &Journal) -> Result<()> {
+    let (hunt, mut count) = (summary.hunt, 0);
+    let Some(saved) = hunt.options.checkpoint.as_ref().and_then(|checkpoint| checkpoint.saved(hunt.units)) else {
+        return Ok(());
+    };
+    for (task, runs, was_quiet) in saved {
+        journal.write(&hunt.units[task.trial.unit], &task, &runs, was_quiet)?;
+        core.restore(&task, &runs, was_quiet);
+        count += 1;
+    }
+    summary
+        .resumed
+        .extend(hunt.targets().map(|test| (test, [core.ledger.entry(test).plain, core.ledger.entry(test).provoked])));
+    let note = format!("resumed a hunt, and kept its {}", text::count(count, "finished trial"));
+    text::say(&note);
+    summary.notes.insert(note);
+    Ok(())
 }
 
-impl Hunt<'_> {
-    /// Under a budget each phase must leave time for the later ones, and plain rounds get whatever is left at the end.
-    fn run(&self) -> Result<()> {
-        let mut rounds = rounds::Schedule::new(self);
-        let resumed_time = resume::restore(self)?;
-        rounds.run_first()?;
-        if priority::is_needed(self) {
-            return priority::run(self, &rounds);
+/// The one place where a hunt's trials start. After an error, those that are running are still waited for.
+fn drive<'a>(core: &mut Core<'a>, summary: &mut Summary<'a>, journal: &Journal, progress: &Progress) -> Result<()> {
+    let (hunt, executor, started) = (summary.hunt, summary.executor, summary.started);
+    let deadline = hunt.options.budget.map(|budget| started + budget);
+    let (sender, results) = mpsc::channel();
+    let (mut running, mut error, mut symbols) = (0, None, SymbolCache::default());
+    std::thread::scope(|scope| {
+        loop {
+            while let Some((ticket, work)) = error.is_none().then(|| core.next(started.elapsed())).flatten() {
+                let sender = sender.clone();
+                scope.spawn(move || {
+                    // The loop would wait for ever for the answer of a thread that had panicked.
+                    let work_done =
+                        std::panic::AssertUnwindSafe(|| execute(executor, &work, ticket.slot, deadline, progress));
+                    let event = std::panic::catch_unwind(work_done)
+                        .unwrap_or_else(|_| Err(anyhow::anyhow!("a worker panicked")));
+                    sender.send((ticket, work, event)).is_ok()
+                });
+                running += 1;
+            }
+            for news in std::mem::take(&mut core.news) {
+                tell(news, core, summary, progress, &mut symbols);
+            }
+            progress.show(core, hunt, started.elapsed());
+            if running == 0 {
+                return error.take().map_or(Ok(()), Err);
+            }
+            let Ok((ticket, work, event)) = results.recv_timeout(TICK) else { continue };
+            running -= 1;
+            let take = |event: Event| {
+                if let (Work::Trial(task), Event::Ran(runs)) = (&work, &event) {
+                    summary.check_order(runs);
+                    journal.write(&hunt.units[task.trial.unit], task, runs, core.is_quiet(ticket))?;
+                }
+                core.handle(started.elapsed(), ticket, &work, event);
+                Ok(())
+            };
+            if let Err(new) = event.and_then(take) {
+                error.get_or_insert(new);
+            }
         }
-        rounds.run_rest(self.share_of_budget(0.45))?;
-        let plain_time = self.started.elapsed() + resumed_time;
-        rounds.run_alone(plain_time / 4, self.share_of_budget(0.55))?;
-        if !self.plan.is_plain {
-            aiming::run(self, plain_time, self.share_of_budget(0.8))?;
+    })
+}
+
+fn execute(
+    executor: &Executor,
+    work: &Work,
+    slot: usize,
+    deadline: Option<Instant>,
+    progress: &Progress,
+) -> Result<Event> {
+    let after = |limit: Option<Duration>| limit.map(|limit| Instant::now() + limit).into_iter().chain(deadline).min();
+    match *work {
+        Work::Trial(ref task) => {
+            let on_slow = |name: &str, time| progress.slow(name, time);
+            let (observe, locate, bare, fresh) = (task.observes, task.locates, task.is_bare, task.is_fresh);
+            let options = Options {
+                slot,
+                observe,
+                locate,
+                bare,
+                fresh,
+                deadline: after(task.limit),
+                on_slow: Some(&on_slow),
+                ..Options::default()
+            };
+            executor.run(&task.trial, options).map(Event::Ran)
         }
-        verdicts::settle(self)?;
-        if rounds.run_rest(self.share_of_budget(0.97))? {
-            verdicts::settle(self)?;
+        Work::Build { unit, kind, limit } => {
+            let driver = executor.suite.driver(&executor.suite.units[unit]);
+            match driver.prepare(kind, after(limit), &|news| progress.say(news)) {
+                Err(error) if Exit::of(&error) == Exit::Interrupted => Err(error),
+                built => Ok(Event::Built(built.map_err(|error| text::clip(&format!("{error:#}"), 1000).into_owned()))),
+            }
         }
-        Ok(())
     }
+}
 
-    fn share_of_budget(&self, share: f64) -> Option<Instant> {
-        self.plan.budget.map(|budget| self.started + budget.mul_f64(share))
+fn tell(news: News, core: &mut Core, summary: &mut Summary, progress: &Progress, symbols: &mut SymbolCache) {
+    let hunt = summary.hunt;
+    match news {
+        News::Suspect((unit, test), trial) => progress.suspect(&hunt.units[unit].tests[test].name, &trial),
+        News::FirstRunIsOver => progress.tell_what_to_expect(hunt, &core.ledger, summary.started.elapsed()),
+        News::BudgetIsShort => {
+            let runs = text::count(hunt.options.runs as usize, "run");
+            progress.say(&format!(
+                "the budget is too short for {runs} of each test, so suspects and quick tests get the most"
+            ));
+        }
+        News::Finding(test, case) => {
+            let Some(evidence) = core.ledger.entry_mut(test).evidence.as_mut() else { return };
+            summary.diagnoses.remove(&test);
+            summary.diagnoses.extend(write_up(summary.executor, &case, evidence, symbols).map(|it| (test, it)));
+            if hunt.options.prints_findings {
+                progress.print(&summary.finding(&core.ledger, test));
+            }
+        }
     }
+}
 
-    fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.locked()
-    }
-
-    fn units(&self) -> &[Unit] {
-        &self.bench.suite.units
-    }
-
-    fn switches(&self) -> Switches<'_> {
-        Switches { settings: self.bench.settings, is_plain: self.plan.is_plain }
-    }
-
-    /// The tests that are to get a verdict.
-    fn quarry(&self) -> impl Iterator<Item = TestIndex> {
-        let all =
-            self.units().iter().enumerate().flat_map(|(index, unit)| unit.runnable().map(move |test| (index, test)));
-        all.filter(|&test| self.shares[test.0].count() > 0 && self.plan.focus.is_none_or(|focus| focus == test))
-    }
-
-    fn unsettled(&self, is_wanted: impl Fn(&Entry) -> bool) -> Vec<TestIndex> {
-        let ledger = self.ledger();
-        self.quarry().filter(|&test| !ledger.entry(test).ruling.is_settled && is_wanted(ledger.entry(test))).collect()
-    }
-
-    fn is_suspect(&self, (unit, test): TestIndex) -> bool {
-        self.plan.suspects.contains(&self.units()[unit].tests[test].key)
-    }
-
-    /// How many times more than usual to try where luck is needed.
-    fn depth(&self) -> u32 {
-        if self.plan.focus.is_some() { 4 } else { 1 }
-    }
+fn write_up(
+    executor: &Executor,
+    case: &Case,
+    evidence: &mut Evidence,
+    symbols: &mut SymbolCache,
+) -> Option<summary::Written> {
+    let (located, finding) = (evidence.located.take(), evidence.finding.as_ref().filter(|_| case.explains)?);
+    let (root, known) = (&executor.suite.root, &executor.settings.known);
+    let inquiry = Inquiry { case, finding, failure: &evidence.failure, located: located.as_ref(), root, known };
+    let diagnosis = diagnose::write_up(&inquiry, symbols);
+    let needs_them = diagnosis.places.is_empty() && case.unit.has(crate::model::Trait::DebugInformation);
+    let program = located.and_then(|run| run.program).filter(|_| needs_them);
+    Some(summary::Written {
+        diagnosis,
+        lacks_debug_information: program.is_some_and(|it| sys::lacks_debug_information(&it)),
+    })
 }

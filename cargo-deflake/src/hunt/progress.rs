@@ -1,103 +1,148 @@
 //! Progress on stderr: a bar on a terminal, and otherwise a line now and then.
 
-use std::fmt::Write;
+use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use console::style;
-use indicatif::{ProgressBar, ProgressState, ProgressStyle};
+use indicatif::{ProgressBar, ProgressStyle};
 
+use super::core::{Core, Hunt, Ledger};
 use crate::locks::Locked;
 use crate::model::{Condition, Trial};
-use crate::text;
+use crate::{ci, text};
 
 /// With no terminal, the longest silence.
-const QUIET_SPELL: Duration = Duration::from_secs(30);
+const QUIET_SPELL: Duration = Duration::from_secs(25);
+/// A hunt that will take longer than this says so.
+const LONG: Duration = Duration::from_secs(300);
+const STEPS: u64 = 1000;
 
 pub struct Progress {
     bar: ProgressBar,
-    last_line: Mutex<Instant>,
+    budget: Option<Duration>,
+    state: Mutex<State>,
+}
+
+struct State {
+    last_line: Instant,
+    last_drawn: Instant,
+    /// When the first run ended. Its time says little about that of the others.
+    began: Option<Duration>,
+    slow: Option<String>,
 }
 
 impl Progress {
-    pub fn new() -> Progress {
-        let bar = ProgressBar::new(0);
-        if !bar.is_hidden() {
-            bar.enable_steady_tick(Duration::from_millis(200));
-        }
-        Progress { bar, last_line: Mutex::new(Instant::now()) }
+    pub fn new(budget: Option<Duration>) -> Progress {
+        let style = ProgressStyle::with_template("[{bar:24}] {prefix} {wide_msg}").expect("a valid template");
+        let bar = ProgressBar::new(STEPS).with_style(style.progress_chars("=> "));
+        let state = State { last_line: Instant::now(), last_drawn: Instant::now(), began: None, slow: None };
+        Progress { bar, budget, state: Mutex::new(state) }
     }
 
-    /// `steps` is 0 for work of unknown length.
-    pub fn begin(&self, phase: &str, steps: u64) {
-        let template = if steps == 0 {
-            "{prefix} {elapsed} {wide_msg}"
+    pub fn show(&self, core: &Core, hunt: &Hunt, now: Duration) {
+        let mut state = self.state.locked();
+        let is_due = if self.bar.is_hidden() {
+            state.last_line.elapsed() > QUIET_SPELL
         } else {
-            "{prefix} [{bar:24}] {percent}%{left} {wide_msg}"
+            state.last_drawn.elapsed() > super::TICK
         };
-        let style = ProgressStyle::with_template(template).expect("a valid template").progress_chars("=> ");
-        self.bar.set_style(style.with_key("left", |state: &ProgressState, out: &mut dyn Write| {
-            let _ = out.write_str(&time_left(state.eta()));
-        }));
-        self.bar.set_prefix(text::one_line(phase));
-        self.bar.set_message("");
-        self.bar.set_length(steps);
-        self.bar.reset();
-    }
-
-    pub fn advance(&self, steps: u64) {
-        self.bar.inc(steps);
-        let done = self.bar.position() as f64 / self.bar.length().unwrap_or(1).max(1) as f64;
-        if done >= 1.0 {
+        if !is_due {
             return;
         }
-        self.break_silence(|| {
-            format!("{}: {} done{}", self.bar.prefix(), text::percent(done), time_left(self.bar.eta()))
-        });
-    }
-
-    pub fn detail(&self, detail: &str) {
-        self.bar.set_message(text::one_line(detail));
+        let (began, work) = (state.began.unwrap_or(now), core.work());
+        let left = work
+            .and_then(|(done, left)| time_left(now - began, done, left))
+            .map(|left| self.budget.map_or(left, |budget| left.min(budget.saturating_sub(now))));
+        let headline = match left {
+            Some(left) => {
+                // The plan grows as failures are found, and the bar then waits for it.
+                let position = (now.div_duration_f64(now + left) * STEPS as f64) as u64;
+                self.bar.set_position(position.max(self.bar.position()).min(STEPS - 10));
+                format!(
+                    "{}%, about {} left",
+                    self.bar.position() * 100 / STEPS,
+                    text::duration(left.max(Duration::from_secs(1)))
+                )
+            }
+            None if work.is_none() => format!("first run, {}", text::duration(now)),
+            None => text::duration(now),
+        };
+        let explained =
+            core.explaining().next().map(|(unit, test)| format!("checking {}", hunt.units[unit].tests[test].name));
+        let detail = text::one_line(&state.slow.take().or(explained).unwrap_or_default());
+        state.last_drawn = Instant::now();
+        drop(state);
+        if self.bar.is_hidden() {
+            return self.say(&if detail.is_empty() { headline } else { format!("{headline}; {detail}") });
+        }
+        self.bar.set_prefix(headline);
+        self.bar.set_message(detail);
     }
 
     pub fn slow(&self, name: &str, time: Duration) {
-        let news = format!("{} has been running for {}", text::one_line(name), text::duration(time));
-        self.detail(&news);
-        self.break_silence(|| news);
+        self.state.locked().slow = Some(format!("{name} has been running for {}", text::duration(time)));
     }
 
     pub fn suspect(&self, name: &str, trial: &Trial) {
-        let under = trial
-            .conditions
-            .first()
-            .map(Condition::describe)
-            .map(|condition| format!(" ({condition})"))
-            .unwrap_or_default();
-        self.say(&format!(
-            "{} {name} has both passed and failed{under}",
-            style("suspect").for_stderr().yellow(),
-            name = text::one_line(name)
-        ));
+        let under = trial.conditions.first().map(Condition::describe).map(|condition| format!(" ({condition})"));
+        let (label, name) = (style("suspect").for_stderr().yellow(), text::one_line(name));
+        self.say(&format!("{label} {name} has both passed and failed{}", under.unwrap_or_default()));
+    }
+
+    /// Names the servers that the first run showed, and warns of a long hunt.
+    pub fn tell_what_to_expect(&self, hunt: &Hunt, ledger: &Ledger, one_run: Duration) {
+        self.state.locked().began = Some(one_run);
+        let servers = |test| &ledger.entry(test).known.footprint.servers;
+        let users: Vec<_> = hunt.targets().filter(|&test| !servers(test).is_empty()).collect();
+        if let Some(&(unit, _)) = users.first() {
+            let overlap = match hunt.has_slots[unit] {
+                true => "Each worker has its own DEFLAKE_SLOT, so their trials overlap",
+                false if hunt.options.jobs.is_some_and(|jobs| jobs > 1) => "Their trials overlap, as --jobs asks",
+                false => "Their trials run one at a time, unless DEFLAKE_SLOT gives each worker its own",
+            };
+            let all = Vec::from_iter(users.iter().flat_map(|&test| servers(test)).collect::<BTreeSet<_>>());
+            self.say(&format!(
+                "servers that the tests did not start: {}, used by {}. {overlap}; their clock moves only with `--also clock`",
+                text::one_line(&text::some_of(&all, 5)),
+                text::count(users.len(), "test")
+            ));
+        }
+        let runs = hunt.shares.iter().map(|share| share.count()).fold(1, u32::max);
+        let jobs = hunt.options.jobs.unwrap_or(if hunt.targets().any(|test| ledger.entry(test).is_hazard) {
+            1
+        } else {
+            hunt.cpus
+        });
+        let estimate = one_run * (runs - 1) / jobs as u32;
+        let slowest = hunt.targets().max_by_key(|&test| ledger.entry(test).plain_time);
+        if let Some((unit, test)) = slowest.filter(|_| estimate > LONG && self.budget.is_none()) {
+            let [one_run, estimate, time] =
+                [one_run, estimate, ledger.entry((unit, test)).plain_time].map(text::duration);
+            self.say(&format!(
+                "one run took {one_run}, so {runs} will take about {estimate}. The slowest test is {} ({time}). To narrow the hunt, use --budget 10m, a name filter, --skip, --package or --test",
+                text::one_line(&hunt.units[unit].tests[test].name)
+            ));
+        }
     }
 
     pub fn say(&self, line: &str) {
-        self.bar.suspend(|| text::say(line));
-        *self.last_line.locked() = Instant::now();
+        self.bar.suspend(|| text::say(&ci::inert(line)));
+        self.state.locked().last_line = Instant::now();
+    }
+
+    pub fn print(&self, results: &str) {
+        self.bar.suspend(|| ci::print(results));
+        self.state.locked().last_line = Instant::now();
     }
 
     pub fn finish(&self) {
         self.bar.finish_and_clear();
     }
-
-    fn break_silence(&self, line: impl FnOnce() -> String) {
-        let is_due = self.last_line.locked().elapsed() > QUIET_SPELL;
-        if is_due && self.bar.is_hidden() {
-            self.say(&line());
-        }
-    }
 }
 
-/// Empty until there is an estimate.
-fn time_left(estimate: Duration) -> String {
-    if estimate < Duration::from_secs(1) { String::new() } else { format!(", about {} left", text::duration(estimate)) }
+/// At the pace so far, once there is enough of that to go by.
+fn time_left(taken: Duration, done: Duration, left: Duration) -> Option<Duration> {
+    (taken > Duration::from_secs(1) && done * 50 > left && !done.is_zero())
+        .then(|| taken.mul_f64(left.div_duration_f64(done)))
 }

@@ -1,154 +1,307 @@
-//! Turns the ledger into the report.
+//! Turns what the core knows into the report.
 
-use std::time::Duration;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
 
-use super::ledger::{Entry, Ledger};
-use super::{Hunt, TestIndex, outside, verdicts};
-use crate::model::{Kind, Status};
+use super::TestIndex;
+use super::core::{Core, Entry, Hunt, Ledger, may_run_alone};
+use crate::diagnose::{self, Doubt};
+use crate::exec::{Executor, Run};
+use crate::model::{Condition, Failure, Kind, Resource, Status, Trial, seed};
 use crate::recipe::Recipe;
-use crate::report::{self, ConditionUse, Machine, Report, Stop, TestReport, Verdict};
+use crate::report::{self, ConditionUse, Diagnosis, Machine, Report, Stop, TestReport, Verdict, terminal};
 use crate::settings::Span;
-use crate::{git, sys};
+use crate::shard::ShardRecord;
+use crate::stats::Tally;
+use crate::{git, sys, text};
 
-pub fn report(hunt: &Hunt, stop: Option<Stop>) -> Report {
-    let (ledger, suite, plan) = (hunt.ledger(), hunt.bench.suite, hunt.plan);
-    let all =
-        suite.units.iter().enumerate().flat_map(|(index, unit)| (0..unit.tests.len()).map(move |test| (index, test)));
-    let tests: Vec<TestReport> = all
-        .filter(|&test| hunt.shares[test.0].count() > 0 && plan.focus.is_none_or(|focus| focus == test))
-        .map(|test| describe(hunt, test, ledger.entry(test)))
-        .collect();
-    let is_short = |test: TestIndex| {
-        !ledger.entry(test).is_dropped()
-            && ledger.entry(test).hangs == 0
-            && ledger.entry(test).total().runs + ledger.entry(test).skips < hunt.shares[test.0].count()
-    };
-    let stopped = stop.or_else(|| match hunt.quarry().any(is_short) {
-        true if plan.fail_fast && ledger.has_failure => Some(Stop::FailFast),
-        true if plan.budget.is_some() => Some(Stop::Budget),
-        true => Some(Stop::Error),
-        false => ledger.has_bad_exit.then_some(Stop::Error),
-    });
-    let commit = git::commit(&suite.root);
-    Report {
-        format: report::FORMAT,
-        version: env!("CARGO_PKG_VERSION").to_owned(),
-        seed: plan.seed,
-        started: hunt.started_at,
-        seconds: hunt.started.elapsed().as_secs_f64(),
-        runs: plan.runs,
-        dirty: commit.is_some() && git::is_dirty(&suite.root),
-        commit,
-        selection: plan.selection.clone(),
-        stopped,
-        shard: super::sharding::record(hunt, &ledger, stopped),
-        machine: Machine {
-            os: std::env::consts::OS.to_owned(),
-            arch: std::env::consts::ARCH.to_owned(),
-            cpus: sys::cpus(),
-            toolchains: suite.toolchains.clone(),
-            limits: sys::resource_limits(),
-        },
-        conditions: Kind::value_variants()
-            .iter()
-            .filter(|&&kind| kind != Kind::TestSeed)
-            .filter(|kind| {
-                !Kind::OF_SOME_RUNNERS.contains(kind)
-                    || suite.units.iter().any(|unit| unit.abilities.conditions.contains(kind))
-            })
-            .map(|&kind| condition_use(hunt, &ledger, kind))
-            .collect(),
-        notes: (suite.notes.iter().chain(&ledger.notes).cloned())
-            .chain(hunt.bench.notes())
-            .chain(super::priority::spread(hunt, &ledger))
-            .collect(),
-        tests,
-    }
+/// A shard that takes more of its budget than this has had to leave work out.
+const USABLE_BUDGET: f64 = 0.8;
+
+pub struct Summary<'a> {
+    pub hunt: &'a Hunt<'a>,
+    pub executor: &'a Executor<'a>,
+    pub started: Instant,
+    pub diagnoses: HashMap<TestIndex, Written>,
+    /// The plain and the provoked runs that came from the hunt which this one resumes.
+    pub resumed: HashMap<TestIndex, [Tally; 2]>,
+    /// The findings that have been printed in full.
+    pub printed: HashSet<TestIndex>,
+    pub notes: BTreeSet<String>,
 }
 
-fn verdict(entry: &Entry) -> Verdict {
-    let total = entry.total();
-    // Where the hunt was stopped before it could check, only a plain failure with no other trial running counts.
-    let is_evident = || entry.witnesses.iter().any(|witness| witness.was_quiet && witness.trial.is_plain());
-    match (total.passes(), total.failures) {
-        (0, 0) if entry.skips > 0 => Verdict::Skipped,
-        (0, 0) => Verdict::NotRun,
-        (_, 0) if entry.suspicion.is_some() => Verdict::Unconfirmed,
-        (_, 0) => Verdict::Passed,
-        (0, _) if entry.has_run_alone => Verdict::Broken,
-        (0, _) => Verdict::Unconfirmed,
-        _ if entry.ruling.is_confirmed || ((!entry.ruling.is_settled || entry.needs_bare) && is_evident()) => {
-            Verdict::Flaky
+pub struct Written {
+    pub diagnosis: Diagnosis,
+    pub lacks_debug_information: bool,
+}
+
+impl Summary<'_> {
+    pub fn check_order(&mut self, runs: &[Run]) {
+        for run in runs.iter().filter(|run| run.trial.threads == 1 && run.trial.tests.len() > 1) {
+            let unit = &self.hunt.units[run.trial.unit];
+            // A crash may cost some tests their turn, but the rest must keep their order.
+            let mut asked = unit.contiguous(&run.trial.tests).into_iter();
+            if self.executor.suite.driver(unit).keeps_order()
+                && !run.started().all(|real| asked.any(|test| test == real))
+            {
+                let loss = "so failures that depend on order may be missed or not replay";
+                self.notes.insert(format!("the tests of {} did not run in the order asked for, {loss}", unit.id));
+            }
         }
-        _ => Verdict::Unconfirmed,
+    }
+
+    /// A finding as it stands, while the hunt goes on.
+    pub fn finding(&mut self, ledger: &Ledger, test: TestIndex) -> String {
+        let report = self.describe(test, ledger.entry(test));
+        let namesakes = self.hunt.units.iter().flat_map(|unit| &unit.tests).filter(|other| other.name == report.name);
+        let is_open = self.hunt.options.explains && report.diagnosis.is_none();
+        self.printed.insert(test);
+        terminal::early_finding(&report, namesakes.count() > 1, is_open)
+    }
+
+    pub fn report(&self, core: &Core, stop: Option<Stop>) -> Report {
+        let (hunt, ledger, suite, options) = (self.hunt, &core.ledger, self.executor.suite, self.hunt.options);
+        let all = hunt
+            .units
+            .iter()
+            .enumerate()
+            .flat_map(|(index, unit)| (0..unit.tests.len()).map(move |test| (index, test)));
+        let is_short = |test: TestIndex| {
+            let entry = ledger.entry(test);
+            !entry.is_dropped() && entry.hangs == 0 && entry.total().runs + entry.skips < hunt.shares[test.0].count()
+        };
+        let has_trouble = ledger.units.iter().any(|unit| matches!(unit.trouble, Some((_, true))));
+        let stopped = stop.or_else(|| match hunt.targets().any(is_short) {
+            _ if has_trouble => Some(Stop::Error),
+            true if options.fail_fast && ledger.has_failure => Some(Stop::FailFast),
+            true if options.budget.is_some() => Some(Stop::Budget),
+            is_short => is_short.then_some(Stop::Error),
+        });
+        let is_listed = |kind: &&Kind| {
+            let is_possible = || suite.units.iter().any(|unit| unit.abilities.conditions.contains(kind));
+            **kind != Kind::TestSeed && (!Kind::OF_SOME_RUNNERS.contains(kind) || is_possible())
+        };
+        let commit = git::commit(&suite.root);
+        Report {
+            format: report::FORMAT,
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            seed: options.seed,
+            started: hunt.date,
+            seconds: self.started.elapsed().as_secs_f64(),
+            runs: options.runs,
+            dirty: commit.is_some() && git::is_dirty(&suite.root),
+            commit,
+            selection: options.selection.clone(),
+            stopped,
+            shard: self.shard(ledger, stopped),
+            machine: Machine {
+                os: std::env::consts::OS.to_owned(),
+                arch: std::env::consts::ARCH.to_owned(),
+                cpus: hunt.cpus,
+                toolchains: suite.toolchains.clone(),
+                limits: sys::resource_limits(),
+            },
+            conditions: Kind::value_variants()
+                .iter()
+                .filter(is_listed)
+                .map(|&kind| self.condition_use(ledger, kind))
+                .collect(),
+            notes: [
+                suite.notes.clone(),
+                Vec::from_iter(self.notes.clone()),
+                self.executor.notes(),
+                self.notes_on(core, stopped),
+            ]
+            .concat(),
+            tests: all.filter(|&test| hunt.judges(test)).map(|test| self.describe(test, ledger.entry(test))).collect(),
+        }
+    }
+
+    fn notes_on(&self, core: &Core, stopped: Option<Stop>) -> Vec<String> {
+        let (hunt, ledger, options) = (self.hunt, &core.ledger, self.hunt.options);
+        let troubles =
+            hunt.units.iter().zip(&ledger.units).filter_map(|(unit, known)| Some((unit, known.trouble.as_ref()?)));
+        let mut notes: Vec<_> =
+            troubles.map(|(unit, (what, _))| format!("{}: {}", unit.id, text::clip(what.trim_end(), 2000))).collect();
+        let sharing: Vec<_> =
+            hunt.targets().filter(|&test| options.focus.is_none() && may_run_alone(hunt, ledger, test)).collect();
+        let alone = sharing.iter().filter(|&&test| ledger.entry(test).has_run_alone).count();
+        let limit = if alone < sharing.len() { ", as many as fit in a fifth of the time" } else { "" };
+        let all = text::count(sharing.len(), "test");
+        notes.extend(
+            (!sharing.is_empty()).then(|| format!("{alone} of {all} that share a process also ran alone{limit}")),
+        );
+        let remedy = match (options.budget, options.focus) {
+            (Some(_), _) => "; a larger --budget runs more",
+            (None, None) => "; a larger --runs buys more, and so does `explain` for one test",
+            (None, Some(_)) => "",
+        };
+        let is_cut = core.unrun() > 0 && matches!(stopped, None | Some(Stop::Budget));
+        notes.extend(
+            is_cut.then(|| format!("{} did not fit in the time{remedy}", text::count(core.unrun(), "aimed trial"))),
+        );
+        let bands = [
+            (options.runs, u32::MAX),
+            (10, options.runs - 1),
+            (2, 9.min(options.runs - 1)),
+            (1, 1.min(options.runs - 1)),
+        ];
+        let describe = |(least, top): (u32, u32)| {
+            let tests = hunt.targets().filter(|&test| (least..=top).contains(&ledger.entry(test).plain.runs)).count();
+            let runs = if top == u32::MAX || top == least { least.to_string() } else { format!("{least} to {top}") };
+            (tests > 0).then(|| format!("{} got {runs}", text::count(tests, "test")))
+        };
+        let bands: Vec<String> =
+            bands.into_iter().filter(|_| stopped == Some(Stop::Budget)).filter_map(describe).collect();
+        notes.extend(
+            (!bands.is_empty()).then(|| format!("of plain runs, {}; report.json has each test's", bands.join(", "))),
+        );
+        notes
+    }
+
+    /// The replay and the failure that a finding shows.
+    fn shown(&self, (unit, test): TestIndex, entry: &Entry) -> Option<(Recipe, Failure)> {
+        if let Some(evidence) = &entry.evidence {
+            return Some((evidence.recipe.clone(), evidence.failure.clone()));
+        }
+        let (witnesses, is_whole) = (entry.ranked_witnesses(), !self.hunt.options.is_filtered);
+        let best = witnesses.first()?;
+        if entry.has_only_failed() {
+            let alone = Trial::serial(unit, vec![test], best.trial.seed);
+            return Some((Recipe::of(&self.hunt.units[unit], &alone, test, is_whole), best.failure.clone()));
+        }
+        let (unit, footprint) = (&self.hunt.units[unit], &entry.known.footprint);
+        diagnose::plain_replay(unit, test, &Vec::from_iter(&witnesses), footprint, entry.rate_in(best), is_whole)
+    }
+
+    fn describe(&self, index: TestIndex, entry: &Entry) -> TestReport {
+        let (unit, written) = (&self.hunt.units[index.0], self.diagnoses.get(&index));
+        let test = &unit.tests[index.1];
+        let verdict = if test.skipped.is_some() { Verdict::Skipped } else { entry.verdict() };
+        let (recipe, failure) = verdict.is_finding().then(|| self.shown(index, entry)).flatten().unzip();
+        // Without its limit, the replay of a hang would wait for minutes, and that of a slow test would pass.
+        let has_hung = failure.as_ref().is_some_and(|failure| failure.status == Status::TimedOut);
+        let limit = || Span(Duration::from_millis(self.executor.usual_timeout(unit, test).as_millis().max(1) as u64));
+        let recipe = recipe.map(|recipe| Recipe { timeout: has_hung.then(limit), ..recipe });
+        let only_in_shared_process = recipe.as_ref().is_some_and(|recipe| needs_shared_process(entry, recipe));
+        let mut report = TestReport {
+            resumed: self.resumed.get(&index).copied().unwrap_or_default(),
+            was_printed: self.printed.contains(&index),
+            only_in_shared_process,
+            advisory: only_in_shared_process && !self.hunt.switches().asks_for(Kind::SharedProcess, test),
+            id: test.id.clone(),
+            name: test.name.clone(),
+            unit: unit.id.clone(),
+            language: unit.language,
+            file: test.file.clone(),
+            line: test.line,
+            verdict,
+            chances: Some(entry.chances),
+            seconds: entry.mean_time().as_secs_f64(),
+            note: test.skipped.clone().or_else(|| self.note(entry, verdict, failure.as_ref(), written)),
+            failure: failure.or_else(|| entry.suspicion.clone()),
+            replay: recipe.as_ref().map(|recipe| recipe.command(&self.hunt.options.selection)),
+            recipe,
+            diagnosis: written.map(|written| written.diagnosis.clone()),
+            ..TestReport::default()
+        };
+        report.set_tallies(entry.plain, entry.provoked);
+        let record = || format!("this hunt: failed {} plain runs and {} provoked ones", entry.plain, entry.provoked);
+        report.diagnosis.iter_mut().for_each(|diagnosis| diagnosis.context.record.push(record()));
+        report
+    }
+
+    fn note(
+        &self,
+        entry: &Entry,
+        verdict: Verdict,
+        shown: Option<&Failure>,
+        written: Option<&Written>,
+    ) -> Option<String> {
+        let (settings, servers) = (self.hunt.settings, Vec::from_iter(&entry.known.footprint.servers));
+        let is_reset = settings.before_run.is_some() || settings.after_run.is_some();
+        let is_proved = entry.evidence.as_ref().is_some_and(|evidence| evidence.is_proved());
+        let other = entry
+            .witnesses
+            .iter()
+            .find(|it| verdict == Verdict::Flaky && shown.is_some_and(|shown| !shown.resembles(&it.failure)));
+        let Tally { runs, failures } = entry.total();
+        Some(match (entry.doubt, entry.dismissed.last()) {
+            _ if entry.needs_bare => "it fails under the probe and passes without, so it ran alone and unprovoked".to_owned(),
+            (Some(Doubt::ReusedSeed), _) => "it stores random values, and failed only on meeting those of an earlier run with the same seed".to_owned(),
+            (Some(Doubt::Fallout), _) => "it failed only in the wake of another test's provoked failure".to_owned(),
+            (_, Some(Kind::Clock)) => "it fails under any moved clock, so those runs are left out".to_owned(),
+            (_, Some(kind)) => format!("it fails in the build for {kind} even with nothing provoked, so that was left out"),
+            _ if written.is_some_and(|it| it.lacks_debug_information) => "the build has no debug information, so no lines are named; `debug = 1` is enough".to_owned(),
+            _ if !servers.is_empty() && !is_reset && !is_proved && entry.plain.failures > 0 => format!(
+                "it uses {}, and nothing resets that between runs; with a `before-run` command that does, deflake can \
+                 name a test that leaves data there, and give a replay that starts clean",
+                text::some_of(&servers, 3)
+            ),
+            _ if let Some(other) = other => {
+                let under = other.trial.conditions.first().map(|condition| format!(" ({})", condition.describe()));
+                format!("it also failed in another way{}: {}", under.unwrap_or_default(), other.failure.message)
+            }
+            _ if verdict != Verdict::Unconfirmed => return None,
+            _ if entry.suspicion.as_ref().is_some_and(|it| failures == 0 && it.status == Status::TimedOut) => "it may hang; hunt it with a longer --budget, or a shorter --timeout".to_owned(),
+            _ if failures == 0 => "the process died while it and other tests were running, and did not when they were rerun one by one".to_owned(),
+            _ if failures == runs => "it failed every time, but the hunt ended before it could be tried alone".to_owned(),
+            _ if !entry.is_settled => "the time ran out before its failure could be checked; try its replay, or `explain`".to_owned(),
+            _ => "it failed, but never again in a new process with no other trial running, so the hunt itself may have been the cause".to_owned(),
+        })
+    }
+
+    fn condition_use(&self, ledger: &Ledger, name: Kind) -> ConditionUse {
+        let (trials, unavailable) = (ledger.trials.get(&name).copied().unwrap_or(0), ledger.unavailable.get(&name));
+        let is_possible = self.hunt.units.iter().any(|unit| unit.abilities.conditions.contains(&name));
+        let note = match unavailable {
+            Some(why) => Some(format!("could not run: {why}")),
+            None if trials > 0 => None,
+            None if !self.hunt.switches().allows(name) => Some("switched off".to_owned()),
+            None if !is_possible => Some("not available for these tests on this machine".to_owned()),
+            None if name == Kind::Offline => Some("runs only on request, or to explain a failure".to_owned()),
+            None => Some("no test called for it".to_owned()),
+        };
+        ConditionUse { name, trials, note, could_not_run: unavailable.is_some() }
+    }
+
+    fn shard(&self, ledger: &Ledger, stopped: Option<Stop>) -> Option<ShardRecord> {
+        let (hunt, part) = (self.hunt, self.hunt.options.shard?);
+        let tests = hunt.units.iter().flat_map(|unit| &unit.tests);
+        let suite = seed::derive(0, "suite", tests.fold(0, |all, test| all.wrapping_add(test.key)));
+        let load = match (stopped, hunt.options.budget) {
+            (Some(Stop::Budget), _) => Some(1.0 / plain_work_done(hunt, ledger).clamp(1e-6, 0.999)),
+            (None, Some(budget)) => Some(self.started.elapsed().div_duration_f64(budget) / USABLE_BUDGET),
+            _ => None,
+        };
+        let pieces = u64::from(hunt.options.runs) * hunt.units.len() as u64;
+        Some(ShardRecord { part, suite, needed: load.map(|load| part.needed(load, pieces)) })
     }
 }
 
-fn describe(hunt: &Hunt, index: TestIndex, entry: &Entry) -> TestReport {
-    let (unit, ruling) = (&hunt.units()[index.0], &entry.ruling);
-    let test = &unit.tests[index.1];
-    let verdict = if test.skipped.is_some() { Verdict::Skipped } else { verdict(entry) };
-    let ruled = ruling.recipe.clone().zip(ruling.failure.clone());
-    let (recipe, failure) =
-        ruled.or_else(|| verdicts::plain_recipe(hunt, index, entry)).filter(|_| verdict.is_finding()).unzip();
-    // Without its limit, the replay of a hang would wait for minutes, and that of a slow test would pass.
-    let has_hung = failure.as_ref().is_some_and(|failure| failure.status == Status::TimedOut);
-    let timeout =
-        has_hung.then(|| Span(Duration::from_millis(hunt.bench.usual_timeout(unit, test).as_millis().max(1) as u64)));
-    let recipe = recipe.map(|recipe| Recipe { timeout, ..recipe });
-    let unconfirmed = || match (entry.total().failures, entry.total().passes()) {
-        (0, _) => "the process died while it and other tests were running, and did not when they were rerun one by one",
-        (_, 0) => "it failed every time, but the hunt ended before it could be tried alone",
-        _ if !ruling.is_settled => "the time ran out before its failure could be checked; try its replay, or `explain`",
-        _ => "it failed, but never again with no other trial running, so the hunt itself may have been the cause",
-    };
-    let only_in_shared_process = recipe.as_ref().is_some_and(|recipe| outside::needs_shared_process(entry, recipe));
-    let mut report = TestReport {
-        resumed: entry.resumed,
-        only_in_shared_process,
-        advisory: only_in_shared_process && !hunt.switches().asks_for(Kind::SharedProcess, test),
-        id: test.id.clone(),
-        name: test.name.clone(),
-        unit: unit.id.clone(),
-        language: unit.language,
-        file: test.file.clone(),
-        line: test.line,
-        verdict,
-        seconds: entry.mean_time().as_secs_f64(),
-        failure: failure.or_else(|| entry.suspicion.clone()),
-        replay: recipe.as_ref().map(|recipe| recipe.command(&hunt.plan.selection)),
-        recipe,
-        note: test
-            .skipped
-            .clone()
-            .or(ruling.note.clone())
-            .or_else(|| outside::missing_reset(hunt, entry))
-            .or_else(|| (verdict == Verdict::Unconfirmed).then(|| unconfirmed().to_owned())),
-        diagnosis: ruling.diagnosis.clone(),
-        ..TestReport::default()
-    };
-    report.set_tallies(entry.plain, entry.provoked);
-    if let Some(diagnosis) = &mut report.diagnosis {
-        diagnosis
-            .context
-            .record
-            .push(format!("this hunt: failed {} plain runs and {} provoked ones", entry.plain, entry.provoked));
-    }
-    report
+/// The share of its plain runs that the shard got through, by time. A test that never ran counts as an average one.
+fn plain_work_done(hunt: &Hunt, ledger: &Ledger) -> f64 {
+    let times = || hunt.targets().map(|test| (ledger.entry(test), f64::from(hunt.shares[test.0].count())));
+    let known: Vec<f64> =
+        times().filter(|(entry, _)| entry.plain.runs > 0).map(|(entry, _)| entry.mean_time().as_secs_f64()).collect();
+    let average = known.iter().sum::<f64>() / known.len().max(1) as f64;
+    let (done, planned) = times().fold((0.0, 0.0), |(done, planned), (entry, runs)| {
+        let time = if entry.plain.runs > 0 { entry.mean_time().as_secs_f64() } else { average }.max(1e-6);
+        (done + time * f64::from(entry.plain.runs).min(runs), planned + time * runs)
+    });
+    done / f64::max(planned, 1e-9)
 }
 
-fn condition_use(hunt: &Hunt, ledger: &Ledger, name: Kind) -> ConditionUse {
-    let trials = ledger.trials.get(&name).copied().unwrap_or(0);
-    let is_possible = hunt.units().iter().any(|unit| unit.abilities.conditions.contains(&name));
-    let note = match ledger.unavailable.get(&name) {
-        Some(why) => Some(format!("could not run: {why}")),
-        None if trials > 0 => None,
-        None if !hunt.switches().allows(name) => Some("switched off".to_owned()),
-        None if !is_possible => Some("not available for these tests on this machine".to_owned()),
-        None if name == Kind::Offline => Some("runs only on request, or to explain a failure".to_owned()),
-        None => Some("no test called for it".to_owned()),
+/// Whether all that is known of a failure needs tests to share a process, which the project's runner never has them do.
+fn needs_shared_process(entry: &Entry, recipe: &Recipe) -> bool {
+    // Files and ports were seen to be shared while each test had a process of its own.
+    let crosses_processes = |condition: &Condition| {
+        matches!(condition, Condition::Pair { resource: Resource::Path(_) | Resource::Port(_), .. })
     };
-    ConditionUse { name, trials, note }
+    let needs_it = |all: &[Condition]| all.contains(&Condition::SharedProcess) && !all.iter().any(crosses_processes);
+    entry.plain.failures == 0
+        && needs_it(&recipe.conditions)
+        && entry.witnesses.iter().all(|witness| needs_it(&witness.trial.conditions))
 }

@@ -2,27 +2,31 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::Hunt;
+use super::TestIndex;
+use super::core::{Hunt, Ledger};
 use crate::lint;
 use crate::model::{Footprint, Resource, Test};
+use crate::runners::Suite;
 
 const FAILED_BEFORE: f64 = 16.0;
 const LINTED: f64 = 8.0;
 
-/// A weight for each test of each unit. A test with nothing against it has 1.
-pub fn weights(hunt: &Hunt) -> Vec<Vec<f64>> {
-    let (linted, ledger) = (linted(hunt), hunt.ledger());
-    let weight = |index, test: &Test| {
+/// A test with nothing against it has 1.
+pub fn weight(hunt: &Hunt, ledger: &Ledger, test: TestIndex) -> f64 {
+    of_footprint(&ledger.entry(test).known.footprint) * hunt.suspicion[test.0][test.1]
+}
+
+/// The part of each test's weight that is known before it runs. `suspects` are the keys of those that failed before.
+pub fn beforehand(suite: &Suite, suspects: &HashSet<u64>, lints: bool) -> Vec<Vec<f64>> {
+    let linted = if lints { linted(suite) } else { HashSet::new() };
+    let weight = |test: &Test| {
         let function = test.name.rsplit([':', '>']).next().unwrap_or_default().trim();
         let function = function.split(['[', '/']).next().unwrap_or_default();
         let is_linted = test.file.as_deref().is_some_and(|file| linted.contains(&(file, function.to_owned())));
-        let factors = [(hunt.is_suspect(index), FAILED_BEFORE), (is_linted, LINTED)];
-        let record: f64 = factors.into_iter().filter_map(|(applies, factor)| applies.then_some(factor)).product();
-        of_footprint(&ledger.entry(index).footprint) * record
+        let factors = [(suspects.contains(&test.key), FAILED_BEFORE), (is_linted, LINTED)];
+        factors.into_iter().filter_map(|(applies, factor)| applies.then_some(factor)).product()
     };
-    let of_unit =
-        |(unit, tests): (usize, &Vec<Test>)| (0..tests.len()).map(|at| weight((unit, at), &tests[at])).collect();
-    hunt.units().iter().map(|unit| &unit.tests).enumerate().map(of_unit).collect()
+    suite.units.iter().map(|unit| unit.tests.iter().map(weight).collect()).collect()
 }
 
 /// Each source of chance or of sharing adds to it.
@@ -43,8 +47,8 @@ fn of_footprint(footprint: &Footprint) -> f64 {
 }
 
 /// The files and functions in which the lint finds something. A file that cannot be linted only gives no hint.
-fn linted<'a>(hunt: &'a Hunt) -> HashSet<(&'a str, String)> {
-    let (root, units) = (&hunt.bench.suite.root, hunt.units());
+fn linted(suite: &Suite) -> HashSet<(&str, String)> {
+    let (root, units) = (&suite.root, &suite.units);
     let files: BTreeSet<&str> =
         units.iter().flat_map(|unit| &unit.tests).filter_map(|test| test.file.as_deref()).collect();
     let lint_all = || {

@@ -88,6 +88,7 @@ fn join_test(seen: &[(&Part, &TestReport)]) -> TestReport {
     let sum = |tally: fn(&TestReport) -> Tally| tests().map(tally).fold(Tally::default(), saturating_sum);
     let runs: f64 = tests().map(|test| f64::from(test.runs)).sum();
     joined.seconds = tests().map(|test| test.seconds * f64::from(test.runs)).sum::<f64>() / runs.max(1.0);
+    joined.chances = Some(tests().map(TestReport::chances).fold(0, u32::saturating_add));
     joined.set_tallies(sum(|test| test.plain), sum(|test| test.provoked));
     joined
 }

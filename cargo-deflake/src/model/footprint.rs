@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::net::IpAddr;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -118,6 +119,11 @@ impl Footprint {
         self.servers.iter().any(|server| !server.starts_with("localhost:") && !server.starts_with(['/', '.', '@']))
     }
 
+    /// Whether it uses another machine of a private network, as a CI job's service container is.
+    pub fn uses_private_server(&self) -> bool {
+        self.servers.iter().any(|server| is_private(server))
+    }
+
     pub fn lists_folders(&self) -> bool {
         self.resources.values().any(|usage| usage.listed)
     }
@@ -201,5 +207,23 @@ impl FromStr for Resource {
             None if text == "cwd" => Ok(Resource::WorkingFolder),
             _ => Err(format!("`{text}` is not env:NAME, path:PATH, port:NUMBER, static:PATH or cwd")),
         }
+    }
+}
+
+fn is_private(server: &str) -> bool {
+    let host = server.rsplit_once(':').map_or(server, |(host, _)| host);
+    match host.parse() {
+        Ok(IpAddr::V4(host)) => host.is_private(),
+        Ok(IpAddr::V6(host)) => host.is_unique_local(),
+        Err(_) => host != "localhost" && !host.contains(['.', '/', '@']),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_service_container_is_private_and_a_public_host_or_this_machine_is_not() {
+        assert!(["postgres", "172.18.0.2:5432", "fd00:0:0:0:0:0:0:2:5432"].into_iter().all(super::is_private));
+        assert!(!["example.com", "203.0.113.9:443", "localhost:5432", "/run/db"].into_iter().any(super::is_private));
     }
 }

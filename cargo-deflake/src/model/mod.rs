@@ -11,5 +11,5 @@ pub mod trial;
 pub use condition::{Condition, Kind};
 pub use footprint::{Footprint, Resource};
 pub use outcome::{Failure, Outcome, Status};
-pub use suite::{Abilities, Language, Test, Unit};
+pub use suite::{Abilities, Language, Test, Trait, Unit};
 pub use trial::Trial;

@@ -64,10 +64,23 @@ impl Failure {
         Failure { status, message: crate::text::clip(&message, 300).into_owned(), location, output }
     }
 
-    /// Whether two failures could have one cause. Messages are not compared, as they hold values that vary.
+    /// Whether two failures are the same one: at one place, and in much the same words. The values in them may differ.
     pub fn resembles(&self, other: &Failure) -> bool {
-        self.status == other.status && self.location == other.location
+        let is_worded_alike = || {
+            let [ours, theirs] = [self, other].map(|failure| words(&failure.message));
+            let shared = ours.iter().filter(|word| theirs.contains(word)).count();
+            ours.first() == theirs.first() || 2 * shared >= ours.len().min(theirs.len())
+        };
+        self.status == other.status && self.location == other.location && is_worded_alike()
     }
+}
+
+/// Those before the first value, which is where a quote, a bracket or a colon is.
+fn words(message: &str) -> Vec<&str> {
+    // pytest puts this in front only for some values.
+    let message = message.trim_start_matches("AssertionError: ");
+    let head = message.split(['\'', '"', '[', '{', '(', ':', '<']).next().unwrap_or_default();
+    head.split_whitespace().filter(|word| word.chars().all(char::is_alphabetic)).collect()
 }
 
 /// A runner that knows the place puts it in the second line.
@@ -85,6 +98,18 @@ pub fn test_seed_in(output: &str) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn failures_at_one_place_differ_by_their_words_and_not_by_their_values() {
+        let at = |message: &str| Failure::from_output(Status::Failed, format!("{message}\n  at a.py:3"));
+        for (one, other) in [("assert [1, 2] == [2]", "assert 'b' == 'a'"), ("ann was late", "bo was late"), ("7", "x")]
+        {
+            assert!(at(one).resembles(&at(other)), "{one}");
+        }
+        for (one, other) in [("KeyError: 'id'", "TimeoutError: 'id'"), ("the writer starts: Timeout", "a short read")] {
+            assert!(!at(one).resembles(&at(other)), "{one}");
+        }
+    }
 
     proptest::proptest! {
         #![proptest_config(crate::model::seed::property_config())]

@@ -127,6 +127,15 @@ pub struct Unit {
 }
 
 impl Unit {
+    pub fn has(&self, wanted: Trait) -> bool {
+        self.abilities.traits.contains(&wanted)
+    }
+
+    /// Whether a seed also decides something that is fixed when a process starts, so that another start is costly.
+    pub fn has_start_seed(&self) -> bool {
+        self.abilities.conditions.contains(&Kind::HashSeed)
+    }
+
     pub fn runnable(&self) -> impl Iterator<Item = usize> {
         (0..self.tests.len()).filter(|&test| self.tests[test].skipped.is_none())
     }
@@ -171,6 +180,42 @@ pub struct Abilities {
     pub runs_whole: bool,
     /// The conditions that it can honour.
     pub conditions: Vec<Kind>,
+    pub traits: &'static [Trait],
+    /// What starting a process costs, as a rule. Allowances count this and not the clock, so that they are the same
+    /// on a busy machine.
+    pub start: Duration,
+    /// The same for a fork of a process that has loaded the tests, if trials may be such forks.
+    pub fork: Option<Duration>,
+}
+
+/// How a runtime behaves, where that bears on what is worth trying.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trait {
+    /// The condition needs a second build.
+    BuildsFor(Kind),
+    /// Background work runs on an event loop, where two timers can race with no thread in sight.
+    EventLoop,
+    /// In a pool of threads, one that is free takes over the work of those that are held.
+    WorkStealing,
+    /// Its scheduler reads the number of CPUs for every test that has background work.
+    ReadsCpuCount,
+    /// A stall can be aimed at a reading of the calendar clock.
+    CalendarStalls,
+    /// Some draws of entropy are seeded but not seen.
+    UnseenDraws,
+    /// Native code can write files unseen.
+    UnseenWrites,
+    /// A seed can put a draw at the edge of its range.
+    EdgeDraws,
+    /// Libraries draw entropy when they are first used, so company can shift a test's draws.
+    SharedDraws,
+    /// Lines are found through the binary's debug information.
+    DebugInformation,
+}
+
+impl Abilities {
+    pub const QUICK_START: Duration = Duration::from_millis(3);
+    pub const SLOW_START: Duration = Duration::from_millis(500);
 }
 
 /// The tests that `query` names: an id, or else a name, or else an ending of either that starts at a word.

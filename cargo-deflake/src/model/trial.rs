@@ -1,5 +1,7 @@
 //! The one thing that deflake runs.
 
+use std::time::Duration;
+
 use super::{Condition, Kind, Unit};
 
 /// Some tests of one unit, in order, under some conditions.
@@ -42,6 +44,22 @@ impl Trial {
     /// Whether its tests get a process each, in a unit where they usually do.
     pub fn is_split(&self, unit: &Unit) -> bool {
         unit.abilities.process_per_test && self.condition(Kind::SharedProcess).is_none()
+    }
+
+    /// How long each of its tests is held up on purpose.
+    pub fn pause(&self) -> Duration {
+        match self.conditions.first() {
+            Some(Condition::Stall { length, .. } | Condition::LateReply { length, .. }) => *length,
+            _ => Duration::ZERO,
+        }
+    }
+
+    /// What it takes if a process takes `start`, and each test its `time`.
+    pub fn cost(&self, unit: &Unit, start: Duration, time: impl Fn(usize) -> Duration) -> Duration {
+        let tests = self.earlier.iter().chain(&self.tests);
+        let starts =
+            if self.is_split(unit) { tests.clone().count() } else { 1 + usize::from(!self.earlier.is_empty()) };
+        start * starts as u32 + tests.map(|&test| time(test) + self.pause()).sum()
     }
 
     /// Whether it varies only what any rerun varies.

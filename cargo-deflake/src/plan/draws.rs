@@ -4,7 +4,7 @@
 
 use super::{Aimed, Survey};
 use crate::model::seed::Edge;
-use crate::model::{Kind, Language};
+use crate::model::{Kind, Trait};
 
 pub fn aim(survey: &Survey) -> Vec<Aimed> {
     let tests: Vec<usize> = survey
@@ -12,8 +12,7 @@ pub fn aim(survey: &Survey) -> Vec<Aimed> {
         .filter(|subject| subject.footprint.entropy)
         .map(|subject| subject.test)
         .collect();
-    // Only that runner's generator knows of edges.
-    if tests.is_empty() || survey.unit.language != Language::JavaScript {
+    if tests.is_empty() || !survey.unit.has(Trait::EdgeDraws) {
         return Vec::new();
     }
     let aimed = |nth: u64| {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Aimed, Survey};
-use crate::model::{Kind, Language, Trial, seed};
+use crate::model::{Kind, Trait, Trial, seed};
 
 const SEEDS: u32 = 400;
 const QUICK: Duration = Duration::from_millis(20);
@@ -11,8 +11,7 @@ const QUICK: Duration = Duration::from_millis(20);
 const AT_ONCE: usize = 200;
 
 pub fn aim(survey: &Survey) -> Vec<Aimed> {
-    // Draws from Python's `random` and from Go's runtime are seeded, but not seen.
-    let is_unseen = matches!(survey.unit.language, Language::Python | Language::Go);
+    let is_unseen = survey.unit.has(Trait::UnseenDraws);
     let drawing = survey
         .allowing(Kind::Entropy)
         .filter(|subject| (subject.footprint.entropy || is_unseen) && subject.duration < QUICK);
@@ -22,7 +21,7 @@ pub fn aim(survey: &Survey) -> Vec<Aimed> {
         let trial = Trial::serial(
             survey.index,
             tests.to_vec(),
-            super::rounds::with_shared_start(survey.unit, seed, survey.seed, 0),
+            super::rounds::with_shared_start(survey.unit, seed, survey.seed),
         );
         Aimed { trial, kind: Kind::Entropy, rank: nth as usize / 10, is_sweep: true }
     };

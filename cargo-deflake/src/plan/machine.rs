@@ -2,7 +2,7 @@
 
 use super::{Subject, Survey};
 use crate::model::condition::Listing;
-use crate::model::{Condition, Language};
+use crate::model::{Condition, Trait};
 
 fn each(applies: bool, conditions: impl IntoIterator<Item = Condition>) -> Vec<Vec<Condition>> {
     conditions.into_iter().filter(|_| applies).map(|condition| vec![condition]).collect()
@@ -25,8 +25,7 @@ pub fn aim_locale(subject: &Subject, _: &Survey) -> Vec<Vec<Condition>> {
 }
 
 pub fn aim_cpus(subject: &Subject, survey: &Survey) -> Vec<Vec<Condition>> {
-    // Go's scheduler reads the count on behalf of every test that starts a goroutine.
-    let is_scheduled = survey.unit.language == Language::Go && subject.footprint.threads > 0;
+    let is_scheduled = survey.unit.has(Trait::ReadsCpuCount) && subject.footprint.threads > 0;
     each(
         (subject.footprint.cpu_count || is_scheduled) && !subject.footprint.has_outside_view,
         [1, 3, 16].map(Condition::Cpus),

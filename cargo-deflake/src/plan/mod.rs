@@ -16,15 +16,18 @@ mod shared_process;
 mod stalls;
 mod statics;
 mod switches;
+mod task;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 pub use calendar::ordinary_moment;
+pub use pairs::numbered_part;
 pub use statics::aim_pauses as aim_at_statics;
 pub use switches::Switches;
+pub use task::{Purpose, Task};
 
 use crate::model::{Condition, Footprint, Kind, Trial, Unit, seed};
 
@@ -37,6 +40,10 @@ pub struct Survey<'a> {
     pub unit: &'a Unit,
     pub subjects: Vec<Subject<'a>>,
     pub may_share_memory: bool,
+    /// The numbered paths that two tests were seen to use in one run. See [`pairs::numbered_part`].
+    pub shared_numbered: &'a HashSet<String>,
+    /// The plain runs that each test gets.
+    pub runs: u32,
     pub seed: u64,
     pub now: Timestamp,
     pub max_stall: Duration,
@@ -136,7 +143,7 @@ impl Survey<'_> {
     fn trial(&self, tests: Vec<usize>, threads: usize, conditions: Vec<Condition>) -> Trial {
         let purpose: String = conditions.iter().map(Condition::to_string).collect();
         let subject = tests.iter().fold(0, |all, &test| seed::hash::mix(all, self.unit.tests[test].key));
-        let seed = rounds::with_shared_start(self.unit, seed::derive(self.seed, &purpose, subject), self.seed, 0);
+        let seed = rounds::with_shared_start(self.unit, seed::derive(self.seed, &purpose, subject), self.seed);
         Trial { threads, conditions, ..Trial::serial(self.index, tests, seed) }
     }
 

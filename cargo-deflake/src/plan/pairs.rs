@@ -22,7 +22,10 @@ struct User<'a> {
 pub fn aim(survey: &Survey) -> Vec<Aimed> {
     let mut uses: BTreeMap<&Resource, Vec<&Subject>> = BTreeMap::new();
     for subject in survey.allowing(Kind::Pair).filter(|subject| subject.allows(Kind::Parallel)) {
-        subject.footprint.resources.keys().for_each(|resource| uses.entry(resource).or_default().push(subject));
+        let may_be_shared =
+            |resource: &&Resource| numbered_part(resource).is_none_or(|part| survey.shared_numbered.contains(part));
+        let resources = subject.footprint.resources.keys().filter(may_be_shared);
+        resources.for_each(|resource| uses.entry(resource).or_default().push(subject));
     }
     // The tests of one outermost block run one after another.
     let block = |user: &User| survey.unit.tests[user.subject.test].blocks.first();
@@ -52,6 +55,14 @@ pub fn aim(survey: &Survey) -> Vec<Aimed> {
         }
     }
     aimed
+}
+
+/// A path up to its last part with a number or a process id in it. A counter gives one name to different tests in
+/// different runs, and never in the same run.
+pub fn numbered_part(resource: &Resource) -> Option<&str> {
+    let Resource::Path(path) = resource else { return None };
+    let number = path.rfind(|c: char| c.is_ascii_digit()).max(path.rfind("$PID"))?;
+    Some(&path[..path[number..].find('/').map_or(path.len(), |end| number + end)])
 }
 
 fn users_of<'a>(resource: &Resource, uses: &BTreeMap<&Resource, Vec<&'a Subject<'a>>>) -> Vec<User<'a>> {

@@ -18,7 +18,7 @@ pub fn aim(survey: &Survey) -> Vec<Aimed> {
         .collect()
 }
 
-/// The plain rounds share a few hash seeds, so the quick tests get more.
+/// Each plain round has a hash seed of its own. Where those are few, the quick tests get more.
 pub fn aim_hash_seeds(survey: &Survey) -> Vec<Aimed> {
     let quick = survey.allowing(Kind::HashSeed).filter(|subject| subject.duration < QUICK);
     let tests: Vec<usize> = quick.map(|subject| subject.test).collect();
@@ -26,5 +26,5 @@ pub fn aim_hash_seeds(survey: &Survey) -> Vec<Aimed> {
         let trial = Trial::serial(survey.index, tests.clone(), seed::derive(survey.seed, "hash seed", nth.into()));
         Aimed { trial, kind: Kind::HashSeed, rank: nth as usize, is_sweep: true }
     };
-    (0..if tests.is_empty() { 0 } else { HASH_SEEDS * survey.depth }).map(round).collect()
+    (0..if tests.is_empty() { 0 } else { (HASH_SEEDS * survey.depth).saturating_sub(survey.runs) }).map(round).collect()
 }

@@ -1,27 +1,26 @@
 //! Plain trials: what a team's own reruns vary, all decided by the seed.
 
-use super::Switches;
-use crate::model::{Kind, Language, Trial, Unit, seed};
+use super::{Purpose, Switches, Task};
+use crate::model::{Kind, Trait, Trial, Unit, seed};
 
 /// The round that runs twice over one temp folder.
 const SECOND_PASS_ROUND: u32 = 1;
+/// The round that has the opposite order to the one before, so that any two tests soon run both ways round.
+const OPPOSITE_ROUND: u32 = 2;
 
 /// Whether a round is serial and runs once, as the first must while nothing is known of the tests.
 pub fn may_go_first(round: u32) -> bool {
     round != SECOND_PASS_ROUND && !is_parallel(round)
 }
 
+/// Three in four, since where tests can run side by side the project's own runs do that.
 fn is_parallel(round: u32) -> bool {
-    round > 0 && round.div_ceil(2).is_multiple_of(2)
+    round > OPPOSITE_ROUND && round % 4 != OPPOSITE_ROUND
 }
 
-/// Where starting a process is slow, this many pairs of rounds share what is fixed at the start.
-const PAIRS_FOR_A_START: u64 = 3;
-
-/// `seed`, changed to use a hunt's `nth` start if that is what the unit's trials share.
-pub fn with_shared_start(unit: &Unit, seed: u64, hunt_seed: u64, nth: u64) -> u64 {
-    let is_shared = unit.abilities.conditions.contains(&Kind::HashSeed);
-    if is_shared { seed::starting_as(seed, seed::derive(hunt_seed, "start", nth)) } else { seed }
+/// `seed`, changed to start as most of a hunt's trials do, so that they can be forks of one process.
+pub fn with_shared_start(unit: &Unit, seed: u64, hunt_seed: u64) -> u64 {
+    if unit.has_start_seed() { seed::starting_as(seed, seed::derive(hunt_seed, "start", 0)) } else { seed }
 }
 
 pub struct Rounds<'a> {
@@ -31,43 +30,57 @@ pub struct Rounds<'a> {
     pub switches: Switches<'a>,
 }
 
+/// The tests that take part in a round.
+pub struct Turn {
+    pub round: u32,
+    pub tests: Vec<usize>,
+    /// No test is left out for lack of time.
+    pub is_whole: bool,
+    pub leaves_traces: bool,
+}
+
 impl Rounds<'_> {
-    /// The trials that give each of `tests` its run in `round`.
-    ///
-    /// Round 0 is serial and in the framework's own order. Later rounds come in pairs of opposite orders, so that any
-    /// two tests soon run both ways round, and every other pair is parallel.
-    pub fn trials(&self, index: usize, unit: &Unit, tests: Vec<usize>, round: u32, leaves_traces: bool) -> Vec<Trial> {
-        let pair = u64::from(round.div_ceil(2));
-        let seed = seed::derive(self.seed, &unit.id, pair) & !1 | u64::from(round % 2);
-        let seed = with_shared_start(unit, seed, self.seed, pair / PAIRS_FOR_A_START);
-        // A JavaScript plugin does not see what native code writes, so there the second pass always runs.
+    /// The trials that give each test its run in a round. Round 0 is serial and in the framework's own order.
+    pub fn tasks(&self, index: usize, unit: &Unit, turn: Turn) -> Vec<Task> {
+        let Turn { round, tests, is_whole, leaves_traces } = turn;
+        let is_opposite = round == OPPOSITE_ROUND;
+        let seed = seed::derive(self.seed, &unit.id, (round - u32::from(is_opposite)).into()) ^ u64::from(is_opposite);
+        let shares_start = unit.has_start_seed() && round <= OPPOSITE_ROUND;
+        let seed = if shares_start { with_shared_start(unit, seed, self.seed) } else { seed };
+        let can_vary = |kind| self.switches.allows(kind) && unit.abilities.conditions.contains(&kind);
         let varied = [
             (Kind::Order, round > 0),
             (Kind::Parallel, is_parallel(round)),
-            (Kind::Leftover, round == SECOND_PASS_ROUND && (leaves_traces || unit.language == Language::JavaScript)),
+            (Kind::Leftover, round == SECOND_PASS_ROUND && (leaves_traces || unit.has(Trait::UnseenWrites))),
         ];
-        let is_on = |kind| {
-            varied.contains(&(kind, true)) && self.switches.allows(kind) && unit.abilities.conditions.contains(&kind)
-        };
-        let kinds: Vec<Kind> = varied.iter().map(|&(kind, _)| kind).filter(|&kind| is_on(kind)).collect();
+        let kinds: Vec<Kind> = varied.iter().filter(|&&(kind, is_on)| is_on && can_vary(kind)).map(|it| it.0).collect();
         let takes_part =
             |&test: &usize| kinds.iter().all(|&kind| self.switches.allows_test(kind, unit, &unit.tests[test]));
-        let is_whole = tests.len() == unit.runnable().count();
+        let (runnable, count) = (unit.runnable().count(), tests.len());
         let (mut tests, exempt): (Vec<usize>, Vec<usize>) = tests.into_iter().partition(takes_part);
-        if is_on(Kind::Order) {
+        if kinds.contains(&Kind::Order) {
             unit.shuffle(&mut tests, seed);
         }
         let main = Trial {
-            shuffled: is_on(Kind::Order) && is_whole && exempt.is_empty(),
-            earlier: if is_on(Kind::Leftover) { tests.clone() } else { Vec::new() },
-            threads: if is_on(Kind::Parallel) { self.threads } else { 1 },
+            shuffled: kinds.contains(&Kind::Order) && count == runnable && exempt.is_empty(),
+            earlier: if kinds.contains(&Kind::Leftover) { tests.clone() } else { Vec::new() },
+            threads: if kinds.contains(&Kind::Parallel) { self.threads } else { 1 },
             ..Trial::serial(index, tests, seed)
         };
-        [main, Trial::serial(index, exempt, seed)].into_iter().filter(|trial| !trial.tests.is_empty()).collect()
+        // The first rounds depend on each other in their order and their start, so together they are one sample.
+        let has_orders = runnable > 1 && can_vary(Kind::Order);
+        let is_independent = round == SECOND_PASS_ROUND || round > OPPOSITE_ROUND || !(has_orders || shares_start);
+        let is_usual = runnable == 1 || !can_vary(Kind::Parallel) || is_parallel(round);
+        let task = |(trial, is_usual): (Trial, bool)| Task {
+            is_fresh: unit.has_start_seed() && !shares_start,
+            ..Task::new(trial, Purpose::Round { is_sample: is_whole && is_independent && is_usual })
+        };
+        let trials = [(main, is_usual), (Trial::serial(index, exempt, seed), true)];
+        trials.into_iter().filter(|(trial, _)| !trial.tests.is_empty()).map(task).collect()
     }
 
-    pub fn alone(&self, index: usize, unit: &Unit, test: usize) -> Trial {
-        let seed = seed::derive(self.seed, "alone", unit.tests[test].key);
-        Trial::serial(index, vec![test], with_shared_start(unit, seed, self.seed, 0))
+    pub fn alone(&self, index: usize, unit: &Unit, test: usize) -> Task {
+        let seed = with_shared_start(unit, seed::derive(self.seed, "alone", unit.tests[test].key), self.seed);
+        Task { observes: true, ..Task::new(Trial::serial(index, vec![test], seed), Purpose::Plain) }
     }
 }

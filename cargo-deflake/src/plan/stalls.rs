@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Subject, Survey};
 use crate::model::condition::StallPoint;
-use crate::model::{Condition, Language};
+use crate::model::{Condition, Trait};
 
 /// Long enough to decide which thread gets there first, and shorter than nearly any timer.
 const HEAD_START: Duration = Duration::from_millis(5);
@@ -24,13 +24,12 @@ pub fn aim(subject: &Subject, survey: &Survey) -> Vec<Vec<Condition>> {
         let past = |wait: &Duration| most.min(*wait + MARGIN);
         stalls.extend(waits.iter().take(4).map(|wait| (StallPoint::Outlast(*wait), past(wait))));
         // In a pool such as tokio's, the thread that keeps the timer would take over the work of those that are held.
-        let may_have_pool = survey.unit.language == Language::Rust && footprint.threads > 1;
+        let may_have_pool = survey.unit.has(Trait::WorkStealing) && footprint.threads > 1;
         stalls.extend(waits.first().filter(|_| may_have_pool).map(|wait| (StallPoint::ALL_THREADS, past(wait))));
     }
     let readings = footprint.timer_readings.saturating_sub(1);
     stalls.extend((0..readings.min(1)).map(|nth| (StallPoint::Reading(nth), most)));
-    // On an event loop, two timers can race with no thread in sight.
-    if survey.unit.language == Language::JavaScript && footprint.wait_calls > 1 {
+    if survey.unit.has(Trait::EventLoop) && footprint.wait_calls > 1 {
         stalls.extend((0..footprint.wait_calls.min(4 * survey.depth)).map(|nth| (StallPoint::Wait(nth), most)));
     } else if footprint.is_concurrent() || footprint.timer_readings + footprint.clock_readings > 1 {
         stalls.extend((0..footprint.wait_calls.min(2)).map(|nth| (StallPoint::Wait(nth), most)));
@@ -45,8 +44,10 @@ pub fn aim(subject: &Subject, survey: &Survey) -> Vec<Vec<Condition>> {
     let between = (1..last).step_by(last.div_ceil(samples).max(1) as usize);
     stalls.extend((last > 0).then_some(last).into_iter().chain(between).map(|nth| (StallPoint::Reading(nth), most)));
     // Many more readings of the calendar are those of a log.
-    let has_probe = matches!(survey.unit.language, Language::Rust | Language::Python);
-    if has_probe && footprint.wait_calls == 0 && (2..=MOST_CALENDAR_READINGS).contains(&footprint.clock_readings) {
+    if survey.unit.has(Trait::CalendarStalls)
+        && footprint.wait_calls == 0
+        && (2..=MOST_CALENDAR_READINGS).contains(&footprint.clock_readings)
+    {
         let ends = BTreeSet::from([0, footprint.clock_readings - 2]);
         stalls.extend(ends.into_iter().map(|nth| (StallPoint::Calendar(nth), most)));
     }

@@ -29,6 +29,8 @@ fn aimed_at(footprints: &[Footprint], now: &str) -> Vec<Trial> {
         unit: &unit,
         subjects,
         may_share_memory: false,
+        shared_numbered: &HashSet::from(["./run-7".to_owned()]),
+        runs: 50,
         seed: 1,
         now,
         max_stall: MAX_STALL,
@@ -60,6 +62,13 @@ fn only_tests_that_conflict_are_paired() {
 fn removing_a_folder_conflicts_with_what_is_in_it_but_two_files_do_not() {
     assert!(!aimed_at(&[using("path:./out", true), using("path:./out/a", false)], NOW).is_empty());
     assert_eq!(aimed_at(&[using("path:./out/a", true), using("path:./out/b", true)], NOW), []);
+}
+
+#[test]
+fn a_numbered_folder_is_shared_only_if_two_tests_used_it_in_one_run() {
+    assert_eq!(aimed_at(&[using("path:./run-8/a", true), using("path:./run-8/a", true)], NOW), []);
+    assert_eq!(aimed_at(&[using("path:$TMP/t$PID", true), using("path:$TMP/t$PID", true)], NOW), []);
+    assert!(!aimed_at(&[using("path:./run-7/a", true), using("path:./run-7/a", true)], NOW).is_empty());
 }
 
 proptest::proptest! {

@@ -70,6 +70,9 @@ pub enum What {
         name: String,
         before: String,
         after: String,
+        /// It is the default value of a function's argument.
+        #[serde(default)]
+        is_default: bool,
     },
 }
 

@@ -99,6 +99,20 @@ pub struct Place {
     pub what: String,
     /// The id of the test that reaches it.
     pub test: String,
+    /// The state that the test leaves changed there, or changes under another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<State>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    /// A Rust `static`, by its name.
+    Static(String),
+    /// The default value of a Python function's argument.
+    DefaultArgument(String),
+    /// Anything else that a plugin saw change, as the language spells it.
+    Value(String),
 }
 
 /// What a person would look up first.
@@ -109,6 +123,18 @@ pub struct Context {
     pub recent_commits: Vec<String>,
     /// How it has passed and failed, in this hunt and before.
     pub record: Vec<String>,
+}
+
+impl Place {
+    /// The first release named a static only in `what`.
+    pub(super) fn migrate(&mut self) {
+        let name = || Some(self.what.split_once("the static ")?.1.split(' ').next()?.to_owned());
+        self.state = self.state.take().or_else(|| name().map(State::Static));
+    }
+
+    pub fn static_name(&self) -> Option<&str> {
+        if let Some(State::Static(name)) = &self.state { Some(name) } else { None }
+    }
 }
 
 impl Cause {

@@ -75,6 +75,9 @@ pub struct ConditionUse {
     pub trials: u32,
     /// Why it did not run, or not everywhere.
     pub note: Option<String>,
+    /// It was called for, and something stood in the way.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub could_not_run: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -113,6 +116,11 @@ pub struct TestReport {
     /// The parts of those two that came from the hunt which this one resumed, and so are in the history already.
     #[serde(skip)]
     pub resumed: [Tally; 2],
+    /// Its finding was printed in full while the hunt ran.
+    #[serde(skip)]
+    pub was_printed: bool,
+    /// How many of its plain runs were independent, and like the project's own. The first release counted them all.
+    pub chances: Option<u32>,
     /// The failure rate in plain trials, with its 95% interval.
     pub rate: Option<Rate>,
     /// The mean time of one run.
@@ -165,12 +173,16 @@ impl Verdict {
 }
 
 impl TestReport {
+    pub fn chances(&self) -> u32 {
+        self.chances.unwrap_or(self.plain.runs)
+    }
+
     /// Sets both tallies and all that follows from them. Call it after the verdict is known.
     pub fn set_tallies(&mut self, plain: Tally, provoked: Tally) {
         (self.plain, self.provoked) = (plain, provoked);
         Tally { runs: self.runs, failures: self.failures } = plain + provoked;
         let (low, high) = match plain.failures {
-            0 => (0.0, crate::stats::clean_bound(plain.runs)),
+            0 => (0.0, crate::stats::clean_bound(self.chances())),
             _ => plain.interval(),
         };
         let claimed = plain.runs > 0 && self.verdict != Verdict::Unconfirmed;
@@ -185,7 +197,13 @@ impl Report {
         let refuse = |why: String| Problem::Usage(format!("cannot read {}: {why}", path.display()));
         let bytes = std::fs::read(&path).map_err(|error| refuse(format!("{error}; hunt first, or pass --out")))?;
         let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        let report: Report = serde_json::from_slice(json).map_err(|error| refuse(error.to_string()))?;
+        let mut report: Report = serde_json::from_slice(json).map_err(|error| refuse(error.to_string()))?;
+        let diagnoses = report.tests.iter_mut().flat_map(|test| &mut test.diagnosis);
+        diagnoses.flat_map(|diagnosis| &mut diagnosis.places).for_each(diagnosis::Place::migrate);
+        for used in &mut report.conditions {
+            // The first release said so only in the note.
+            used.could_not_run |= used.note.as_ref().is_some_and(|note| note.starts_with("could not run"));
+        }
         match report.format {
             FORMAT => Ok(report),
             0 => Err(refuse("it is not a deflake report".to_owned()).into()),

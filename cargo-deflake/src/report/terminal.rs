@@ -5,7 +5,7 @@ use std::path::Path;
 
 use console::style;
 
-use super::{Diagnosis, Report, Stop, TestReport, Verdict};
+use super::{Cause, Diagnosis, Report, Stop, TestReport, Verdict};
 use crate::stats::clean_bound;
 use crate::text::{self, one_line};
 
@@ -15,9 +15,17 @@ const MOST_IN_FULL: usize = 40;
 pub fn render(report: &Report, saved_in: Option<&Path>) -> String {
     let mut out = String::new();
     let groups = report.groups();
+    let has_namesake =
+        |test: &TestReport| report.tests.iter().any(|other| other.name == test.name && other.id != test.id);
     for verdict in [Verdict::Flaky, Verdict::Broken, Verdict::Unconfirmed] {
-        let alike: Vec<_> = groups.iter().filter(|group| group[0].verdict == verdict).collect();
-        alike.iter().take(MOST_IN_FULL).for_each(|group| out.push_str(&finding(report, group)));
+        let alike = groups.iter().filter(|group| group[0].verdict == verdict);
+        let (printed, alike): (Vec<_>, Vec<_>) = alike.partition(|group| group.iter().all(|test| test.was_printed));
+        out.extend((!printed.is_empty()).then(|| format!("\n{}\n", style("found above:").bold())));
+        printed
+            .iter()
+            .flat_map(|group| group.iter())
+            .for_each(|test| out.push_str(&reminder(test, has_namesake(test))));
+        alike.iter().take(MOST_IN_FULL).for_each(|group| out.push_str(&finding(group, has_namesake(group[0]), None)));
         let rest: Vec<String> =
             alike.iter().skip(MOST_IN_FULL).flat_map(|group| group.iter().map(|test| one_line(&test.name))).collect();
         if !rest.is_empty() {
@@ -32,17 +40,37 @@ pub fn render(report: &Report, saved_in: Option<&Path>) -> String {
     out
 }
 
-/// Tests that share one cause: the first in full, and the others by name.
-fn finding(report: &Report, group: &[&TestReport]) -> String {
-    let test = group[0];
-    let has_namesake = report.tests.iter().any(|other| other.name == test.name && other.id != test.id);
-    let title = if has_namesake { &test.id } else { &test.name };
+/// A finding while the hunt goes on. With `is_open`, its cause is still being looked for.
+pub fn early_finding(test: &TestReport, has_namesake: bool, is_open: bool) -> String {
+    finding(&[test], has_namesake, is_open.then_some("not known yet; the hunt goes on looking")) + "\n"
+}
+
+fn title(test: &TestReport, has_namesake: bool) -> String {
     let label = style(test.verdict.name().to_uppercase()).bold();
     let label = if test.verdict == Verdict::Unconfirmed || test.advisory { label.yellow() } else { label.red() };
-    let mut out = format!("\n{label}  {}  {}\n", style(one_line(title)).bold(), counts(test));
+    format!("{label}  {}", style(one_line(if has_namesake { &test.id } else { &test.name })).bold())
+}
+
+/// A finding that has been printed in full, with its final counts.
+fn reminder(test: &TestReport, has_namesake: bool) -> String {
+    let cause = |it: &Diagnosis| {
+        format!(
+            "{}{}; ",
+            it.cause.name(),
+            if it.proof.is_some() || it.cause == Cause::Unknown { "" } else { " (a guess)" }
+        )
+    };
+    let note = test.note.as_ref().map(|note| format!("  {:<9} {}\n", style("note").dim(), one_line(note)));
+    let cause = test.diagnosis.as_ref().map(cause).unwrap_or_default();
+    format!("{}  {cause}{}\n{}", title(test, has_namesake), counts(test), note.unwrap_or_default())
+}
+
+/// Tests that share one cause: the first in full, and the others by name.
+fn finding(group: &[&TestReport], has_namesake: bool, cause: Option<&str>) -> String {
+    let test = group[0];
+    let mut out = format!("\n{}  {}\n", title(test, has_namesake), counts(test));
     let mut last_key = "";
-    for (key, value) in rows(test)
-        .into_iter()
+    for (key, value) in (cause.map(|cause| ("cause", cause.to_owned())).into_iter().chain(rows(test)))
         .chain(group[1..].iter().map(|other| ("also", format!("{}  {}", other.name, counts(other)))))
     {
         let _ = writeln!(out, "  {:<9} {}", style(if key == last_key { "" } else { key }).dim(), one_line(&value));
@@ -136,7 +164,7 @@ pub(super) fn closing_lines(report: &Report) -> Vec<String> {
     let could_not = report
         .conditions
         .iter()
-        .filter_map(|used| Some((used.name, used.note.as_ref().filter(|note| note.starts_with("could not"))?)));
+        .filter_map(|used| Some((used.name, used.note.as_ref().filter(|_| used.could_not_run)?)));
     lines.extend(could_not.map(|(name, note)| format!("note: {name} {note}")));
     lines.extend(report.shard.map(|shard| shard.to_string()));
     lines.extend(report.stopped.map(|stop| match stop {
@@ -150,15 +178,7 @@ pub(super) fn closing_lines(report: &Report) -> Vec<String> {
     let not_run = report.with_verdict(Verdict::NotRun).filter(|test| test.runs == 0);
     let not_run: Vec<&str> = not_run.map(|test| test.name.as_str()).collect();
     lines.extend((!not_run.is_empty()).then(|| format!("no run finished for: {}", text::some_of(&not_run, 5))));
-    if let Some(fewest) =
-        report.with_verdict(Verdict::Passed).map(|test| test.plain.runs).min().filter(|&runs| runs > 0)
-    {
-        let (passed, runs) = (report.with_verdict(Verdict::Passed).count(), text::count(fewest as usize, "plain run"));
-        lines.push(format!(
-            "{passed} passed at least {runs}: each fails under {} of the time (95% confidence)",
-            text::percent(clean_bound(fewest))
-        ));
-    }
+    lines.extend(bound(report));
     let advisory = report.tests.iter().filter(|test| test.advisory).count();
     lines.extend((advisory > 0).then(|| {
         format!("{} failed only in a shared process, which does not fail this hunt", text::count(advisory, "test"))
@@ -171,4 +191,28 @@ pub(super) fn closing_lines(report: &Report) -> Vec<String> {
     let time = text::duration(std::time::Duration::try_from_secs_f64(report.seconds).unwrap_or_default());
     lines.push(format!("{} in {time}, with --seed {}", totals.join(", "), report.seed));
     lines
+}
+
+/// The bound that holds for the bulk of the tests that passed, and the names of those that had fewer chances.
+fn bound(report: &Report) -> Vec<String> {
+    let mut passed: Vec<&TestReport> =
+        report.with_verdict(Verdict::Passed).filter(|test| test.plain.runs > 0).collect();
+    passed.sort_by_key(|test| test.chances());
+    let Some(chances) = passed.get(passed.len() / 10).map(|test| test.chances()) else { return Vec::new() };
+    let (few, bulk) = passed.split_at(passed.partition_point(|test| test.chances() < chances));
+    let runs = bulk.iter().map(|test| test.plain.runs).min().unwrap_or(0);
+    let claim = match chances {
+        0 => ", too few like the project's own to give a bound".to_owned(),
+        _ => {
+            let part = if chances < runs { format!(", {chances} of them independent") } else { String::new() };
+            format!("{part}: each fails under {} of the time (95% confidence)", text::percent(clean_bound(chances)))
+        }
+    };
+    let names: Vec<_> = few.iter().map(|test| format!("{} ({})", one_line(&test.name), test.chances())).collect();
+    let rest = (!few.is_empty())
+        .then(|| format!("{} more passed with fewer independent runs: {}", few.len(), text::some_of(&names, 5)));
+    [format!("{} passed at least {}{claim}", bulk.len(), text::count(runs as usize, "plain run"))]
+        .into_iter()
+        .chain(rest)
+        .collect()
 }

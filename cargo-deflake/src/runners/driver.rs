@@ -28,11 +28,6 @@ pub trait Driver: Send + Sync {
         true
     }
 
-    /// Whether trials may be forked from one process, so that a finding must be checked in a fresh one.
-    fn forks(&self) -> bool {
-        false
-    }
-
     /// Whether a fault outside the tests can end the process just as a failed test does, and so hide behind one.
     fn failures_hide_trouble(&self) -> bool {
         true

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use aho_corasick::AhoCorasick;
 
-use super::forms::Form;
+use super::forms::{Form, is_plain_word};
 
 pub const STAND_IN: &str = "***";
 /// What frameworks put in place of the middle or the end of a long value.
@@ -34,7 +34,7 @@ impl Mask {
         }
     }
 
-    /// Before `words_from`, a secret that is an ordinary word is left alone.
+    /// A secret that is a plain word is left alone inside a longer word, and before `words_from`.
     pub fn apply(&self, text: &str, words_from: usize) -> String {
         let Some(search) = &self.search else { return text.to_owned() };
         let whole = search.find_overlapping_iter(text).map(|found| match self.forms[found.pattern()] {
@@ -44,10 +44,11 @@ impl Mask {
         let cut = ELLIPSES.iter().flat_map(|ellipsis| text.match_indices(ellipsis));
         let cut =
             cut.flat_map(|(at, ellipsis)| self.ends_around(text, at..at + ellipsis.len())).map(|span| (span, false));
-        let is_word =
-            |span: &Range<usize>| text[span.clone()].bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
-        let is_masked =
-            |(span, is_in_url): &(Range<usize>, bool)| *is_in_url || span.start >= words_from || !is_word(span);
+        let is_in_name = |c: char| c.is_alphanumeric() || c == '_';
+        let is_masked = |(span, is_in_url): &(Range<usize>, bool)| {
+            let is_part = text[..span.start].ends_with(is_in_name) || text[span.end..].starts_with(is_in_name);
+            *is_in_url || !is_plain_word(&text[span.clone()]) || (span.start >= words_from && !is_part)
+        };
         let mut spans: Vec<_> = whole.chain(cut).filter(is_masked).map(|(span, _)| span).collect();
         spans.sort_by_key(|span| span.start);
         let (mut masked, mut done) = (String::new(), None);
@@ -139,15 +140,48 @@ mod tests {
 
     #[test]
     fn an_ordinary_word_stays_in_the_part_of_a_name_that_the_source_gives() {
-        let mask = Mask::of(forms::of("URL", "pg://postgres:postgres@db").into_iter().collect());
+        let mask = Mask::of(forms::of("URL", "pg://app:postgres@db").into_iter().collect());
+        assert_eq!(mask.apply("test_postgres.py said postgres", 0), "test_postgres.py said ***");
         assert_eq!(mask.apply("test_postgres[postgres]", 13), "test_postgres[***]");
         assert_eq!(mask.apply("a > uses u:postgres@db", usize::MAX), "a > uses u:***@db");
+    }
+
+    #[test]
+    fn a_long_password_is_masked_in_a_name_too() {
+        let mask = Mask::of(forms::of("DB_PASS", "correcthorsebattery").into_iter().collect());
+        assert_eq!(mask.apply("a > uses correcthorsebattery", usize::MAX), "a > uses ***");
+    }
+
+    #[test]
+    fn ordinary_settings_are_no_secrets() {
+        for (name, value) in [
+            ("AUTH_PROVIDER", "google"),
+            ("AUTH_URL", "http://localhost:8080"),
+            ("SORT_KEY", "created"),
+            ("CACHE_KEY_PREFIX", "default"),
+            ("POSTGRES_PASSWORD", "postgres"),
+        ] {
+            assert_eq!(forms::of(name, value), [], "{name}");
+        }
+    }
+
+    #[test]
+    fn a_secret_is_found_inside_an_address_or_json() {
+        for (name, value, printed, masked) in [
+            ("REPO", "https://ghp_Ab3dEf6hIj9k@example.org/a", "to ghp_Ab3dEf6hIj9k@example.org", "to ***@example.org"),
+            ("CHAT_WEBHOOK_URL", "https://example.org/T0/Xy7Zq2Lm9Pw4", "/T0/Xy7Zq2Lm9Pw4", "/T0/***"),
+            ("CONN", r#"{"db":{"user":"shopper","password":"Zq8xLm"}}"#, "shopper Zq8xLm", "shopper ***"),
+            ("DB_PASS", "pässwörd", r"b'p\xc3\xa4ssw\xc3\xb6rd'", "b'***'"),
+        ] {
+            assert_eq!(mask(&[(name, value)], printed), masked);
+        }
     }
 
     proptest::proptest! {
         #![proptest_config(crate::model::seed::property_config())]
         #[test]
         fn no_text_keeps_a_secret(secret in "[!-)+-~é]{6,30}", before in r"(.|\.\.\.){0,9}", after in "(.|…){0,9}") {
+            proptest::prop_assume!(!is_plain_word(&secret));
             let masked = mask(&[("A_TOKEN", &secret)], &format!("{before}{secret}{after}"));
             assert!(!masked.contains(&secret) && masked.contains(STAND_IN));
         }

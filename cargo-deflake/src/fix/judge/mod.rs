@@ -13,10 +13,10 @@ pub use ruling::{Mark, Ruling};
 pub use trials::Reproduction;
 
 use super::cover_up;
-use crate::exec::Bench;
+use crate::exec::Executor;
 use crate::exit::{Exit, Problem};
 use crate::hooks::Hooks;
-use crate::hunt::{self, Plan};
+use crate::hunt::{self, HuntOptions};
 use crate::model::{Condition, Kind, Language};
 use crate::report::folder::OutFolder;
 use crate::report::{Cause, Report, TestReport, Verdict};
@@ -63,11 +63,11 @@ impl<'a> Judge<'a> {
     }
 
     /// Builds `state`, and does some work on it between the project's `setup` and `teardown`.
-    fn with_bench<T>(
+    fn with_executor<T>(
         &self,
         state: &State,
         only_test: Option<&str>,
-        work: impl FnOnce(&Bench, &Scratch) -> Result<T>,
+        work: impl FnOnce(&Executor, &Scratch) -> Result<T>,
     ) -> Result<T> {
         self.workshop.switch_to(state)?;
         let (scratch, settings) = (Scratch::new()?, &self.settings);
@@ -80,35 +80,27 @@ impl<'a> Judge<'a> {
             scratch: &scratch,
         };
         let suite = Suite::open(query)?;
-        Hooks::new(settings, 0).around_all(|| work(&Bench::new(&suite, settings, &scratch), &scratch))
+        Hooks::new(settings, 0).around_all(|| work(&Executor::new(&suite, settings, &scratch), &scratch))
     }
 
     /// Hunts and diagnoses one test in the code before the change.
     pub fn hunt(&self, query: &str) -> Result<Report> {
-        self.with_bench(&self.base, Some(query), |bench, _| self.focus(bench, query, HUNTING_RUNS, true))
+        self.with_executor(&self.base, Some(query), |executor, _| self.focus(executor, query, HUNTING_RUNS, true))
     }
 
-    fn focus(&self, bench: &Bench, query: &str, runs: u32, explains: bool) -> Result<Report> {
+    fn focus(&self, executor: &Executor, query: &str, runs: u32, explains: bool) -> Result<Report> {
         // Only the first slot's services have been set up.
-        let has_slots = bench.suite.units.iter().any(|unit| self.settings.has_slots(bench.suite.env(unit)));
-        let plan = Plan {
+        let has_slots = executor.suite.units.iter().any(|unit| self.settings.has_slots(executor.suite.env(unit)));
+        let plan = HuntOptions {
             runs,
             seed: self.seed,
             jobs: if has_slots { Some(1) } else { self.settings.jobs.map(usize::from) },
-            budget: None,
-            fail_fast: false,
-            is_plain: false,
             explains,
-            focus: Some(recipe::find(query, bench.suite.units.iter())?),
-            leads: Vec::new(),
-            sought: None,
-            suspects: Default::default(),
+            focus: Some(recipe::find(query, executor.suite.units.iter())?),
             selection: self.arguments.clone(),
-            is_filtered: false,
-            shard: None,
-            checkpoint: None,
+            ..HuntOptions::default()
         };
-        let (report, error) = hunt::hunt(bench, &plan, &OutFolder::lock(&self.workshop.aside("hunt"))?)?;
+        let (report, error) = hunt::hunt(executor, &plan, &OutFolder::lock(&self.workshop.aside("hunt"))?)?;
         error.map_or(Ok(report), Err)
     }
 
@@ -119,18 +111,19 @@ impl<'a> Judge<'a> {
         only_test: Option<&str>,
         choose: impl FnOnce(&Path) -> Vec<&'t TestReport>,
     ) -> Result<(PathBuf, Vec<Result<Reproduction, Ruling>>)> {
-        let (root, survey, reproductions) = self.with_bench(&self.base, only_test, |bench, _| {
-            let tests = choose(&bench.suite.root);
-            let reproductions: Vec<_> = tests.iter().map(|test| self.reproduce(bench, test)).collect::<Result<_>>()?;
+        let (root, survey, reproductions) = self.with_executor(&self.base, only_test, |executor, _| {
+            let tests = choose(&executor.suite.root);
+            let reproductions: Vec<_> =
+                tests.iter().map(|test| self.reproduce(executor, test)).collect::<Result<_>>()?;
             let is_needed = reproductions.iter().any(Result::is_ok);
-            let survey = if is_needed { Survey::take(bench, self.seed)? } else { Survey::default() };
-            Ok((bench.suite.root.clone(), survey, reproductions))
+            let survey = if is_needed { Survey::take(executor, self.seed)? } else { Survey::default() };
+            Ok((executor.suite.root.clone(), survey, reproductions))
         })?;
         self.survey = survey;
         Ok((root, reproductions))
     }
 
-    fn reproduce(&self, bench: &Bench, test: &TestReport) -> Result<Result<Reproduction, Ruling>> {
+    fn reproduce(&self, executor: &Executor, test: &TestReport) -> Result<Result<Reproduction, Ruling>> {
         let unknown = |why: String| Ok(Err(Ruling::of(Mark::Unknown, why)));
         let Some(recipe) = &test.recipe else {
             return unknown(format!(
@@ -139,7 +132,7 @@ impl<'a> Judge<'a> {
             ));
         };
         text::say(&format!("reproducing {}", text::one_line(&test.name)));
-        match trials::reproduce(bench, recipe, self.seed) {
+        match trials::reproduce(executor, recipe, self.seed) {
             Ok(found) if found.has_failed() => Ok(Ok(found)),
             Ok(found) => unknown(format!(
                 "the recorded failure did not happen in {} runs of the code before the change; hunt again, or name that code with --base",
@@ -161,13 +154,13 @@ impl<'a> Judge<'a> {
         let mut ruling = self.read(test, &changes);
         let Some(recipe) = test.recipe.as_ref().filter(|_| ruling.holds()) else { return Ok(ruling) };
         let only_test = stays_in_unit(test, &changes).then_some(test.id.as_str());
-        let tried = self.with_bench(after, only_test, |bench, scratch| {
-            before.retry(bench, recipe, self.seed, &|recipe| recipe.command(&self.arguments), &mut ruling)?;
+        let tried = self.with_executor(after, only_test, |executor, scratch| {
+            before.retry(executor, recipe, self.seed, &|recipe| recipe.command(&self.arguments), &mut ruling)?;
             if ruling.holds() {
-                self.try_neighbours(bench, scratch, test, &mut ruling)?;
+                self.try_neighbours(executor, scratch, test, &mut ruling)?;
             }
             if ruling.holds() {
-                self.survey_others(bench, only_test.is_none(), &mut ruling).map(Some)
+                self.survey_others(executor, only_test.is_none(), &mut ruling).map(Some)
             } else {
                 Ok(None)
             }
@@ -191,21 +184,28 @@ impl<'a> Judge<'a> {
 
     /// Whether `state` builds, and passes the recorded trial of each test.
     pub fn replays_pass(&self, state: &State, tests: &[&TestReport]) -> Result<bool> {
-        let passes = self.with_bench(state, None, |bench, _| {
+        let passes = self.with_executor(state, None, |executor, _| {
             let failures =
-                tests.iter().filter_map(|test| test.recipe.as_ref()).map(|recipe| trials::run(bench, recipe));
+                tests.iter().filter_map(|test| test.recipe.as_ref()).map(|recipe| trials::run(executor, recipe));
             Ok(failures.collect::<Result<Vec<_>>>()?.iter().all(Option::is_none))
         });
         passes.or_else(|error| if Exit::of(&error) == Exit::NoSuite { Ok(false) } else { Err(error) })
     }
 
     /// Hunts the changed test, which aims anew at whatever it now waits for, reads and shares.
-    fn try_neighbours(&self, bench: &Bench, scratch: &Scratch, test: &TestReport, ruling: &mut Ruling) -> Result<()> {
+    fn try_neighbours(
+        &self,
+        executor: &Executor,
+        scratch: &Scratch,
+        test: &TestReport,
+        ruling: &mut Ruling,
+    ) -> Result<()> {
         text::say("hunting the changed test under neighbouring conditions");
         let mut kinds = neighbouring_kinds(test);
         kinds.retain(|kind| !self.settings.without.contains(kind));
         let settings = Settings { only: Some(kinds.iter().copied().collect()), ..self.settings.clone() };
-        let report = self.focus(&Bench::new(bench.suite, &settings, scratch), &test.id, NEIGHBOURING_RUNS, false)?;
+        let report =
+            self.focus(&Executor::new(executor.suite, &settings, scratch), &test.id, NEIGHBOURING_RUNS, false)?;
         let again = &report.tests[report.position(&test.id)?];
         let used = report.conditions.iter().filter(|used| used.trials > 0).map(|used| used.name.to_string());
         let used = used.collect::<Vec<_>>().join(", ");

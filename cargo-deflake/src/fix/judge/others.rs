@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::{Judge, Mark, Ruling};
-use crate::exec::{Bench, Options};
+use crate::exec::{Executor, Options};
 use crate::exit::Exit;
 use crate::model::{Kind, Status, Trial, Unit, seed};
 use crate::recipe::Recipe;
@@ -26,8 +26,8 @@ pub struct Survey(BTreeMap<String, BTreeMap<String, Failures>>);
 type Failures = BTreeMap<usize, Recipe>;
 
 /// Its own order and the reverse, so that any two tests meet both ways round; two shuffles; and side by side.
-fn trials(bench: &Bench, index: usize, unit: &Unit, seed: u64) -> Vec<Trial> {
-    let allows = |kind| unit.abilities.conditions.contains(&kind) && !bench.settings.without.contains(&kind);
+fn trials(executor: &Executor, index: usize, unit: &Unit, seed: u64) -> Vec<Trial> {
+    let allows = |kind| unit.abilities.conditions.contains(&kind) && !executor.settings.without.contains(&kind);
     let own = Trial::serial(index, unit.runnable().collect(), seed::derive(seed, "others", 0));
     let shuffled = |seed: u64| {
         let mut tests = own.tests.clone();
@@ -45,14 +45,14 @@ fn trials(bench: &Bench, index: usize, unit: &Unit, seed: u64) -> Vec<Trial> {
 }
 
 impl Survey {
-    pub fn take(bench: &Bench, seed: u64) -> Result<Survey> {
-        let tests = bench.suite.units.iter().map(|unit| unit.runnable().count()).sum();
+    pub fn take(executor: &Executor, seed: u64) -> Result<Survey> {
+        let tests = executor.suite.units.iter().map(|unit| unit.runnable().count()).sum();
         text::say(&format!("running {} in a few orders, to see that none gets worse", text::count(tests, "test")));
         let mut survey = Survey::default();
-        for (index, unit) in bench.suite.units.iter().enumerate() {
+        for (index, unit) in executor.suite.units.iter().enumerate() {
             let tests = survey.0.entry(unit.id.clone()).or_default();
-            for (nth, trial) in trials(bench, index, unit, seed).iter().enumerate() {
-                let runs = bench.run(trial, Options::default())?;
+            for (nth, trial) in trials(executor, index, unit, seed).iter().enumerate() {
+                let runs = executor.run(trial, Options::default())?;
                 for outcome in
                     runs.iter().flat_map(|run| &run.outcomes).filter(|outcome| outcome.status != Status::Skipped)
                 {
@@ -100,11 +100,11 @@ impl Judge<'_> {
     /// How many tests ran, and the trials in which one seems worse, each with how it fares when repeated.
     pub(super) fn survey_others(
         &self,
-        bench: &Bench,
+        executor: &Executor,
         is_whole: bool,
         ruling: &mut Ruling,
     ) -> Result<(usize, Vec<(Recipe, Tally)>)> {
-        let survey = Survey::take(bench, self.seed)?;
+        let survey = Survey::take(executor, self.seed)?;
         let lost = survey.lost(&self.survey, is_whole);
         if !lost.is_empty() {
             ruling.add(
@@ -114,18 +114,19 @@ impl Judge<'_> {
         }
         let suspects = survey.suspects(&self.survey, &self.known_flaky).into_iter().take(MOST_RECHECKED);
         let mut rechecked =
-            suspects.map(|recipe| Ok((recipe.clone(), recheck(bench, &recipe)?))).collect::<Result<Vec<_>>>()?;
+            suspects.map(|recipe| Ok((recipe.clone(), recheck(executor, &recipe)?))).collect::<Result<Vec<_>>>()?;
         rechecked.retain(|(_, tally)| tally.failures > 0);
         Ok((survey.count(), rechecked))
     }
 
     pub(super) fn compare(&self, count: usize, suspects: &[(Recipe, Tally)], ruling: &mut Ruling) -> Result<()> {
         for (recipe, after) in suspects {
-            let before = match self.with_bench(&self.base, Some(&recipe.test), |bench, _| recheck(bench, recipe)) {
-                // The trial names a test that the change adds.
-                Err(error) if Exit::of(&error) == Exit::NoSuite => Tally { runs: RECHECKS, failures: 0 },
-                other => other?,
-            };
+            let before =
+                match self.with_executor(&self.base, Some(&recipe.test), |executor, _| recheck(executor, recipe)) {
+                    // The trial names a test that the change adds.
+                    Err(error) if Exit::of(&error) == Exit::NoSuite => Tally { runs: RECHECKS, failures: 0 },
+                    other => other?,
+                };
             let counts = format!("{} failed {before} before the change and {after} after it", recipe.test);
             if chance_of_luck(*after, before) < WORSE_BELOW {
                 ruling.add(
@@ -144,10 +145,10 @@ impl Judge<'_> {
     }
 }
 
-fn recheck(bench: &Bench, recipe: &Recipe) -> Result<Tally> {
+fn recheck(executor: &Executor, recipe: &Recipe) -> Result<Tally> {
     let mut tally = Tally::default();
     for _ in 0..RECHECKS {
-        tally.add(super::trials::run(bench, recipe)?.is_some());
+        tally.add(super::trials::run(executor, recipe)?.is_some());
     }
     Ok(tally)
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::{Mark, Ruling};
-use crate::exec::{Bench, Options};
+use crate::exec::{Executor, Options};
 use crate::exit::Problem;
 use crate::model::condition::Preempt;
 use crate::model::{Condition, Failure, Status, seed};
@@ -31,10 +31,10 @@ pub struct Reproduction {
 }
 
 /// One run of a recipe: how its test failed, if it did. It is an error if the test did not run.
-pub fn run(bench: &Bench, recipe: &Recipe) -> Result<Option<Failure>> {
-    let (trial, test) = recipe.resolve(bench.suite.units.iter())?;
-    replay::prepare(bench, &trial, test)?;
-    let runs = bench.run(&trial, Options::default())?;
+pub fn run(executor: &Executor, recipe: &Recipe) -> Result<Option<Failure>> {
+    let (trial, test) = recipe.resolve(executor.suite.units.iter())?;
+    replay::prepare(executor, &trial, test)?;
+    let runs = executor.run(&trial, Options::default())?;
     match runs.iter().rev().find_map(|run| run.outcome(test)) {
         Some(outcome) if outcome.status == Status::Passed => Ok(None),
         Some(outcome) if outcome.status.is_failure() => Ok(Some(
@@ -55,17 +55,17 @@ fn vary(recipe: &Recipe, seed: u64, purpose: &str, nth: u32) -> Recipe {
     Recipe { seed, conditions: recipe.conditions.iter().map(condition).collect(), tries: None, ..recipe.clone() }
 }
 
-pub fn reproduce(bench: &Bench, recipe: &Recipe, seed: u64) -> Result<Reproduction> {
+pub fn reproduce(executor: &Executor, recipe: &Recipe, seed: u64) -> Result<Reproduction> {
     let (mut exact, mut fresh) = (Tally::default(), Tally::default());
     while exact.failures < 2 && exact.runs < recipe.tries.unwrap_or(1).saturating_mul(2).max(10) {
-        exact.add(run(bench, recipe)?.is_some());
+        exact.add(run(executor, recipe)?.is_some());
     }
     let started = Instant::now();
     while fresh.failures < ENOUGH_FAILURES
         && fresh.runs < MOST_MEASURED
         && (fresh.runs < 3 || started.elapsed() < MEASURING_TIME)
     {
-        fresh.add(run(bench, &vary(recipe, seed, "before", fresh.runs))?.is_some());
+        fresh.add(run(executor, &vary(recipe, seed, "before", fresh.runs))?.is_some());
     }
     Ok(Reproduction { exact, fresh })
 }
@@ -89,7 +89,7 @@ impl Reproduction {
     /// Runs the recorded trial and fresh ones on the changed code. `command` spells a recipe's replay.
     pub fn retry(
         self,
-        bench: &Bench,
+        executor: &Executor,
         recipe: &Recipe,
         seed: u64,
         command: &dyn Fn(&Recipe) -> String,
@@ -97,12 +97,12 @@ impl Reproduction {
     ) -> Result<()> {
         let replays =
             runs_to_catch(self.exact.smoothed_rate(), WORST_MISS).max(recipe.tries.unwrap_or(1)).max(LEAST_EXACT);
-        let (runs, miss) = self.plan(bench.settings.fix.min_runs);
+        let (runs, miss) = self.plan(executor.settings.fix.min_runs);
         text::say(&format!("running the failing trial {} times on the changed code", replays + runs));
         let exact = (0..replays).map(|_| ("the recorded trial still fails", recipe.clone()));
         let fresh = (0..runs).map(|nth| ("it still fails with another seed", vary(recipe, seed, "after", nth)));
         for (what, recipe) in exact.chain(fresh) {
-            if let Some(failure) = run(bench, &recipe)? {
+            if let Some(failure) = run(executor, &recipe)? {
                 ruling.add(Mark::Refused, format!("{what}: {}", command(&recipe)));
                 ruling.output = Some(failure.output);
                 return Ok(());

@@ -84,7 +84,7 @@ pub fn edits(flake: &Flake, tests: &[Site]) -> Option<Vec<Edit>> {
         .diagnosis
         .places
         .iter()
-        .find(|place| place.what.contains("the static "))
+        .find(|place| place.static_name().is_some())
         .and_then(|place| flake.project.file(&place.file));
     let first = tests.iter().min_by_key(|site| (&site.source.path, site.function.span.start))?;
     let home = place.filter(|_| !is_one_module && first.source.path.contains("src/")).unwrap_or(first.source);

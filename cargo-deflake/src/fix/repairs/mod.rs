@@ -86,8 +86,7 @@ impl<'a> Flake<'a> {
 
     /// The names of the statics that the diagnosis saw change.
     fn statics(&self) -> Vec<&'a str> {
-        let name = |what: &'a str| what.split_once("the static ")?.1.split(' ').next();
-        let placed = self.diagnosis.places.iter().filter_map(|place| name(&place.what));
+        let placed = self.diagnosis.places.iter().filter_map(|place| place.static_name());
         let mut names: Vec<_> =
             placed.chain(self.shared("static:").filter_map(|path| path.rsplit("::").next())).collect();
         let mut seen = std::collections::HashSet::new();

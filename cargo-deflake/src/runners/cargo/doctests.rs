@@ -59,8 +59,13 @@ pub fn add_to(suite: &mut Suite, shared: &Arc<Shared>, hints: &[String], allows:
         let probed = shared.probe.is_some() && sample.is_some_and(|capture| is_dynamic(&capture.program));
         let mut conditions = vec![Kind::Order, Kind::Parallel, Kind::Leftover, Kind::Zone, Kind::Locale, Kind::Load];
         conditions.extend(probe::CONDITIONS.iter().filter(|_| probed));
-        let abilities =
-            Abilities { probed, parallel: !shared.is_serial, process_per_test: true, conditions, runs_whole: false };
+        let abilities = Abilities {
+            probed,
+            parallel: !shared.is_serial,
+            process_per_test: true,
+            conditions,
+            ..super::common_abilities()
+        };
         let driver = Doctests { shared: Arc::clone(shared), tests: doctests, _binaries: Arc::clone(&binaries) };
         suite.add(Unit { id, language: Language::Rust, tests, abilities }, Box::new(driver));
     }

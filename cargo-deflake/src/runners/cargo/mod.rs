@@ -23,7 +23,7 @@ pub use project::build_in;
 
 use super::{Request, Suite};
 use crate::exit::Problem;
-use crate::model::{Abilities, Kind, Language, Test, Unit};
+use crate::model::{Abilities, Kind, Language, Test, Trait, Unit};
 use crate::sys::{self, Errand};
 use crate::{probe, text};
 use flags::{HarnessArgs, Targets};
@@ -184,7 +184,13 @@ fn abilities(binary: &Binary, listing: &Listing, is_serial: bool) -> Abilities {
         conditions.extend(probe::CONDITIONS.iter().chain([&Kind::Preempt]));
         conditions.extend((parallel && !process_per_test).then_some(Kind::Pair));
     }
-    Abilities { probed: listing.is_probed, parallel, process_per_test, conditions, runs_whole: false }
+    Abilities { probed: listing.is_probed, parallel, process_per_test, conditions, ..common_abilities() }
+}
+
+fn common_abilities() -> Abilities {
+    let traits =
+        &[Trait::BuildsFor(Kind::Preempt), Trait::WorkStealing, Trait::CalendarStalls, Trait::DebugInformation];
+    Abilities { traits, start: Abilities::QUICK_START, ..Abilities::default() }
 }
 
 /// The units that cannot be hunted in full.

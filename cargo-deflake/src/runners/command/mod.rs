@@ -82,7 +82,7 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
         suite.notes.push(format!("{} has no {{seed}} in it, so deflake cannot vary or replay its order", spec.name));
     }
     let conditions = vec![Kind::Leftover, Kind::Zone, Kind::Locale];
-    let abilities = Abilities { runs_whole: true, conditions, ..Abilities::default() };
+    let abilities = Abilities { runs_whole: true, conditions, start: Abilities::SLOW_START, ..Abilities::default() };
     suite.add(Unit { id: spec.name.clone(), language: Language::Other, tests, abilities }, Box::new(template));
     Ok(())
 }

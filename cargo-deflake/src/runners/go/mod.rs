@@ -21,7 +21,7 @@ pub use modules::Modules;
 use super::{Driver, Job, Launch, Request, Results, Suite, relative};
 use crate::excerpt::Excerpt;
 use crate::exit::Problem;
-use crate::model::{Abilities, Condition, Kind, Language, Test, Unit};
+use crate::model::{Abilities, Condition, Kind, Language, Test, Trait, Unit};
 use crate::sys::{self, Errand};
 use crate::text;
 use build::{Builder, Package, Variant};
@@ -31,6 +31,13 @@ const PLAN_VARIABLE: &str = "DEFLAKE_GO";
 /// The conditions that need the hooks in the standard library.
 const HOOKED: [Kind; 8] =
     [Kind::Entropy, Kind::Repeat, Kind::Stall, Kind::Preempt, Kind::Clock, Kind::Listing, Kind::Cpus, Kind::Offline];
+const TRAITS: &[Trait] = &[
+    Trait::BuildsFor(Kind::Preempt),
+    Trait::BuildsFor(Kind::RaceDetector),
+    Trait::ReadsCpuCount,
+    Trait::UnseenDraws,
+    Trait::SharedDraws,
+];
 
 struct GoTest {
     builder: Arc<Builder>,
@@ -148,7 +155,14 @@ impl GoTest {
         let has_lost = |loss| probed && self.builder.losses.contains_key(&loss);
         conditions.retain(|&kind| !has_lost(Loss::Condition(kind)));
         let probed = probed && !has_lost(Loss::Footprints);
-        Abilities { probed, parallel, process_per_test: false, runs_whole: false, conditions }
+        Abilities {
+            probed,
+            parallel,
+            conditions,
+            traits: TRAITS,
+            start: Abilities::QUICK_START,
+            ..Abilities::default()
+        }
     }
 
     fn variant(&self, kind: Kind) -> Option<(Variant, &OnceLock<PathBuf>)> {

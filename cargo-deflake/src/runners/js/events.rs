@@ -156,7 +156,7 @@ impl Decoder for Events {
                 let Some(&key) = self.keys.get(&test) else { return };
                 let [name, before, after] = [name, before, after].map(|text| text::one_line(&secrets::mask(&text)));
                 let line = line.or_else(|| self.places.get(&test).cloned());
-                emit(Event::Touched(Touch::of(key, What::Changed { name, before, after }, 1, line)));
+                emit(Event::Touched(Touch::of(key, What::Changed { name, before, after, is_default: false }, 1, line)));
             }
             Message::Project { .. } | Message::LeftOut { .. } | Message::Test { .. } => {}
         }

@@ -17,7 +17,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::{Request, Suite};
-use crate::model::{Abilities, Kind, Language, Unit};
+use crate::model::{Abilities, Kind, Language, Trait, Unit};
 use driver::Js;
 use project::Project;
 
@@ -82,7 +82,9 @@ fn add_to(suite: &mut Suite, request: Request, framework: Framework) -> Result<(
     });
     conditions.extend(parallel.then_some(Kind::Parallel));
     conditions.extend((parallel && runs_files_at_once).then_some(Kind::Pair));
-    let abilities = Abilities { probed: true, parallel, conditions, ..Abilities::default() };
+    let traits = &[Trait::EventLoop, Trait::UnseenWrites, Trait::EdgeDraws];
+    let start = if framework == Framework::Bun { Abilities::QUICK_START * 10 } else { Abilities::SLOW_START * 2 };
+    let abilities = Abilities { probed: true, parallel, conditions, traits, start, ..Abilities::default() };
     suite.root = project.folder.clone();
     suite.toolchains.extend(project.versions.clone());
     suite.notes.extend(listing.notes);

@@ -22,7 +22,7 @@ pub enum Message {
     TornDown,
     Started { test: usize },
     Finished { test: usize, status: Status, seconds: f64, output: String },
-    Changed { test: usize, file: PathBuf, line: u32, name: String, before: String, after: String },
+    Changed { test: usize, file: PathBuf, line: u32, name: String, before: String, after: String, is_default: bool },
 }
 
 #[derive(Deserialize)]
@@ -70,9 +70,12 @@ impl Decoder for Events {
             }
             Ok(Message::Trouble { output }) => emit(Event::Trouble(output)),
             Ok(Message::TornDown) => emit(Event::TornDown),
-            Ok(Message::Changed { test, file, line, name, before, after }) if let Some(&key) = self.keys.get(&test) => {
+            Ok(Message::Changed { test, file, line, name, before, after, is_default })
+                if let Some(&key) = self.keys.get(&test) =>
+            {
                 let shown = |text: &str| text::one_line(&secrets::mask(text));
-                let what = What::Changed { name: shown(&name), before: shown(&before), after: shown(&after) };
+                let what =
+                    What::Changed { name: shown(&name), before: shown(&before), after: shown(&after), is_default };
                 let line = Some((file, line));
                 emit(Event::Touched(Touch::of(key, what, 1, line)));
             }

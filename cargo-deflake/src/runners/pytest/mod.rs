@@ -7,6 +7,7 @@ mod project;
 mod server;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::json;
@@ -16,12 +17,14 @@ pub use server::stand_in;
 
 use super::{Driver, Job, Launch, Request, Results, Suite};
 use crate::model::condition::Preempt;
-use crate::model::{Abilities, Condition, Kind, Language, Test, Unit, seed};
+use crate::model::{Abilities, Condition, Kind, Language, Test, Trait, Unit, seed};
 use crate::probe::{self, Entry};
 use crate::sys;
 use events::{Listed, Listing};
 use invocation::{HASH_SEED, Invocation, write_plan};
 use server::Servers;
+
+const FORK_COST: Duration = Duration::from_millis(30);
 
 struct Pytest {
     invocation: Invocation,
@@ -72,9 +75,11 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
     let mut conditions = vec![Kind::Order, Kind::Leftover, Kind::Repeat, Kind::Zone, Kind::Locale, Kind::Load];
     conditions.extend(invocation.pinned_hash_seed().is_none().then_some(Kind::HashSeed));
     conditions.extend(probe::CONDITIONS.iter().chain([&Kind::Preempt]).filter(|_| probed));
-    let abilities = Abilities { probed, parallel: false, process_per_test: false, runs_whole: false, conditions };
     let library = request.scratch.probe().filter(|_| probed && obstacle.is_none());
     let servers = library.map(|library| Servers::new(library, settings.jobs.map_or_else(sys::cpus, usize::from)));
+    let (traits, fork) = (&[Trait::CalendarStalls, Trait::UnseenDraws], servers.as_ref().map(|_| FORK_COST));
+    let abilities =
+        Abilities { probed, conditions, traits, start: Abilities::SLOW_START, fork, ..Abilities::default() };
     let driver = Pytest { invocation, tests: listed, servers };
     suite.add(Unit { id: spec.name.clone(), language: Language::Python, tests, abilities }, Box::new(driver));
     Ok(())
@@ -123,10 +128,6 @@ impl Driver for Pytest {
 
     fn failures_hide_trouble(&self) -> bool {
         false
-    }
-
-    fn forks(&self) -> bool {
-        self.servers.is_some()
     }
 
     fn sets(&self, variable: &str) -> bool {

@@ -7,11 +7,11 @@ use anyhow::Result;
 use deflake_lints::Level;
 
 use super::choose::Sources;
-use crate::exec::{Bench, Options};
+use crate::exec::{Executor, Options};
 use crate::history::{Project, hunts};
 use crate::hooks::Hooks;
 use crate::hunt::command::Session;
-use crate::hunt::{Plan, TestIndex};
+use crate::hunt::{HuntOptions, TestIndex};
 use crate::lint;
 use crate::model::{Condition, Kind, Status, Test, Trial, seed};
 use crate::recipe::Recipe;
@@ -44,8 +44,8 @@ impl Applicant {
     }
 }
 
-pub fn seeds(plan: &Plan) -> impl Iterator<Item = u64> {
-    (0..plan.runs).map(|nth| seed::derive(plan.seed, "admission", nth.into()))
+pub fn seeds(options: &HuntOptions) -> impl Iterator<Item = u64> {
+    (0..options.runs).map(|nth| seed::derive(options.seed, "admission", nth.into()))
 }
 
 /// Findings of the `denied` level or above refuse a test.
@@ -71,17 +71,17 @@ pub fn check_lint(applicants: &mut [Applicant], root: &Path, sources: &mut Sourc
 }
 
 pub fn run_under_load(applicants: &mut [Applicant], session: &Session) -> Result<()> {
-    let bench = Bench::new(&session.suite, &session.settings, &session.scratch);
+    let executor = Executor::new(&session.suite, &session.settings, &session.scratch);
     Hooks::new(&session.settings, 0).around_all(|| {
-        applicants.iter_mut().try_for_each(|applicant| run_one_under_load(applicant, &bench, &session.plan))
+        applicants.iter_mut().try_for_each(|applicant| run_one_under_load(applicant, &executor, &session.options))
     })
 }
 
-fn run_one_under_load(applicant: &mut Applicant, bench: &Bench, plan: &Plan) -> Result<()> {
+fn run_one_under_load(applicant: &mut Applicant, executor: &Executor, options: &HuntOptions) -> Result<()> {
     let (unit, test) = applicant.index;
-    for seed in seeds(plan) {
+    for seed in seeds(options) {
         let trial = Trial { conditions: vec![Condition::Load], ..Trial::serial(unit, vec![test], seed) };
-        let runs = bench.run(&trial, Options::default())?;
+        let runs = executor.run(&trial, Options::default())?;
         let trouble = runs.iter().find_map(|run| run.trouble.clone());
         let Some(outcome) = runs.iter().find_map(|run| run.outcome(test)) else {
             applicant.doubt = Some(trouble.unwrap_or_else(|| "it gave no result".to_owned()));
@@ -99,9 +99,9 @@ fn run_one_under_load(applicant: &mut Applicant, bench: &Bench, plan: &Plan) -> 
                 applicant.loaded.runs,
                 Kind::Load
             ));
-            let timeout = bench.settings.timeout.filter(|_| outcome.status == Status::TimedOut);
-            let recipe = Recipe { timeout, ..Recipe::of(&bench.suite.units[unit], &trial, test, false) };
-            applicant.replay = Some(recipe.command(&plan.selection));
+            let timeout = executor.settings.timeout.filter(|_| outcome.status == Status::TimedOut);
+            let recipe = Recipe { timeout, ..Recipe::of(&executor.suite.units[unit], &trial, test, false) };
+            applicant.replay = Some(recipe.command(&options.selection));
             break;
         }
     }
@@ -110,7 +110,7 @@ fn run_one_under_load(applicant: &mut Applicant, bench: &Bench, plan: &Plan) -> 
 
 /// The session's suite holds no other runnable test.
 pub fn hunt(applicants: &mut [Applicant], session: &Session, project: &Project) -> Result<()> {
-    let (report, error) = session.hunt(&Plan { is_filtered: true, ..session.plan.clone() })?;
+    let (report, error) = session.hunt(&HuntOptions { is_filtered: true, ..session.options.clone() })?;
     let report = hunts::remembered(project, &session.suite.root, &report);
     report.save(&session.out)?;
     let hunted: HashMap<_, _> = report.tests.iter().map(|test| (&test.id, test)).collect();

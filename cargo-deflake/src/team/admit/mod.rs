@@ -145,7 +145,7 @@ pub fn run(mut args: AdmitArgs) -> Result<Exit> {
     }
     let denied = if args.deny_warnings { Level::Warning } else { Level::Error };
     bar::check_lint(&mut applicants, &suite.root, &mut sources, denied)?;
-    session.plan.explains = !args.no_explain;
+    session.options.explains = !args.no_explain;
     let ended = examine(&mut applicants, &mut session, &project);
     if ended.is_err() && applicants.iter().all(|applicant| applicant.loaded.runs == 0) {
         return ended.map(|()| Exit::Incomplete);
@@ -153,7 +153,7 @@ pub fn run(mut args: AdmitArgs) -> Result<Exit> {
     for applicant in applicants.iter_mut().filter(|applicant| ended.is_err() && applicant.is_admitted()) {
         applicant.doubt = Some("the checks were cut short".to_owned());
     }
-    let record = record::markdown(&applicants, &left_out, &session.plan, project.revision().as_deref());
+    let record = record::markdown(&applicants, &left_out, &session.options, project.revision().as_deref());
     ci::print(&if std::io::stdout().is_terminal() { record::unescaped(&record) } else { record.clone() });
     ci::publish(&project.root, &record, &[]);
     ended?;
@@ -204,7 +204,7 @@ fn examine(applicants: &mut [Applicant], session: &mut Session, project: &Projec
     text::say(&format!(
         "running {} under CPU load, {} times each",
         text::count(applicants.len(), "test"),
-        session.plan.runs
+        session.options.runs
     ));
     bar::run_under_load(applicants, session)?;
     bar::hunt(applicants, session, project)
@@ -215,7 +215,7 @@ fn today() -> String {
 }
 
 fn enter(applicants: &[Applicant], session: &Session, mut ledger: Admitted) -> Result<()> {
-    let record = format!("{}, {} runs, seed {}", today(), session.plan.runs, session.plan.seed);
+    let record = format!("{}, {} runs, seed {}", today(), session.options.runs, session.options.seed);
     let admitted = applicants.iter().filter(|applicant| applicant.is_admitted());
     match admitted.filter(|applicant| ledger.add(applicant.test.id.clone(), record.clone())).count() {
         0 => Ok(()),

@@ -3,10 +3,15 @@
 use super::bar::{self, Applicant};
 use crate::ci;
 use crate::history::short_commit;
-use crate::hunt::Plan;
+use crate::hunt::HuntOptions;
 use crate::{secrets, text};
 
-pub fn markdown(applicants: &[Applicant], left_out: &[String], plan: &Plan, revision: Option<&str>) -> String {
+pub fn markdown(
+    applicants: &[Applicant],
+    left_out: &[String],
+    options: &HuntOptions,
+    revision: Option<&str>,
+) -> String {
     let plain = |untrusted: &str| text::markdown_text(&text::clip(&secrets::mask(untrusted), 600));
     let admitted = applicants.iter().filter(|applicant| applicant.is_admitted()).count();
     let commit = revision.map(|revision| format!(" at {}", short_commit(revision))).unwrap_or_default();
@@ -38,11 +43,11 @@ pub fn markdown(applicants: &[Applicant], left_out: &[String], plan: &Plan, revi
         page += &format!("\nLeft out: {}.\n", plain(&text::some_of(left_out, 10)));
     }
     let used = applicants.iter().map(|applicant| applicant.loaded.runs as usize).max().unwrap_or(0).max(1);
-    let seeds: Vec<_> = bar::seeds(plan).take(used).map(|seed| seed.to_string()).collect();
+    let seeds: Vec<_> = bar::seeds(options).take(used).map(|seed| seed.to_string()).collect();
     page + &format!(
         "\nSeeds under load, each in a new process: {}. `--seed {}` repeats this admission.\n",
         seeds.join(", "),
-        plan.seed
+        options.seed
     )
 }
 

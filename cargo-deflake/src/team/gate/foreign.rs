@@ -20,6 +20,8 @@ use crate::{sys, text};
 
 /// From here on, a shell's exit codes mean that a command could not start or was killed.
 const SHELLS_OWN_CODES: i32 = 126;
+/// make gives this for any recipe that fails.
+const MAKES_CODE: i32 = 2;
 
 #[derive(clap::Args)]
 #[group(id = "foreign")]
@@ -56,9 +58,14 @@ impl ForeignArgs {
         let status = run_to_end(script)?;
         let no_results = |why: String| Problem::Incomplete(format!("the command ended ({status}), and {why}"));
         let mut files = files().collect::<Result<Vec<_>, _>>().map_err(|error| no_results(error.to_string()))?.concat();
-        // Gradle leaves the files of a module that is up to date, so old ones count if the command succeeded.
+        // Gradle leaves the files of a module that is up to date, so those count if the command succeeded.
         let is_new = |file: &PathBuf| file.exists() && !old.contains(&(stamp(file), file.clone()));
-        files.retain(|file| is_new(file) || (status.success() && file.exists()));
+        let is_gradles = |file: &Path| {
+            file.exists()
+                && file.components().any(|part| part.as_os_str() == "test-results")
+                && file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"TEST-"))
+        };
+        files.retain(|file| is_new(file) || (status.success() && is_gradles(file)));
         anyhow::ensure!(!files.is_empty(), no_results("wrote no results".to_owned()));
         Ok(Written { files, code: Some(status.code().unwrap_or(-1)) })
     }
@@ -96,7 +103,9 @@ pub fn observe(
     let failed: Vec<&Sample> = samples.filter(|sample| sample.plain.runs > 0 && sample.plain.passes() == 0).collect();
     let is_explained = |code: i32| {
         let is_usual = |usual: &Option<i32>| usual.map_or((1..SHELLS_OWN_CODES).contains(&code), |usual| usual == code);
-        code == 0 || (!failed.is_empty() && failure_codes.iter().any(is_usual))
+        let is_makes = code == MAKES_CODE
+            && args.run.as_deref().is_some_and(|script| script.split_whitespace().any(|word| word == "make"));
+        code == 0 || (!failed.is_empty() && (is_makes || failure_codes.iter().any(is_usual)))
     };
     let is_excused = |sample: &&Sample| quarantine.covers(&sample.id, sample.file.as_deref()).is_some();
     let seems_green = failed.iter().all(is_excused) && observed.troubles.is_empty();
@@ -107,6 +116,10 @@ pub fn observe(
     if seems_green && bad_code.is_none() && !args.partial {
         wholeness::refuse_early_stop(&observed, &failed, view)?;
         wholeness::refuse_part(&observed, view)?;
+    }
+    if seems_green && bad_code.is_none() && written.code.is_some_and(|code| code != 0) {
+        let note = "the command's exit code is put down to the quarantined tests; another fault with the same code, such as a coverage threshold, would be hidden";
+        observed.notes.push(note.to_owned());
     }
     let why = if failed.is_empty() { "no test in its results failed" } else { "failed tests do not give that code" };
     observed

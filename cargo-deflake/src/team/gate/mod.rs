@@ -41,9 +41,6 @@ pub struct GateArgs {
     /// Refuse tests that have no record in deflake-admitted.toml
     #[arg(long)]
     require_admission: bool,
-    /// Leave builds, hooks and tests only loopback (Linux)
-    #[arg(long, conflicts_with = "junit")]
-    no_network: bool,
     #[command(flatten)]
     out: OutArgs,
     #[command(flatten)]
@@ -79,7 +76,7 @@ impl Observed {
 }
 
 pub fn run(args: GateArgs) -> Result<Exit> {
-    if args.no_network {
+    if args.own.no_network {
         SandboxFlags { no_network: true, snapshot: None }.begin()?;
     }
     let project = Project::at(&args.own.selection.start(), &args.out)?;

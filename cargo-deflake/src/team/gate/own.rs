@@ -1,6 +1,8 @@
 //! Runs the suite once, for the gate.
 
+use std::collections::HashSet;
 use std::num::NonZeroUsize;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -8,11 +10,12 @@ use anyhow::Result;
 use super::judge::Seen;
 use super::{Observed, replays};
 use crate::ci;
-use crate::exec::{self, Bench, Options};
+use crate::exec::{self, Executor, Options};
 use crate::history::Project;
 use crate::history::record::streak_needed;
 use crate::history::{History, Run, Sample};
 use crate::hooks::Hooks;
+use crate::locks::Locked;
 use crate::model::{Kind, Status, Trial, seed};
 use crate::quarantine::Quarantine;
 use crate::recipe::Recipe;
@@ -23,7 +26,8 @@ use crate::stats::Tally;
 use crate::{sys, text};
 
 const TIME_TO_CHECK: Duration = Duration::from_secs(60);
-const MOST_RERUNS: u64 = 4;
+/// After only quarantined tests have failed: how often the unit runs again, and how many of those are of all its tests.
+const RERUNS: (u64, u64) = (7, 4);
 
 #[derive(clap::Args)]
 #[group(id = "own")]
@@ -40,6 +44,9 @@ pub struct OwnArgs {
     /// The limit for one test [default: 5m]
     #[arg(long, value_name = "TIME", conflicts_with = "junit")]
     timeout: Option<Span>,
+    /// Leave builds, hooks and tests only loopback (Linux)
+    #[arg(long, conflicts_with = "junit")]
+    pub no_network: bool,
     #[command(flatten)]
     filter: Filter,
     #[command(flatten)]
@@ -49,7 +56,7 @@ pub struct OwnArgs {
 struct Gate<'a> {
     args: &'a OwnArgs,
     seed: u64,
-    bench: Bench<'a>,
+    executor: Executor<'a>,
     project: &'a Project,
     quarantine: &'a Quarantine,
     history: &'a History,
@@ -81,20 +88,21 @@ pub fn observe(
     let seed = args.seed.unwrap_or_else(seed::fresh);
     let tests = suite.units.iter().map(|unit| unit.runnable().count()).sum();
     text::say(&format!("running {} once, with --seed {seed}", text::count(tests, "test")));
-    let gate = Gate { args, seed, bench: Bench::new(&suite, &settings, &scratch), project, quarantine, history };
+    let gate = Gate { args, seed, executor: Executor::new(&suite, &settings, &scratch), project, quarantine, history };
     let mut observed = Observed::new(Run { seed: Some(seed), ..run });
     if filter.is_empty() && selection.runner_args.is_empty() {
         observed.whole_units.extend(suite.units.iter().map(|unit| unit.id.clone()));
     }
     Hooks::new(&settings, 0)
         .around_all(|| (0..suite.units.len()).try_for_each(|unit| gate.run_unit(unit, &mut observed)))?;
-    (observed.left_out, observed.notes) = (suite.left_out.clone(), gate.bench.notes());
+    observed.left_out.clone_from(&suite.left_out);
+    observed.notes.extend(gate.executor.notes());
     Ok(observed)
 }
 
 impl Gate<'_> {
     fn trial(&self, index: usize) -> Trial {
-        let unit = &self.bench.suite.units[index];
+        let unit = &self.executor.suite.units[index];
         let allows = |kind| unit.abilities.conditions.contains(&kind) && !self.project.settings.without.contains(&kind);
         let mut trial = Trial::serial(index, unit.runnable().collect(), seed::derive(self.seed, &unit.id, 0));
         trial.shuffled = allows(Kind::Order) && !self.args.in_order;
@@ -108,10 +116,17 @@ impl Gate<'_> {
     }
 
     fn run_unit(&self, index: usize, observed: &mut Observed) -> Result<()> {
-        let (suite, trial) = (self.bench.suite, self.trial(index));
+        let (suite, trial) = (self.executor.suite, self.trial(index));
         let unit = &suite.units[index];
+        let named = Mutex::new(HashSet::new());
         let on_slow = |name: &str, time| {
-            text::say(&ci::inert(&format!("still running after {}: {}", text::duration(time), text::one_line(name))))
+            if named.locked().insert(name.to_owned()) {
+                text::say(&ci::inert(&format!(
+                    "still running after {}: {}",
+                    text::duration(time),
+                    text::one_line(name)
+                )));
+            }
         };
         // Later steps of a job may want what tests write. But a check must not trip over what the run left behind.
         let keeps_files = !unit.tests.iter().any(|test| {
@@ -120,7 +135,7 @@ impl Gate<'_> {
         });
         let is_gate = self.args.filter.is_empty();
         let options = Options { on_slow: Some(&on_slow), keeps_files, is_gate, fresh: true, ..Options::default() };
-        let runs = if trial.tests.is_empty() { Vec::new() } else { self.bench.run(&trial, options)? };
+        let runs = if trial.tests.is_empty() { Vec::new() } else { self.executor.run(&trial, options)? };
         observed.run.seconds += runs.iter().map(|run| run.elapsed.as_secs_f64()).sum::<f64>();
         let mut tests: Vec<_> = (unit.tests.iter())
             .map(|test| Seen {
@@ -163,25 +178,31 @@ impl Gate<'_> {
             }
         }
         if troubles.is_empty() && !failed.is_empty() && failed.iter().all(|&test| excused[test]) {
-            troubles.extend(self.hidden_trouble(&runs, &failed)?);
+            troubles.extend(self.hidden_trouble(&runs, &failed, &mut observed.notes)?);
         }
         observed.troubles.extend(troubles.into_iter().map(|trouble| (unit.id.clone(), trouble)));
         for &test in failed.iter().filter(|&&test| excused[test]) {
             tests[test].checks = self.check(index, test)?;
         }
         let is_refused = |test: usize| !excused[test] || tests[test].checks.passes() == 0;
-        for (test, recipe) in replays::find(&self.bench, &runs, &is_refused, is_gate)? {
+        for (test, recipe) in replays::find(&self.executor, &runs, &is_refused, is_gate)? {
             let has_hung = runs.iter().filter_map(|run| run.outcome(test)).any(|it| it.status == Status::TimedOut);
             let timeout = self.args.timeout.filter(|_| has_hung);
-            tests[test].replay = Some(Recipe { timeout, ..recipe }.command(&self.args.selection.arguments()));
+            let flags = self
+                .args
+                .no_network
+                .then(|| "--no-network".to_owned())
+                .into_iter()
+                .chain(self.args.selection.arguments());
+            tests[test].replay = Some(Recipe { timeout, ..recipe }.command(&Vec::from_iter(flags)));
         }
         observed.tests.append(&mut tests);
         Ok(())
     }
 
     /// A failed test may leave no way to see that something else failed too, so the tests run again until none does.
-    fn hidden_trouble(&self, runs: &[exec::Run], failed: &[usize]) -> Result<Option<String>> {
-        let (suite, mut trial) = (self.bench.suite, runs[0].trial.clone());
+    fn hidden_trouble(&self, runs: &[exec::Run], failed: &[usize], notes: &mut Vec<String>) -> Result<Option<String>> {
+        let (suite, mut trial) = (self.executor.suite, runs[0].trial.clone());
         let unit = &suite.units[trial.unit];
         // A test that takes its process down skips the end of the session.
         let has_ended_early =
@@ -190,16 +211,20 @@ impl Gate<'_> {
             return Ok(None);
         }
         let mut failed = failed.to_vec();
-        for nth in 0..MOST_RERUNS {
+        let mut is_whole = true;
+        for nth in 0..RERUNS.0 {
+            if failed.is_empty() {
+                break;
+            }
             // The whole suite goes first, since a check such as a coverage threshold needs all of it.
-            let is_whole = nth == 0 || unit.abilities.runs_whole;
+            is_whole = nth < RERUNS.1 || unit.abilities.runs_whole;
             trial.seed = seed::derive(self.seed, "without failures", nth);
             trial.tests.retain(|test| is_whole || failed.binary_search(test).is_err());
             let is_gate = is_whole && self.args.filter.is_empty();
-            if failed.is_empty() || trial.tests.is_empty() {
+            if trial.tests.is_empty() {
                 break;
             }
-            let runs = self.bench.run(&trial, Options { fresh: true, is_gate, ..Options::default() })?;
+            let runs = self.executor.run(&trial, Options { fresh: true, is_gate, ..Options::default() })?;
             let outcomes = || runs.iter().flat_map(|run| &run.outcomes).filter(|outcome| outcome.failure.is_some());
             let of_command =
                 outcomes().filter(|it| unit.abilities.runs_whole && it.test == 0).find_map(|it| it.failure.as_ref());
@@ -211,12 +236,16 @@ impl Gate<'_> {
             failed = outcomes().map(|outcome| outcome.test).collect();
             failed.sort_unstable();
         }
+        if !failed.is_empty() || !is_whole {
+            let id = text::one_line(&unit.id);
+            notes.push(format!("{id} had no whole run without a failure, so a fault at its end, such as a coverage threshold, may be hidden"));
+        }
         Ok(None)
     }
 
     /// Runs a quarantined test that has failed until it passes, or has failed too often for luck to explain.
     fn check(&self, index: usize, test: usize) -> Result<Tally> {
-        let (unit, view) = (&self.bench.suite.units[index], self.history.view()?);
+        let (unit, view) = (&self.executor.suite.units[index], self.history.view()?);
         let record = view.find(&unit.tests[test].id).map(|known| view.record(known)).transpose()?.flatten();
         let needed = streak_needed(record.map(|record| record.before_streak()).unwrap_or_default());
         let deadline = Instant::now() + TIME_TO_CHECK;
@@ -226,7 +255,7 @@ impl Gate<'_> {
             let others = unit.runnable().filter(|&other| (nth == 2 && other < test) || (nth == 4 && other != test));
             let tests = others.chain([test]).collect();
             let trial = Trial::serial(index, tests, seed::derive(self.seed, "can it pass", nth.into()));
-            let runs = self.bench.run(&trial, Options { deadline: Some(deadline), ..Options::default() })?;
+            let runs = self.executor.run(&trial, Options { deadline: Some(deadline), ..Options::default() })?;
             match runs.iter().find_map(|run| run.outcome(test)).map(|outcome| outcome.status) {
                 None | Some(Status::Skipped) => break,
                 Some(status) => checks.add(status.is_failure()),

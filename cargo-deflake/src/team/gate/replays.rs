@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::exec::{Bench, Options, Run};
+use crate::exec::{Executor, Options, Run};
 use crate::model::{Failure, Trial};
 use crate::recipe::Recipe;
 use crate::stats::{Tally, runs_to_catch};
@@ -22,7 +22,7 @@ type Failed<'a> = Vec<(usize, &'a Failure)>;
 
 /// By test. `whole_unit` says that no filter left tests out.
 pub fn find(
-    bench: &Bench,
+    executor: &Executor,
     runs: &[Run],
     is_wanted: &dyn Fn(usize) -> bool,
     whole_unit: bool,
@@ -30,14 +30,14 @@ pub fn find(
     let time = LEAST_TIME.max(runs.iter().map(|run| run.elapsed * 2).sum());
     let (started, mut found) = (Instant::now(), HashMap::new());
     for run in runs {
-        let unit = &bench.suite.units[run.trial.unit];
+        let unit = &executor.suite.units[run.trial.unit];
         let failures = run.outcomes.iter().filter_map(|outcome| Some((outcome.test, outcome.failure.as_deref()?)));
         let mut open: Failed = failures.filter(|&(test, _)| is_wanted(test)).collect();
         let alone = |&(test, failure): &(usize, _)| {
             (Trial::serial(run.trial.unit, vec![test], run.trial.seed), (test, failure))
         };
         let mut confirm = |trial: &Trial, tests: Failed, most_runs, deadline| -> Result<Vec<usize>> {
-            let tallies = rerun(bench, trial, &tests, most_runs, deadline)?;
+            let tallies = rerun(executor, trial, &tests, most_runs, deadline)?;
             let failing = tests.iter().zip(tallies).filter(|(_, tally)| tally.failures > 0);
             let recipes: Vec<_> = failing
                 .map(|(&(test, _), tally)| {
@@ -59,13 +59,18 @@ pub fn find(
 }
 
 /// How often each test fails as it did. After `most_runs`, it goes on only for a test that has failed again.
-fn rerun(bench: &Bench, trial: &Trial, tests: &Failed, most_runs: u32, deadline: Instant) -> Result<Vec<Tally>> {
+fn rerun(executor: &Executor, trial: &Trial, tests: &Failed, most_runs: u32, deadline: Instant) -> Result<Vec<Tally>> {
     let mut tallies = vec![Tally::default(); tests.len()];
     let is_open = |tally: &Tally| {
         tally.failures < ENOUGH_FAILURES && tally.runs < if tally.failures > 0 { MOST_RUNS } else { most_runs }
     };
     while tallies.iter().any(is_open) && Instant::now() < deadline {
-        let runs = bench.run(trial, Options { fresh: true, deadline: Some(deadline), ..Options::default() })?;
+        let options = Options { fresh: true, observe: true, deadline: Some(deadline), ..Options::default() };
+        let runs = executor.run(trial, options)?;
+        // It may have failed only for a file that another test of the gate's run made.
+        if trial.tests.len() == 1 && most_runs == 1 && runs.iter().any(|run| executor.met_leftovers(run)) {
+            return Ok(vec![Tally::default()]);
+        }
         let again: HashMap<usize, _> =
             runs.iter().flat_map(|run| &run.outcomes).map(|outcome| (outcome.test, &outcome.failure)).collect();
         for (tally, (test, failure)) in tallies.iter_mut().zip(tests) {

@@ -76,7 +76,8 @@ func deflakeInstallResources() {
 }
 
 func (g *deflakeGoroutine) touch(kind int, subject string, value uint64) {
-	if !deflakeObserves && kind != deflakeCreate && kind != deflakeMove {
+	isEdit := kind == deflakeWrite && strings.HasPrefix(subject, "path:") && !strings.HasPrefix(subject, "path:$TMP")
+	if !deflakeObserves && kind != deflakeCreate && kind != deflakeMove && !isEdit {
 		return
 	}
 	test, touch := g.test(), deflakeTouch{kind, subject, value}

@@ -40,9 +40,10 @@ async function main() {
   ]);
 }
 
-// A test may have left a handle open. `--forceExit` would say so after every run.
+// A test may have left a handle open. `--forceExit` would say so after every run. The gate waits for as long as Jest
+// does before it warns of that, since a late timer can still fail the run.
 main().then(
-  () => process.exit(),
+  () => (plan.gate ? setTimeout(() => process.exit(), 1000).unref() : process.exit()),
   (error) => {
     console.error(error);
     process.exit(1);

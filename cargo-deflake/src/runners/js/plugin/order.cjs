@@ -58,7 +58,8 @@ function arrange(tree, root, wanted) {
   /** @param {Node} node @param {Wanted[]} tests @param {number} depth */
   const visit = (node, tests, depth) => {
     const children = tree.children(node);
-    if (tests.length === 0) tree.skip(node);
+    // An empty block stays as it is, since Vitest fails it.
+    if (tests.length === 0 && (!children || leaves(tree, node).length > 0)) tree.skip(node);
     else if (!children) found.set(node, tests[0]);
     if (!children) return;
     const chosen = choose(children.map(tree.title), tests, depth);

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import pytest
+from _pytest.skipping import xfailed_key
 
 from .plan import Events
 
@@ -14,7 +15,10 @@ SUMMARIES = ("summary_errors", "summary_failures", "summary_warnings", "short_te
 
 
 def watch_shared_teardown(item: pytest.Item, following: pytest.Item | None, events: Events) -> None:
-    """pytest lays the failed teardown of a module's or a session's fixture on whichever test ran last."""
+    """pytest lays the failed teardown of a module's or a session's fixture on whichever test ran last.
+
+    If that test is expected to fail, pytest accepts it.
+    """
 
     def reporting(finalize: Callable[[], object], owner: str) -> Callable[[], None]:
         def finalize_and_report() -> None:
@@ -26,6 +30,9 @@ def watch_shared_teardown(item: pytest.Item, following: pytest.Item | None, even
 
         return finalize_and_report
 
+    expected = item.stash.get(xfailed_key, None)
+    if expected is not None and expected.raises is None:
+        return
     staying = following.listchain() if following is not None else []
     for node, (finalizers, _) in item.session._setupstate.stack.items():
         if node is not item and node not in staying:

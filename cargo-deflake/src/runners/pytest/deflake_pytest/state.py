@@ -30,6 +30,10 @@ class Change:
     #: The file of the project's module that holds it, if one does.
     file: str | None
 
+    def is_default(self) -> bool:
+        """Whether it is the default value of an argument, which is spelled `function(name=)`."""
+        return self.name.endswith("=)")
+
     def words(self) -> list[str]:
         return re.findall(r"\w+", self.name)
 

@@ -125,7 +125,7 @@ class Trial:
                 own = (str(item.config.rootpath / item.location[0]), (item.location[1] or 0) + 1)
                 file, line = (change.file, line) if line else own
                 details = {"name": change.name, "before": change.before, "after": change.after}
-                self.events.send("changed", test=test, file=file, line=line, **details)
+                self.events.send("changed", test=test, file=file, line=line, is_default=change.is_default(), **details)
 
     def _observed(self) -> Iterator[None]:
         probe.resume()

@@ -1,0 +1,321 @@
+//! The provoking part of a hunt. Each kind of trial gets its turn before any gets more, within an allowance for each
+//! test and for the whole.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::time::Duration;
+
+use super::machine::Door;
+use super::{Hunt, Ledger, plain};
+use crate::diagnose::Class;
+use crate::exec::Run;
+use crate::hunt::TestIndex;
+use crate::hunt::suspicion::weight;
+use crate::model::condition::Preempt;
+use crate::model::{Condition, Kind, Trait, Trial, seed};
+use crate::plan::{self, Aimed, Purpose, Subject, Survey, Task};
+
+/// What one test may cost under one kind of condition, if that is more than a few of its runs.
+const TEST_ALLOWANCE: Duration = Duration::from_secs(2);
+const LEAST_RUNS: u32 = 4;
+/// The least for each kind of trial that is aimed at no test in particular, and for all aimed trials.
+const SWEEP_ALLOWANCE: Duration = Duration::from_secs(4);
+const WHOLE_ALLOWANCE: Duration = Duration::from_secs(300);
+/// Trials that rely on luck get a turn this many times less often.
+const LUCK_PENALTY: u32 = 4;
+/// How many trials of a kind may wait for their turn while later ones run.
+const LOOK_AHEAD: usize = 16;
+/// A pause this long costs far more than a process.
+const LONG_PAUSE: Duration = Duration::from_millis(15);
+
+#[derive(Default)]
+pub struct AimedTrials {
+    queues: BTreeMap<(Kind, Class), Queue>,
+    /// What the tests alone have cost. They take turns with the queues.
+    spent_alone: Duration,
+    /// For each test and kind: the runs that it has had, and the quickest of them.
+    had: HashMap<(TestIndex, Kind), (u32, Option<Duration>)>,
+    swept: HashMap<Kind, Duration>,
+    sweep_allowance: Duration,
+    allowance: Duration,
+    spent: Duration,
+    unrun: usize,
+    /// Footprints have stopped growing, so trials that are planned from many of them need wait no longer.
+    is_ripe: bool,
+    /// The builds that trials are waiting for, and those that have been asked for.
+    wanted: BTreeSet<(Kind, usize)>,
+    asked: BTreeSet<(Kind, usize)>,
+}
+
+#[derive(Default)]
+struct Queue {
+    /// Each with its cost.
+    trials: VecDeque<(Aimed, Duration)>,
+    spent: Duration,
+}
+
+impl AimedTrials {
+    pub fn plan_all(&mut self, hunt: &Hunt, ledger: &Ledger, is_ripe: bool) {
+        let rounds = plain::whole_cost(hunt, ledger);
+        self.sweep_allowance = (SWEEP_ALLOWANCE * hunt.depth()).max(rounds / 10);
+        self.allowance = (WHOLE_ALLOWANCE * hunt.depth())
+            .max(rounds)
+            .max(hunt.options.budget.unwrap_or_default() * hunt.jobs() as u32);
+        // Under a budget, there may be no time to wait.
+        self.is_ripe = is_ripe || hunt.options.budget.is_some();
+        self.plan(hunt, ledger, &hunt.hunted_units().collect::<Vec<_>>());
+    }
+
+    /// Replaces what is waiting for these units. The marks keep any trial from running twice.
+    fn plan(&mut self, hunt: &Hunt, ledger: &Ledger, units: &[usize]) {
+        self.queues
+            .values_mut()
+            .for_each(|queue| queue.trials.retain(|(it, _)| units.binary_search(&it.trial.unit).is_err()));
+        for aimed in units.iter().filter(|_| !hunt.options.is_plain).flat_map(|&unit| aim(hunt, ledger, unit)) {
+            let (unit, mut kinds) = (aimed.trial.unit, aimed.trial.conditions.iter().map(Condition::kind));
+            match kinds.find(|&kind| hunt.units[unit].has(Trait::BuildsFor(kind))) {
+                Some(kind) if ledger.unavailable.contains_key(&kind) => {}
+                Some(kind) if !self.asked.contains(&(kind, unit)) || self.wanted.contains(&(kind, unit)) => {
+                    _ = self.wanted.insert((kind, unit))
+                }
+                _ => {
+                    let cost = ledger.cost(hunt, &task(&aimed, Vec::new()));
+                    self.queues
+                        .entry((aimed.kind, Class::of(&aimed.trial)))
+                        .or_default()
+                        .trials
+                        .push_back((aimed, cost));
+                }
+            }
+        }
+        // Those that promise most for their cost go first.
+        let promise = |Aimed { trial, is_sweep, .. }: &Aimed| match is_sweep {
+            true => 1.0,
+            false => trial.tests.iter().map(|&test| weight(hunt, ledger, (trial.unit, test))).sum(),
+        };
+        for queue in self.queues.values_mut() {
+            queue.trials.make_contiguous().sort_by_cached_key(|(aimed, cost)| {
+                let cost =
+                    if hunt.options.budget.is_some() { cost.as_secs_f64() } else { aimed.trial.tests.len() as f64 };
+                (cost * (aimed.rank + 1) as f64 / promise(aimed) * 1e9) as u64
+            });
+        }
+    }
+
+    /// The next build, if one may start. One that a short budget cannot hold is given up.
+    pub fn take_build(
+        &mut self,
+        hunt: &Hunt,
+        ledger: &mut Ledger,
+        limit: Option<Duration>,
+        may: bool,
+    ) -> Option<(usize, Kind)> {
+        self.wanted.retain(|(kind, _)| !ledger.unavailable.contains_key(kind));
+        let &(kind, unit) = self.wanted.iter().find(|wanted| may && !self.asked.contains(wanted))?;
+        if limit.is_some_and(|limit| limit <= hunt.options.build_time) {
+            ledger.unavailable.insert(kind, "the budget left no time for its second build".to_owned());
+            return self.take_build(hunt, ledger, limit, may);
+        }
+        self.asked.insert((kind, unit));
+        Some((unit, kind))
+    }
+
+    pub fn built(&mut self, hunt: &Hunt, ledger: &Ledger, unit: usize, kind: Kind) {
+        self.wanted.remove(&(kind, unit));
+        self.plan(hunt, ledger, &[unit]);
+    }
+
+    pub fn learn(&mut self, hunt: &Hunt, ledger: &Ledger, task: &Task, runs: &[Run]) {
+        let Purpose::Aimed(kind) = task.purpose else { return };
+        for outcome in runs.iter().flat_map(|run| &run.outcomes) {
+            if let Some((_, least)) = self.had.get_mut(&((task.trial.unit, outcome.test), kind)) {
+                *least = Some(least.map_or(outcome.duration, |least| least.min(outcome.duration)));
+            }
+        }
+        // It has shown who changes which static.
+        if task.observes {
+            self.plan(hunt, ledger, &[task.trial.unit]);
+        }
+    }
+
+    pub fn take(
+        &mut self,
+        hunt: &Hunt,
+        ledger: &Ledger,
+        alone: &mut VecDeque<Task>,
+        done: &HashSet<u64>,
+        door: &mut Door,
+    ) -> Option<Task> {
+        let waiting = self.queues.iter().filter(|(_, queue)| !queue.trials.is_empty());
+        let mut turns: Vec<_> = waiting.map(|(&key, queue)| (queue.spent, Some(key))).collect();
+        turns.extend((!alone.is_empty()).then_some((self.spent_alone / LUCK_PENALTY, None)));
+        turns.sort();
+        turns.into_iter().find_map(|(_, key)| match key {
+            Some(key) => self.take_from(key, hunt, ledger, done, door),
+            None if door.has_room() => {
+                while alone.pop_front_if(|task| door.is_too_long(task)).is_some() {}
+                let at = alone.iter().take(LOOK_AHEAD).position(|task| door.admits(task))?;
+                alone.remove(at).inspect(|task| self.spent_alone += ledger.cost(hunt, task))
+            }
+            None => None,
+        })
+    }
+
+    fn take_from(
+        &mut self,
+        key: (Kind, Class),
+        hunt: &Hunt,
+        ledger: &Ledger,
+        done: &HashSet<u64>,
+        door: &mut Door,
+    ) -> Option<Task> {
+        let may_sleep = matches!(key.0, Kind::Stall | Kind::LateReply) && door.has_room_for_sleeper();
+        let mut at = 0;
+        while at < LOOK_AHEAD && (may_sleep || door.has_room()) {
+            let (aimed, _) = self.queues[&key].trials.get(at)?;
+            let (is_sweep, is_of_many) = (aimed.is_sweep, aimed.is_sweep || aimed.trial.threads > 1);
+            let wanted = self.still_wanted(aimed, hunt, ledger, done);
+            let is_too_much =
+                wanted.as_ref().is_some_and(|task| self.spent >= self.allowance || door.is_too_long(task));
+            let queue = self.queues.get_mut(&key)?;
+            let Some(task) = wanted.filter(|_| !is_too_much) else {
+                self.unrun += usize::from(is_too_much);
+                queue.trials.remove(at);
+                continue;
+            };
+            if (is_of_many && !self.is_ripe) || !door.admits(&task) {
+                at += 1;
+                continue;
+            }
+            let cost = ledger.cost(hunt, &task);
+            queue.trials.remove(at);
+            queue.spent += cost * if is_sweep || key.0 == Kind::Load { LUCK_PENALTY } else { 1 };
+            self.spent += cost;
+            *self.swept.entry(key.0).or_default() += if is_sweep { cost } else { Duration::ZERO };
+            for &test in task.trial.tests.iter().filter(|_| !is_sweep) {
+                self.had.entry(((task.trial.unit, test), key.0)).or_default().0 += 1;
+            }
+            return Some(task);
+        }
+        None
+    }
+
+    /// The task for what is left of a trial, once the tests that are not worth more are taken out.
+    fn still_wanted(&self, aimed: &Aimed, hunt: &Hunt, ledger: &Ledger, done: &HashSet<u64>) -> Option<Task> {
+        let Aimed { trial, kind, is_sweep, rank } = aimed;
+        let entry = |test: usize| ledger.entry((trial.unit, test));
+        let can_run = |&test: &usize| {
+            !entry(test).is_dropped() && entry(test).dismissed.iter().all(|&kind| trial.condition(kind).is_none())
+        };
+        let is_worth_more = |&test: &usize| {
+            let (entry, (runs, least)) =
+                (entry(test), self.had.get(&((trial.unit, test), *kind)).copied().unwrap_or_default());
+            let each = least.unwrap_or(entry.least_time() + trial.pause());
+            let has_allowance = runs < LEAST_RUNS * hunt.depth() || each * runs < TEST_ALLOWANCE * hunt.depth();
+            // A test that has only ever failed is run in the hope of a pass.
+            let seen = entry.witnesses.iter().filter(|witness| Class::of(&witness.trial) == Class::of(trial)).count();
+            has_allowance && !entry.is_explained() && (seen < 2 || entry.has_only_failed())
+        };
+        let purpose = trial.conditions.iter().fold(kind.to_string(), |all, condition| format!("{all} {condition}"));
+        let purpose = seed::hash::mix(seed::of_name(&purpose), if trial.is_plain() { *rank as u64 } else { 0 });
+        let mark = |all: u64, &test: &usize| seed::hash::mix(all, hunt.units[trial.unit].tests[test].key);
+        if *is_sweep || trial.threads > 1 {
+            // Either side of a pair may be the victim, so a pair runs whole while any of it is in doubt.
+            let is_wanted = match is_sweep {
+                true => self.swept.get(kind).is_none_or(|&swept| swept < self.sweep_allowance),
+                false => trial.tests.iter().all(can_run) && trial.tests.iter().any(is_worth_more),
+            };
+            let whole = is_wanted
+                .then(|| trial.tests.iter().fold(purpose ^ trial.seed, mark))
+                .filter(|mark| !done.contains(mark))?;
+            let mut task = task(aimed, vec![whole]);
+            task.trial.tests.retain(can_run);
+            return Some(task).filter(|task| !task.trial.tests.is_empty());
+        }
+        let mut task = task(aimed, Vec::new());
+        task.trial.tests.retain(|test| can_run(test) && is_worth_more(test) && !done.contains(&mark(purpose, test)));
+        task.marks = task.trial.tests.iter().map(|test| mark(purpose, test)).collect();
+        Some(task).filter(|task| !task.trial.tests.is_empty())
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.wanted.is_empty() && self.queues.values().all(|queue| queue.trials.is_empty())
+    }
+
+    pub fn unrun(&self) -> usize {
+        self.unrun + self.queues.values().flat_map(|queue| &queue.trials).filter(|(aimed, _)| !aimed.is_sweep).count()
+    }
+
+    /// What the trials that are waiting will cost, at most.
+    pub fn left(&self) -> Duration {
+        let of_queue = |(&(kind, _), queue): (&(Kind, Class), &Queue)| {
+            let sum = |is_sweep| {
+                queue.trials.iter().filter(|(it, _)| it.is_sweep == is_sweep).map(|&(_, cost)| cost).sum::<Duration>()
+            };
+            sum(false)
+                + sum(true).min(self.sweep_allowance.saturating_sub(self.swept.get(&kind).copied().unwrap_or_default()))
+        };
+        self.queues.iter().map(of_queue).sum::<Duration>().min(self.allowance.saturating_sub(self.spent))
+    }
+}
+
+fn task(aimed: &Aimed, marks: Vec<u64>) -> Task {
+    let observes = aimed.trial.conditions.first() == Some(&Condition::Preempt(Preempt::Idle));
+    Task {
+        marks,
+        observes,
+        is_fresh: aimed.kind == Kind::HashSeed,
+        ..Task::new(aimed.trial.clone(), Purpose::Aimed(aimed.kind))
+    }
+}
+
+fn aim(hunt: &Hunt, ledger: &Ledger, index: usize) -> Vec<Aimed> {
+    let (unit, known, share) = (&hunt.units[index], &ledger.units[index], hunt.shares[index]);
+    let subject = |test: usize| {
+        let (footprint, duration) = (&*known.tests[test].known.footprint, known.tests[test].least_time());
+        let allowed = hunt.switches().for_test(unit, &unit.tests[test], !footprint.servers.is_empty());
+        Subject { test, footprint, duration, allowed }
+    };
+    let has_run = |&test: &usize| known.tests[test].plain.runs > 0 && !known.tests[test].is_dropped();
+    let subjects: Vec<Subject> = unit.runnable().filter(has_run).map(subject).collect();
+    let survey = Survey {
+        index,
+        unit,
+        may_share_memory: subjects.iter().any(|subject| subject.allows(Kind::Preempt))
+            && (hunt.may_share_memory)(index),
+        subjects,
+        shared_numbered: &known.shared_numbered,
+        runs: hunt.options.runs,
+        seed: hunt.options.seed,
+        now: hunt.date,
+        max_stall: hunt.max_stall,
+        depth: hunt.depth(),
+    };
+    let mut aimed = [plan::aim(&survey), plan::aim_at_statics(&survey)].concat();
+    // Each shard plans from its own footprints, so a trial is assigned by what it is about, never by its place.
+    let is_own = |&test: &usize| share.owns(unit.tests[test].key) && hunt.judges((index, test));
+    aimed.retain_mut(|Aimed { trial, is_sweep, rank, .. }| {
+        let has_target = trial.tests.iter().any(|&test| hunt.judges((index, test)));
+        match (*is_sweep, trial.threads) {
+            (true, _) => has_target && share.owns(*rank as u64),
+            (_, 2..) => has_target && share.owns(trial.tests.iter().fold(0, |all, &test| all ^ unit.tests[test].key)),
+            _ => {
+                trial.tests.retain(is_own);
+                !trial.tests.is_empty()
+            }
+        }
+    });
+    // Where time may be short, tests need not wait for each other's pauses.
+    let singly = |aimed: Aimed| match hunt.options.budget.is_some()
+        && aimed.trial.pause() > LONG_PAUSE
+        && aimed.trial.threads == 1
+    {
+        true => aimed
+            .trial
+            .tests
+            .iter()
+            .map(|&test| Aimed { trial: Trial::with_tests(&aimed.trial, vec![test]), ..aimed })
+            .collect(),
+        false => vec![aimed],
+    };
+    aimed.into_iter().flat_map(singly).collect()
+}

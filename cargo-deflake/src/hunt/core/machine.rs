@@ -1,0 +1,169 @@
+//! What is running, and what may start beside it.
+
+use std::time::Duration;
+
+use super::{Hunt, Ledger};
+use crate::model::Kind;
+use crate::plan::{Purpose, Task};
+
+/// Trials that mostly sleep take no worker. There may be this many for each that there is.
+const SLEEPERS: usize = 2;
+
+/// Names a piece of work while it runs.
+#[derive(Clone, Copy)]
+pub struct Ticket {
+    number: u64,
+    /// The lowest number that no other running work has.
+    pub slot: usize,
+    /// The search that asked for it.
+    pub(super) search: Option<u64>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Needs {
+    workers: usize,
+    is_quiet: bool,
+    /// It uses something outside its temp folder, so it must not overlap another that does.
+    is_hazard: bool,
+}
+
+struct Running {
+    ticket: Ticket,
+    needs: Needs,
+    /// `None` for a build.
+    purpose: Option<Purpose>,
+    observes: bool,
+    started_alone: bool,
+}
+
+#[derive(Default)]
+pub struct Machine {
+    running: Vec<Running>,
+    starts: u64,
+}
+
+/// Tasks are offered to it in the order that they matter, and it lets in the first that can start.
+pub struct Door<'a> {
+    machine: &'a Machine,
+    hunt: &'a Hunt<'a>,
+    ledger: &'a Ledger,
+    /// A task is waiting for others to end. Nothing may overtake it, or it would never find the machine free.
+    is_held: bool,
+    /// A task that would take longer is of no use.
+    pub time_left: Option<Duration>,
+}
+
+impl Needs {
+    fn of(hunt: &Hunt, ledger: &Ledger, task: &Task) -> Needs {
+        let (trial, jobs) = (&task.trial, hunt.jobs());
+        let is_heavy = trial.tests.iter().any(|&test| hunt.units[trial.unit].tests[test].needs.is_heavy());
+        let is_quiet = task.is_quiet || is_heavy || trial.condition(Kind::Load).is_some();
+        let is_automatic = hunt.options.jobs.is_none();
+        let asleep = trial.pause() * trial.tests.len() as u32;
+        let sleeps = !asleep.is_zero()
+            && is_automatic
+            && !hunt.has_slots.contains(&true)
+            && asleep * 2 > ledger.cost(hunt, task);
+        let workers = match task.purpose {
+            _ if is_quiet => jobs,
+            _ if sleeps => 0,
+            // Whether two tests meet depends on each having a core.
+            Purpose::Experiment => trial.threads.min(jobs),
+            _ => trial.threads.div_ceil(2).min(jobs),
+        };
+        let is_hazard = is_automatic
+            && trial.tests.iter().chain(&trial.earlier).any(|&test| ledger.entry((trial.unit, test)).is_hazard);
+        Needs { workers, is_quiet, is_hazard }
+    }
+}
+
+impl Machine {
+    pub fn door<'a>(&'a self, hunt: &'a Hunt, ledger: &'a Ledger) -> Door<'a> {
+        Door { machine: self, hunt, ledger, is_held: self.has(|running| running.needs.is_quiet), time_left: None }
+    }
+
+    pub fn admit(&mut self, hunt: &Hunt, ledger: &Ledger, task: &Task, search: Option<u64>) -> Ticket {
+        self.start(Needs::of(hunt, ledger, task), Some(task), search)
+    }
+
+    pub fn admit_build(&mut self) -> Ticket {
+        self.start(Needs { workers: 1, ..Needs::default() }, None, None)
+    }
+
+    fn start(&mut self, needs: Needs, task: Option<&Task>, search: Option<u64>) -> Ticket {
+        self.starts += 1;
+        let slot = (0..).find(|&slot| !self.has(|running| running.ticket.slot == slot)).unwrap_or(0);
+        let ticket = Ticket { number: self.starts, slot, search };
+        let (purpose, observes) = (task.map(|task| task.purpose), task.is_some_and(|task| task.observes));
+        self.running.push(Running { ticket, needs, purpose, observes, started_alone: self.is_idle() });
+        ticket
+    }
+
+    pub fn is_quiet(&self, ticket: Ticket) -> bool {
+        self.starts == ticket.number
+            && self.has(|running| running.ticket.number == ticket.number && running.started_alone)
+    }
+
+    pub fn release(&mut self, ticket: Ticket) {
+        self.running.retain(|running| running.ticket.number != ticket.number);
+    }
+
+    fn has(&self, is_it: impl Fn(&Running) -> bool) -> bool {
+        self.running.iter().any(is_it)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.running.is_empty()
+    }
+
+    pub fn is_building(&self) -> bool {
+        self.has(|running| running.purpose.is_none())
+    }
+
+    pub fn has_round(&self) -> bool {
+        self.has(|running| matches!(running.purpose, Some(Purpose::Round { .. })))
+    }
+
+    pub fn is_observing(&self) -> bool {
+        self.has(|running| running.observes && running.ticket.search.is_none())
+    }
+
+    /// Whether anything is running that looks for failures, or that will lead to such trials.
+    pub fn is_searching(&self) -> bool {
+        self.has(|running| running.ticket.search.is_none())
+    }
+}
+
+impl Door<'_> {
+    fn free_workers(&self) -> usize {
+        self.hunt.jobs().saturating_sub(self.machine.running.iter().map(|running| running.needs.workers).sum())
+    }
+
+    pub fn has_room(&self) -> bool {
+        !self.is_held && self.free_workers() > 0
+    }
+
+    pub fn has_room_for_sleeper(&self) -> bool {
+        let sleepers = self.machine.running.iter().filter(|running| running.needs.workers == 0).count();
+        !self.is_held && sleepers < SLEEPERS * self.hunt.jobs()
+    }
+
+    pub fn is_too_long(&self, task: &Task) -> bool {
+        self.time_left.is_some_and(|left| self.ledger.cost(self.hunt, task) > left)
+    }
+
+    pub fn admits(&mut self, task: &Task) -> bool {
+        if self.is_held {
+            return false;
+        }
+        let needs = Needs::of(self.hunt, self.ledger, task);
+        let fits = match needs.workers {
+            _ if needs.is_quiet => self.machine.is_idle(),
+            0 => self.has_room_for_sleeper(),
+            workers => workers <= self.free_workers(),
+        };
+        // A build is too long to keep the others waiting for.
+        self.is_held = !fits && (needs.is_quiet || needs.workers > 1) && !self.machine.is_building();
+        fits && !(needs.is_hazard && self.machine.has(|running| running.needs.is_hazard))
+    }
+}

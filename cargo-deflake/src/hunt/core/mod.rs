@@ -1,0 +1,287 @@
+//! The hunt as a state machine: it says what to run next, and takes every result.
+//!
+//! It starts no process, reads no clock and prints nothing, so it is tested on simulated suites.
+
+mod aimed;
+mod ledger;
+mod machine;
+mod plain;
+mod searches;
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+pub use ledger::{Entry, Ledger};
+pub use machine::Ticket;
+pub use plain::may_run_alone;
+
+use super::{HuntOptions, TestIndex};
+use crate::diagnose::Case;
+use crate::exec::Run;
+use crate::model::{Kind, Trial, Unit};
+use crate::plan::{Purpose, Switches, Task};
+use crate::settings::Settings;
+use crate::shard::Share;
+use aimed::AimedTrials;
+use machine::Machine;
+use plain::PlainTrials;
+use searches::Searches;
+
+/// The shares of a budget after which patient searches begin, and after which no search for a failure does.
+const PATIENCE_FROM: f64 = 0.6;
+const SEARCH_UNTIL: f64 = 0.95;
+
+/// What is fixed for a whole hunt.
+pub struct Hunt<'a> {
+    pub units: &'a [Unit],
+    pub settings: &'a Settings,
+    pub options: &'a HuntOptions,
+    /// For each unit: this hunt's part of it, and whether each worker has servers of its own.
+    pub shares: Vec<Share>,
+    pub has_slots: Vec<bool>,
+    /// For each test of each unit, what the lint and the history hold against it. Nothing is 1.
+    pub suspicion: Vec<Vec<f64>>,
+    /// Whether the code of a unit may hold state in memory that tests share.
+    pub may_share_memory: &'a dyn Fn(usize) -> bool,
+    pub cpus: usize,
+    pub max_stall: Duration,
+    pub date: Timestamp,
+    /// Differs from hunt to hunt, even under one seed.
+    pub salt: u64,
+}
+
+pub enum Work {
+    Trial(Task),
+    /// The second build that a condition needs, within a limit.
+    Build {
+        unit: usize,
+        kind: Kind,
+        limit: Option<Duration>,
+    },
+}
+
+pub enum Event {
+    Ran(Vec<Run>),
+    Built(Result<(), String>),
+}
+
+pub enum News<'a> {
+    /// It has both passed and failed, the second in this trial.
+    Suspect(TestIndex, Trial),
+    /// Its entry has new evidence, which came from this case.
+    Finding(TestIndex, std::rc::Rc<Case<'a>>),
+    BudgetIsShort,
+    FirstRunIsOver,
+}
+
+pub struct Core<'a> {
+    hunt: &'a Hunt<'a>,
+    pub ledger: Ledger,
+    pub news: Vec<News<'a>>,
+    machine: Machine,
+    plain: PlainTrials,
+    aimed: AimedTrials,
+    searches: Searches<'a>,
+    /// The marks of the tasks that have been given out.
+    done: HashSet<u64>,
+    stage: Stage,
+    /// What the rounds have cost, and what the other trials that look for failures have.
+    spent: [Duration; 2],
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Stage {
+    FirstRun,
+    /// Footprints are still growing.
+    Observing,
+    Searching,
+    /// Nothing is left that could make a failure easier to explain.
+    Settling,
+}
+
+impl Hunt<'_> {
+    pub fn switches(&self) -> Switches<'_> {
+        Switches { settings: self.settings, is_plain: self.options.is_plain }
+    }
+
+    pub fn jobs(&self) -> usize {
+        self.options.jobs.unwrap_or(self.cpus)
+    }
+
+    /// Whether the test is to get a verdict.
+    pub fn judges(&self, test: TestIndex) -> bool {
+        self.shares[test.0].count() > 0 && self.options.focus.is_none_or(|focus| focus == test)
+    }
+
+    pub fn targets(&self) -> impl Iterator<Item = TestIndex> {
+        let all =
+            self.units.iter().enumerate().flat_map(|(index, unit)| unit.runnable().map(move |test| (index, test)));
+        all.filter(|&test| self.judges(test))
+    }
+
+    /// The units that hold a target.
+    fn hunted_units(&self) -> impl Iterator<Item = usize> {
+        (0..self.units.len()).filter(|&unit| self.units[unit].runnable().any(|test| self.judges((unit, test))))
+    }
+
+    /// How many times more than usual to try where luck is needed.
+    fn depth(&self) -> u32 {
+        (self.options.runs / super::DEFAULT_RUNS).clamp(if self.options.focus.is_some() { 4 } else { 1 }, 40)
+    }
+
+    /// The time from `now` until that share of the budget is over.
+    fn time_left(&self, share: f64, now: Duration) -> Option<Duration> {
+        self.options.budget.map(|budget| budget.mul_f64(share).saturating_sub(now))
+    }
+}
+
+impl<'a> Core<'a> {
+    pub fn new(hunt: &'a Hunt<'a>) -> Core<'a> {
+        let (news, machine, aimed, searches, done, spent) = Default::default();
+        let (ledger, plain) = (Ledger::new(hunt), PlainTrials::new(hunt));
+        Core { hunt, ledger, news, machine, plain, aimed, searches, done, stage: Stage::FirstRun, spent }
+    }
+
+    /// Counts a trial of the hunt that this one resumes.
+    pub fn restore(&mut self, task: &Task, runs: &[Run], was_quiet: bool) {
+        self.done.extend(&task.marks);
+        self.ledger.record(self.hunt, task, runs, was_quiet);
+    }
+
+    /// Work that can start now. If there is none and nothing is running, the hunt is over.
+    pub fn next(&mut self, now: Duration) -> Option<(Ticket, Work)> {
+        loop {
+            if let Some(work) = self.choose(now) {
+                return Some(work);
+            }
+            if !self.advance(now) {
+                return None;
+            }
+        }
+    }
+
+    /// Whether nothing else has run at any time beside this work.
+    pub fn is_quiet(&self, ticket: Ticket) -> bool {
+        self.machine.is_quiet(ticket)
+    }
+
+    pub fn handle(&mut self, now: Duration, ticket: Ticket, work: &Work, event: Event) {
+        let was_quiet = self.is_quiet(ticket);
+        self.machine.release(ticket);
+        match (work, event) {
+            (Work::Trial(task), Event::Ran(runs)) => {
+                let suspects = self.ledger.record(self.hunt, task, &runs, was_quiet);
+                let suspects = suspects.into_iter().filter(|&test| self.hunt.judges(test));
+                self.news.extend(suspects.map(|test| News::Suspect(test, task.trial.clone())));
+                self.plain.urgent.extend(self.ledger.check_of_trouble(task, &runs));
+                self.aimed.learn(self.hunt, &self.ledger, task, &runs);
+                if let Some(search) = ticket.search {
+                    self.searches.answer(search, runs);
+                }
+                self.searches.run(self.hunt, &mut self.ledger, now, &mut self.plain.urgent, &mut self.news);
+            }
+            (&Work::Build { unit, kind, .. }, Event::Built(result)) => {
+                self.ledger.unavailable.extend(result.err().map(|why| (kind, why)));
+                self.aimed.built(self.hunt, &self.ledger, unit, kind);
+            }
+            _ => unreachable!("an event answers its own kind of work"),
+        }
+    }
+
+    /// How many aimed trials did not fit.
+    pub fn unrun(&self) -> usize {
+        self.aimed.unrun()
+    }
+
+    /// What the hunt has cost so far, and what it is expected to cost from here.
+    pub fn work(&self) -> Option<(Duration, Duration)> {
+        let left = self.plain.left(self.hunt, &self.ledger) + self.aimed.left() + self.searches.left();
+        let done = self.spent[0] + self.spent[1] + self.searches.spent;
+        (self.stage != Stage::FirstRun).then_some((done, left))
+    }
+
+    /// The tests that are being explained.
+    pub fn explaining(&self) -> impl Iterator<Item = TestIndex> {
+        self.searches.tests()
+    }
+
+    /// Goes on to the next stage, if its time has come.
+    fn advance(&mut self, now: Duration) -> bool {
+        let (hunt, is_idle) = (self.hunt, self.machine.is_idle());
+        self.stage = match self.stage {
+            Stage::FirstRun if is_idle => {
+                self.news.push(News::FirstRunIsOver);
+                self.plain.begin(hunt, &self.ledger);
+                self.aimed.plan_all(hunt, &self.ledger, false);
+                Stage::Observing
+            }
+            Stage::Observing if is_idle || !(self.plain.is_observing() || self.machine.is_observing()) => {
+                self.aimed.plan_all(hunt, &self.ledger, true);
+                self.searches.rechecks = true;
+                Stage::Searching
+            }
+            Stage::Searching
+                if !self.machine.is_searching() && (is_idle || self.plain.is_over() && self.aimed.is_over()) =>
+            {
+                self.searches.is_patient = true;
+                Stage::Settling
+            }
+            _ => return false,
+        };
+        self.searches.run(hunt, &mut self.ledger, now, &mut self.plain.urgent, &mut self.news);
+        true
+    }
+
+    fn choose(&mut self, now: Duration) -> Option<(Ticket, Work)> {
+        let hunt = self.hunt;
+        let is_over = |share| hunt.time_left(share, now).is_some_and(|left| left.is_zero());
+        if is_over(PATIENCE_FROM) && self.stage != Stage::FirstRun && !self.searches.is_patient {
+            (self.searches.is_patient, self.searches.rechecks) = (true, true);
+            self.searches.run(hunt, &mut self.ledger, now, &mut self.plain.urgent, &mut self.news);
+        }
+        if is_over(1.0) {
+            self.searches.run(hunt, &mut self.ledger, now, &mut self.plain.urgent, &mut self.news);
+            return None;
+        }
+        let mut door = self.machine.door(hunt, &self.ledger);
+        let (mut search, mut task) = (None, self.plain.take_urgent(&mut self.done, &mut door));
+        if task.is_none() {
+            (search, task) = self.searches.take(&mut door, false).unzip();
+        }
+        let is_stopped = hunt.options.fail_fast && self.ledger.has_failure;
+        let looks = self.stage != Stage::FirstRun && !is_stopped && !is_over(SEARCH_UNTIL);
+        if task.is_none() && looks {
+            door.time_left = hunt.time_left(1.0, now);
+            self.news.extend(self.plain.renew(hunt, &self.ledger, now, self.aimed.is_over(), self.machine.has_round()));
+            // Rounds get half of the time, or a third where they cannot all fit anyway.
+            let rounds_first = self.spent[0] * if self.plain.is_short { 2 } else { 1 } <= self.spent[1];
+            for is_round in [rounds_first, !rounds_first] {
+                task = task.or_else(|| match is_round {
+                    true => self.plain.take_round(hunt, &self.ledger, &self.done, &mut door),
+                    false => self.aimed.take(hunt, &self.ledger, &mut self.plain.alone, &self.done, &mut door),
+                });
+            }
+            if let Some(task) = &task {
+                self.spent[usize::from(!matches!(task.purpose, Purpose::Round { .. }))] += self.ledger.cost(hunt, task);
+                self.done.extend(&task.marks);
+            }
+            door.time_left = None;
+        }
+        if task.is_none() {
+            (search, task) = self.searches.take(&mut door, true).unzip();
+        }
+        if let Some(task) = task {
+            return Some((self.machine.admit(hunt, &self.ledger, &task, search), Work::Trial(task)));
+        }
+        // A slow build keeps every failure from being confirmed, so it waits until those that can be have been.
+        let may_build = looks && door.has_room() && self.stage == Stage::Searching && !self.searches.has_quick();
+        let is_due = self.plain.is_over() || is_over(PATIENCE_FROM / 2.0);
+        let share = if self.searches.has_open(&self.ledger) { PATIENCE_FROM } else { 0.8 };
+        let limit = hunt.time_left(share, now);
+        let (unit, kind) =
+            self.aimed.take_build(hunt, &mut self.ledger, limit, may_build && is_due && !self.machine.is_building())?;
+        Some((self.machine.admit_build(), Work::Build { unit, kind, limit }))
+    }
+}
