@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::excerpt::Excerpt;
 use crate::exit::Problem;
 use crate::settings::Settings;
-use crate::sys::{self, Errand};
+use crate::sys::{self, RunOptions};
 
 #[derive(Clone, Copy)]
 pub struct Hooks<'a> {
@@ -21,11 +21,11 @@ impl<'a> Hooks<'a> {
     }
 
     pub fn set_up(self) -> Result<()> {
-        self.run("setup", &self.settings.setup, Errand::default())
+        self.run("setup", &self.settings.setup, RunOptions::default())
     }
 
     pub fn tear_down(self) -> Result<()> {
-        self.run("teardown", &self.settings.teardown, Errand::CLEAN_UP)
+        self.run("teardown", &self.settings.teardown, RunOptions::CLEAN_UP)
     }
 
     /// `teardown` runs even if `setup` or the work fails or is interrupted.
@@ -36,19 +36,19 @@ impl<'a> Hooks<'a> {
     }
 
     pub fn around_run<T>(self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.run("before-run", &self.settings.before_run, Errand::default())?;
+        self.run("before-run", &self.settings.before_run, RunOptions::default())?;
         let result = work();
-        let cleaned = self.run("after-run", &self.settings.after_run, Errand::CLEAN_UP);
+        let cleaned = self.run("after-run", &self.settings.after_run, RunOptions::CLEAN_UP);
         result.and_then(|value| cleaned.map(|()| value))
     }
 
-    fn run(self, name: &str, script: &Option<String>, errand: Errand) -> Result<()> {
+    fn run(self, name: &str, script: &Option<String>, options: RunOptions) -> Result<()> {
         let Some(script) = script else { return Ok(()) };
         let done = sys::finish(
             sys::shell(script)
                 .current_dir(&self.settings.root)
                 .envs(self.settings.variables(self.slot, &BTreeMap::new())),
-            errand,
+            options,
         )?;
         if done.status.success() {
             return Ok(());

@@ -36,7 +36,7 @@ mod stats;
 mod sys;
 mod team;
 mod text;
-mod workshop;
+mod work_copy;
 
 use std::io;
 use std::process::ExitCode;
@@ -46,7 +46,6 @@ use exit::Exit;
 fn main() -> ExitCode {
     let result = (sys::janitor::play().map(Ok))
         .or_else(runners::cargo::stand_in::play)
-        .or_else(runners::pytest::stand_in)
         .unwrap_or_else(|| cli::run().map(|exit| ExitCode::from(exit as u8)));
     sys::janitor::dismiss();
     result.unwrap_or_else(|error| {

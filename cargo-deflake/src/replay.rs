@@ -16,7 +16,7 @@ use crate::report::folder::OutArgs;
 use crate::runners::{Filter, Query, Selection, Suite};
 use crate::scratch::Scratch;
 use crate::settings;
-use crate::workshop::sandbox::SandboxFlags;
+use crate::work_copy::sandbox::SandboxFlags;
 use crate::{secrets, sys, text};
 
 const EXAMPLES: &str = "\

@@ -75,7 +75,7 @@ fn resume_keeps_finished_trials_and_refuses_other_code() {
     project.deflake("--lib --out out --resume").exits(2).says("holds no hunt");
     assert_eq!(project.hunt("--lib --runs 9 --plain", 130).test("works")["runs"], 5);
 
-    project.write("out/runs/resume.jsonl", &(project.read("out/runs/resume.jsonl") + r#"{"key":12,"ki"#));
+    project.write("out/runs/trials.jsonl", &(project.read("out/runs/trials.jsonl") + r#"{"key":12,"ki"#));
     project.deflake("--lib --runs 9 --plain --out out --resume").exits(0).says("kept its 5 finished trials");
     assert_eq!(project.report().0["seed"], 1);
     assert_eq!(project.report().test("works")["runs"], 9);

@@ -196,7 +196,7 @@ pub(super) async fn locate(lab: &Lab, unit: &Unit, finding: &Finding, tests: &[u
     lab.run(Task { locates: true, ..Task::new(trial, Purpose::Experiment) }).await.ok()?.into_iter().next()
 }
 
-/// Enough tries that the replay all but always fails. One will do where nothing is left to chance.
+/// Enough tries that the replay nearly always fails. One will do where nothing is left to chance.
 fn tries(case: &Case, finding: &Finding) -> Option<u32> {
     let Tally { runs, failures } = finding.tally;
     let involves_timing = finding.trial.threads > 1

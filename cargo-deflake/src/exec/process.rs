@@ -110,7 +110,11 @@ impl<'a> Process<'a> {
                 .attach(&mut command, library);
         }
         let (mut feed, mut progress) = (Feed::new(results)?, Progress::new(run));
-        let mut child = sys::spawn(command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+        let mut child = self
+            .executor
+            .suite
+            .driver(self.job.unit)
+            .start(&self.job, command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
         let end = self.watch(&mut child, &mut feed, &mut progress, arena.as_ref());
         let child = if matches!(end, Ok(End::Exited(_))) {
             arena.as_ref().is_none_or(|arena| !arena.was_loaded() || arena.saw_children()).then_some(child)

@@ -98,7 +98,7 @@ fn read_log(source: &str, start: &Path) -> Result<Log> {
     let mut bytes = Vec::new();
     reader.take(LARGEST_LOG + 1).read_to_end(&mut bytes).map_err(|error| refuse(error.to_string()))?;
     anyhow::ensure!(bytes.len() as u64 <= LARGEST_LOG, refuse("it is larger than 256 MiB".to_owned()));
-    let log = log::parse(&secrets::mask(&junit::decode::text(&bytes))).map_err(refuse)?;
+    let log = log::parse(&secrets::mask(&encoding_rs::UTF_8.decode(&bytes).0)).map_err(refuse)?;
     anyhow::ensure!(!log.failed.is_empty(), Problem::Usage(format!("{source} shows no failed test")));
     Ok(Log { commit: commit.or(log.commit), ..log })
 }

@@ -9,7 +9,7 @@ use crate::ci;
 use crate::exit::Problem;
 use crate::report::TestReport;
 use crate::text;
-use crate::workshop::State;
+use crate::work_copy::State;
 
 type Held<'a> = (&'a TestReport, Vec<u8>);
 
@@ -27,7 +27,7 @@ pub fn all(judge: &Judge, root: &Path, held: &[Held]) -> Result<usize> {
     let refuse = |why| {
         Problem::Incomplete(format!("nothing was applied, as the working tree differs from what was tried: {why}"))
     };
-    judge.workshop.deliver(&judge.base, &state)?.map_err(refuse)?;
+    judge.work_copy.deliver(&judge.base, &state)?.map_err(refuse)?;
     ci::print(&format!("applied the patches for {}", text::count(tests.len(), "test")));
     for (test, _) in held.iter().filter(|(test, _)| tests.iter().all(|applied| applied.id != test.id)) {
         ci::print(&format!(
@@ -45,7 +45,7 @@ fn join<'a>(judge: &Judge, root: &Path, held: &[Held<'a>], checks_each: bool) ->
         let next = if patches.contains(&patch) {
             Ok(state.clone())
         } else {
-            judge.workshop.stacked(&judge.base, &state, root, patch)?
+            judge.work_copy.stacked(&judge.base, &state, root, patch)?
         };
         let with_it = [tests.as_slice(), &[*test]].concat();
         if let Ok(next) = next

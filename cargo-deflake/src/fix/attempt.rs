@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::judge::{Judge, Mark, Reproduction, Ruling};
 use crate::report::TestReport;
-use crate::workshop::State;
+use crate::work_copy::State;
 
 /// A change that was proposed, and what became of it.
 pub struct Attempt {
@@ -29,7 +29,7 @@ pub struct Case<'a> {
 
 impl Case<'_> {
     pub fn judge_state(&self, author: &'static str, summary: &str, after: &State) -> Result<Attempt> {
-        let patch = self.judge.workshop.diff(&self.judge.base, after, self.root)?;
+        let patch = self.judge.work_copy.diff(&self.judge.base, after, self.root)?;
         let ruling = match &patch {
             Some(_) => self.judge.rule(self.test, self.before, after)?,
             None => Ruling::of(Mark::Refused, "the change reaches outside the project's folder"),

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::judge::Judge;
-use super::project::Project;
+use super::project::SourceTree;
 use super::subject::{CommonFlags, Subject, slug};
 use crate::ci;
 use crate::exit::{Exit, Problem};
@@ -17,7 +17,7 @@ use crate::report::{Report, TestReport};
 use crate::settings::committed;
 use crate::source::{Function, Source, word};
 use crate::text::{self, markdown_block, one_line};
-use crate::workshop::{self, State, Workshop};
+use crate::work_copy::{self, State, WorkCopy};
 use crate::{git, secrets};
 
 const FORMAT: u32 = 1;
@@ -73,24 +73,24 @@ impl Baseline {
         (baseline.format == FORMAT && baseline.hunt == subject.report.as_ref()?.started).then_some(baseline)
     }
 
-    pub fn state(&self, workshop: &Workshop) -> Result<State> {
-        let committed = workshop.state_of(&workshop::commit_of(&workshop.original, &self.commit)?)?;
+    pub fn state(&self, work_copy: &WorkCopy) -> Result<State> {
+        let committed = work_copy.state_of(&work_copy::commit_of(&work_copy.original, &self.commit)?)?;
         if self.uncommitted.is_empty() {
             return Ok(committed);
         }
         let refuse =
             |why| Problem::Usage(format!("cannot restore the code that the brief recorded ({why}); pass --base"));
-        Ok(workshop.patched(&committed, &workshop.top, self.uncommitted.as_bytes())?.map_err(refuse)?)
+        Ok(work_copy.patched(&committed, &work_copy.top, self.uncommitted.as_bytes())?.map_err(refuse)?)
     }
 }
 
 pub fn run(args: &BriefArgs) -> Result<Exit> {
     let mut subject = args.common.subject()?;
-    let (out, workshop) = (OutFolder::lock(&subject.out)?, subject.workshop()?);
+    let (out, work_copy) = (OutFolder::lock(&subject.out)?, subject.work_copy()?);
     let test = match subject.recorded(&args.test)?.cloned() {
         Some(test) => test,
         None => {
-            let judge = Judge::new(&workshop, workshop.start.clone(), &subject.selection, None, subject.seed)?;
+            let judge = Judge::new(&work_copy, work_copy.start.clone(), &subject.selection, None, subject.seed)?;
             subject.adopt(judge.hunt(&args.test)?, &out)?
         }
     };
@@ -102,21 +102,21 @@ pub fn run(args: &BriefArgs) -> Result<Exit> {
         return Err(Problem::Incomplete(why).into());
     };
     // Reading the brief again, halfway through the work, must not move the baseline.
-    if let Some(commit) = git::commit(&workshop.top).filter(|_| Baseline::load(&subject, &test).is_none()) {
+    if let Some(commit) = git::commit(&work_copy.top).filter(|_| Baseline::load(&subject, &test).is_none()) {
         let uncommitted =
-            workshop.diff(&workshop.state_of(&commit)?, &workshop.start, &workshop.top)?.unwrap_or_default();
+            work_copy.diff(&work_copy.state_of(&commit)?, &work_copy.start, &work_copy.top)?.unwrap_or_default();
         let uncommitted = String::from_utf8_lossy(&uncommitted).into_owned();
         let baseline = Baseline { format: FORMAT, hunt: report.started, commit, uncommitted };
         out.write(&Baseline::file(&test), |file| Ok(serde_json::to_writer(file, &baseline)?))?;
     }
-    let root = subject.root_of(&test, &workshop);
-    let root = root.unwrap_or_else(|| committed::root(&workshop.selection(&subject.selection).start()));
+    let root = subject.root_of(&test, &work_copy);
+    let root = root.unwrap_or_else(|| committed::root(&work_copy.selection(&subject.selection).start()));
     let verify = text::shell_command(&[&["verify".to_owned(), test.id.clone()], subject.flags.as_slice()].concat());
     let done = format!(
         "This exits 0. It reruns the failure before and after your change, and reads the change for cover-ups.\n\n{}",
         markdown_block("sh", &format!("cargo deflake {verify}"))
     );
-    ci::print(write(&test, report, &Project::new(&root), &done).text.trim_end());
+    ci::print(write(&test, report, &SourceTree::new(&root), &done).text.trim_end());
     Ok(Exit::Clean)
 }
 
@@ -126,7 +126,7 @@ pub struct Brief {
     pub files: Vec<String>,
 }
 
-pub fn write(test: &TestReport, report: &Report, project: &Project, done: &str) -> Brief {
+pub fn write(test: &TestReport, report: &Report, project: &SourceTree, done: &str) -> Brief {
     let mut out = format!("# Fix the flaky test {}\n\n", crate::forge::markup::code(&test.name));
     let mut section = |title: &str, body: &str| {
         if !body.trim().is_empty() {
@@ -192,7 +192,7 @@ fn diagnosis(test: &TestReport) -> String {
 }
 
 /// The files of the test, its culprits, its places, its fixtures and what it calls. A long one is cut down to those.
-fn sources(test: &TestReport, report: &Report, project: &Project) -> Vec<(String, String)> {
+fn sources(test: &TestReport, report: &Report, project: &SourceTree) -> Vec<(String, String)> {
     let culprits = test.diagnosis.iter().flat_map(|found| &found.culprits);
     let tests = [test].into_iter().chain(culprits.filter_map(|id| report.tests.iter().find(|other| other.id == *id)));
     let mut wanted: Vec<(&Source, Option<&Function>)> = Vec::new();
@@ -227,7 +227,7 @@ fn sources(test: &TestReport, report: &Report, project: &Project) -> Vec<(String
 }
 
 /// What the framework runs for a test without its calling it: pytest's fixtures by name, and set-up by convention.
-fn fixtures<'a>(project: &'a Project, source: &'a Source, test: &Function) -> Vec<(&'a Source, &'a Function)> {
+fn fixtures<'a>(project: &'a SourceTree, source: &'a Source, test: &Function) -> Vec<(&'a Source, &'a Function)> {
     let above = Path::new(&source.path)
         .ancestors()
         .skip(1)

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use crate::git;
 use crate::source::{Source, word};
 use crate::text::pattern;
-use crate::workshop::FileChange;
+use crate::work_copy::FileChange;
 
 /// Files that a toolchain or a runner reads without being told to.
 const READ_UNASKED: &str = r"(^|/)(\.env[^/]*|\.\w+rc[^/]*|build\.rs|package\.json|__\w+__[^ ]*|[^/]*(config|setup)[^/]*)$|\.(go|mod|toml|ini|cfg)$";

@@ -8,7 +8,7 @@ use super::attempt::{Attempt, Case};
 use super::helper::{Helper, HelperFlags};
 use super::judge::Judge;
 use super::outcome::{no_patch_reason, record, render};
-use super::project::Project;
+use super::project::SourceTree;
 use super::repairs::{self, Proposal};
 use super::subject::CommonFlags;
 use super::{apply, brief};
@@ -17,7 +17,7 @@ use crate::exit::{Exit, Problem};
 use crate::forge::{self, Forge};
 use crate::report::folder::OutFolder;
 use crate::report::{Report, TestReport, Verdict};
-use crate::workshop::sandbox::with_network;
+use crate::work_copy::sandbox::with_network;
 use crate::{settings, text};
 
 const EXAMPLES: &str = "\
@@ -66,9 +66,9 @@ pub fn run(args: &FixArgs) -> Result<Exit> {
             return Ok(Exit::Clean);
         }
     }
-    let (out, workshop) = (OutFolder::lock(&subject.out)?, subject.workshop()?);
+    let (out, work_copy) = (OutFolder::lock(&subject.out)?, subject.work_copy()?);
     let mut judge =
-        Judge::new(&workshop, workshop.start.clone(), &subject.selection, subject.report.as_ref(), subject.seed)?;
+        Judge::new(&work_copy, work_copy.start.clone(), &subject.selection, subject.report.as_ref(), subject.seed)?;
     let named = match &args.test {
         Some(query) if let Some(test) = subject.recorded(query)? => Some(test.clone()),
         Some(query) => Some(subject.adopt(judge.hunt(query)?, &out)?),
@@ -88,9 +88,9 @@ pub fn run(args: &FixArgs) -> Result<Exit> {
 
     let mut room = if helper.is_some() { judge.settings.fix.max_model_tests } else { 0 };
     // A build can take minutes, so it waits until there is something to try.
-    let likely_root = tests.first().and_then(|test| subject.root_of(test, &workshop));
-    let is_whole = |root: &PathBuf| tests.iter().all(|test| subject.root_of(test, &workshop).as_ref() == Some(root));
-    let planned = likely_root.filter(is_whole).map(|root| (plan(&tests, &report, &Project::new(&root), room), root));
+    let likely_root = tests.first().and_then(|test| subject.root_of(test, &work_copy));
+    let is_whole = |root: &PathBuf| tests.iter().all(|test| subject.root_of(test, &work_copy).as_ref() == Some(root));
+    let planned = likely_root.filter(is_whole).map(|root| (plan(&tests, &report, &SourceTree::new(&root), room), root));
     let mut tasks = Vec::new();
     let (root, reproductions) = match planned {
         Some((idle, root)) if idle.iter().all(|task| !task.is_taken_on) => {
@@ -100,7 +100,7 @@ pub fn run(args: &FixArgs) -> Result<Exit> {
         _ => {
             text::say("building a copy of the project");
             judge.measure(None, |root| {
-                tasks = plan(&tests, &report, &Project::new(root), room);
+                tasks = plan(&tests, &report, &SourceTree::new(root), room);
                 tasks.iter().filter(|task| task.is_taken_on).map(|task| task.test).collect()
             })?
         }
@@ -144,14 +144,14 @@ pub fn run(args: &FixArgs) -> Result<Exit> {
     if let Some(forge) = forge {
         // Only this run's patches: an older one may have been judged on other code.
         report.tests.retain(|test| held.iter().any(|(fixed, _)| fixed.id == test.id));
-        let (out, root, dry_run) = (out.path().to_owned(), workshop.outside(&root), args.dry_run);
+        let (out, root, dry_run) = (out.path().to_owned(), work_copy.outside(&root), args.dry_run);
         with_network(move || forge::open_pull_requests(&forge, &report, &out, &root, dry_run))?;
     }
     Ok(if applied == tests.len() + left { Exit::Clean } else { Exit::Found })
 }
 
 /// `room` is the number of tests that may go to an agent or a model.
-fn plan<'a>(tests: &'a [TestReport], report: &Report, project: &Project, room: usize) -> Vec<Task<'a>> {
+fn plan<'a>(tests: &'a [TestReport], report: &Report, project: &SourceTree, room: usize) -> Vec<Task<'a>> {
     let mut unrepaired = 0;
     let task = |test| {
         let proposals = repairs::propose(project, test, report);
@@ -171,20 +171,20 @@ fn work(
     report: &Report,
     attempts: &mut Vec<Attempt>,
 ) -> Result<()> {
-    let (workshop, base) = (case.judge.workshop, &case.judge.base);
+    let (work_copy, base) = (case.judge.work_copy, &case.judge.base);
     for proposal in proposals {
         text::say(&format!("{}: trying to {}", text::one_line(&case.test.name), text::one_line(&proposal.summary)));
-        workshop.switch_to(base)?;
+        work_copy.switch_to(base)?;
         proposal.write(case.root)?;
-        attempts.push(case.judge_state(BUILT_IN, &proposal.summary, &workshop.record()?)?);
+        attempts.push(case.judge_state(BUILT_IN, &proposal.summary, &work_copy.record()?)?);
         if attempts.last().is_some_and(|attempt| attempt.ruling.holds()) {
             return Ok(());
         }
     }
     let Some(helper) = helper else { return Ok(()) };
     for nth in 1..=case.judge.settings.fix.attempts.get() {
-        workshop.switch_to(base)?;
-        let brief = brief::write(case.test, report, &Project::new(case.root), helper.done_when());
+        work_copy.switch_to(base)?;
+        let brief = brief::write(case.test, report, &SourceTree::new(case.root), helper.done_when());
         if helper.attempt(case, &brief, nth, attempts)? {
             break;
         }

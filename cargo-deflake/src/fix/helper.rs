@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::attempt::{Attempt, Case};
 use super::brief::Brief;
 use super::judge::{Mark, Ruling};
-use super::{agent, model};
+use super::{agent, llm};
 use crate::text;
 
 #[derive(clap::Args)]
@@ -22,22 +22,22 @@ pub struct HelperFlags {
     model: Option<String>,
     /// The API's format [default: anthropic if the URL is Anthropic's or ends in /messages, else openai]
     #[arg(long, value_name = "FORMAT", value_enum, requires = "model_url")]
-    model_api: Option<model::Api>,
+    model_api: Option<llm::Api>,
 }
 
 pub enum Helper {
     Agent(String),
-    Model(model::Client),
+    Model(llm::Client),
 }
 
 /// What came back. If there is a change to judge, it is in the copy.
 pub struct Reply {
     pub transcript: String,
     /// A summary of the change, or why there is none.
-    pub change: Result<String, Setback>,
+    pub change: Result<String, AttemptError>,
 }
 
-pub enum Setback {
+pub enum AttemptError {
     /// Another attempt may do better.
     Refused(String),
     /// Another attempt would end the same way.
@@ -48,7 +48,7 @@ impl HelperFlags {
     pub fn choose(&self) -> Result<Option<Helper>> {
         Ok(match (&self.agent, self.model_url.as_ref().zip(self.model.as_ref())) {
             (Some(command), _) => Some(Helper::Agent(command.clone())),
-            (_, Some((url, name))) => Some(Helper::Model(model::Client::new(url, name, self.model_api)?)),
+            (_, Some((url, name))) => Some(Helper::Model(llm::Client::new(url, name, self.model_api)?)),
             _ => None,
         })
     }
@@ -58,14 +58,14 @@ impl Helper {
     pub fn done_when(&self) -> &'static str {
         match self {
             Helper::Agent(_) => agent::DONE_WHEN,
-            Helper::Model(_) => model::DONE_WHEN,
+            Helper::Model(_) => llm::DONE_WHEN,
         }
     }
 
     /// Adds one attempt, and says whether it is the last.
     pub fn attempt(&self, case: &Case, brief: &Brief, nth: u32, attempts: &mut Vec<Attempt>) -> Result<bool> {
         let task = format!("{}{}", brief.text, attempts.iter().rev().take(2).rev().map(feedback).collect::<String>());
-        let (name, workshop) = (text::one_line(&case.test.name), case.judge.workshop);
+        let (name, work_copy) = (text::one_line(&case.test.name), case.judge.work_copy);
         let (author, reply) = match self {
             Helper::Agent(command) => {
                 text::say(&format!("{name}: attempt {nth} by the agent, which can read the whole copy of the project"));
@@ -81,15 +81,15 @@ impl Helper {
                 ("the model", client.ask(task, case)?)
             }
         };
-        let is_final = matches!(reply.change, Err(Setback::Final(_)));
-        let after = workshop.record()?;
+        let is_final = matches!(reply.change, Err(AttemptError::Final(_)));
+        let after = work_copy.record()?;
         if matches!(self, Helper::Agent(_)) {
             // Only what is in the patch may count, so whatever it did to ignored files must go.
-            workshop.refill()?;
+            work_copy.refill()?;
         }
         let attempt = match reply.change {
             Ok(summary) => case.judge_state(author, &summary, &after)?,
-            Err(Setback::Refused(why) | Setback::Final(why)) => {
+            Err(AttemptError::Refused(why) | AttemptError::Final(why)) => {
                 let ruling = Ruling::of(Mark::Refused, crate::secrets::mask(&why));
                 Attempt { author, summary: "no change".to_owned(), patch: None, ruling, transcript: String::new() }
             }

@@ -9,7 +9,7 @@ mod command;
 mod cover_up;
 mod helper;
 mod judge;
-mod model;
+mod llm;
 mod outcome;
 mod project;
 mod repairs;

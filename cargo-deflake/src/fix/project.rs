@@ -12,7 +12,7 @@ const LARGEST_FILE: u64 = 2 << 20;
 /// A name with more definitions than this, such as `new`, says nothing about which one is called.
 const MOST_NAMESAKES: usize = 2;
 
-pub struct Project {
+pub struct SourceTree {
     pub root: PathBuf,
     files: BTreeMap<String, File>,
 }
@@ -36,16 +36,16 @@ impl PartialEq for Site<'_> {
     }
 }
 
-impl Project {
+impl SourceTree {
     /// Links and ignored files are left out, so that nothing outside the project is edited or quoted.
-    pub fn new(root: &Path) -> Project {
+    pub fn new(root: &Path) -> SourceTree {
         let walk = ignore::Walk::new(root)
             .flatten()
             .filter(|entry| entry.metadata().is_ok_and(|file| file.is_file() && file.len() <= LARGEST_FILE));
         let paths = walk.filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.to_str()?.replace('\\', "/")));
         let files = paths
             .filter(|path| language_of(path) != Language::Other && !path.split('/').any(deflake_lints::is_vendored));
-        Project { root: root.to_owned(), files: files.map(|path| (path, File::default())).collect() }
+        SourceTree { root: root.to_owned(), files: files.map(|path| (path, File::default())).collect() }
     }
 
     fn text(&self, path: &str) -> Option<&String> {

@@ -10,8 +10,8 @@ use crate::model::seed;
 use crate::report::folder::{self, OutArgs, OutFolder};
 use crate::report::{Report, TestReport};
 use crate::runners::Selection;
-use crate::workshop::Workshop;
-use crate::workshop::sandbox::SandboxFlags;
+use crate::work_copy::WorkCopy;
+use crate::work_copy::sandbox::SandboxFlags;
 
 #[derive(clap::Args)]
 pub struct CommonFlags {
@@ -58,13 +58,13 @@ impl CommonFlags {
 }
 
 impl Subject {
-    pub fn workshop(&self) -> Result<Workshop> {
-        Workshop::open(&self.selection, &self.out, self.snapshot.as_deref())
+    pub fn work_copy(&self) -> Result<WorkCopy> {
+        WorkCopy::open(&self.selection, &self.out, self.snapshot.as_deref())
     }
 
     /// The folder of the copy that a test's file is named from, which can be told without a build.
-    pub fn root_of(&self, test: &TestReport, workshop: &Workshop) -> Option<PathBuf> {
-        let (start, file) = (workshop.selection(&self.selection).start(), test.file.as_ref()?);
+    pub fn root_of(&self, test: &TestReport, work_copy: &WorkCopy) -> Option<PathBuf> {
+        let (start, file) = (work_copy.selection(&self.selection).start(), test.file.as_ref()?);
         start.ancestors().find(|folder| folder.join(file).exists()).map(PathBuf::from)
     }
 

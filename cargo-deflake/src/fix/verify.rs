@@ -13,7 +13,7 @@ use crate::ci;
 use crate::exit::{Exit, Problem};
 use crate::report::TestReport;
 use crate::settings::committed;
-use crate::workshop::{self, FileChange, State, Workshop};
+use crate::work_copy::{self, FileChange, State, WorkCopy};
 use crate::{git, text};
 
 const LARGEST_PATCH: u64 = 64 << 20;
@@ -71,20 +71,24 @@ fn decide(args: &VerifyArgs) -> Result<(String, Ruling)> {
     let patch = args.patch.as_deref().map(read_patch).transpose()?;
     let recorded = subject.recorded(&args.test)?;
     let name = recorded.map_or(&args.test, |test| &test.name).clone();
-    let workshop = subject.workshop()?;
+    let work_copy = subject.work_copy()?;
     let hunted = subject.report.as_ref().map(|report| report.started);
-    let base = with_bystanders(args, &workshop, base(args, &subject, recorded, &workshop)?, hunted)?;
+    let base = with_bystanders(args, &work_copy, base(args, &subject, recorded, &work_copy)?, hunted)?;
     let after = match patch {
-        None => workshop.start.clone(),
+        None => work_copy.start.clone(),
         Some(patch) => {
-            match workshop.patched(&base, &committed::root(&workshop.selection(&subject.selection).start()), &patch)? {
+            match work_copy.patched(
+                &base,
+                &committed::root(&work_copy.selection(&subject.selection).start()),
+                &patch,
+            )? {
                 Ok(after) => after,
                 Err(why) => return Ok((name, Ruling::of(Mark::Refused, format!("the patch does not apply: {why}")))),
             }
         }
     };
-    let changes = workshop.changes(&base, &after)?;
-    let mut judge = Judge::new(&workshop, base, &subject.selection, subject.report.as_ref(), subject.seed)?;
+    let changes = work_copy.changes(&base, &after)?;
+    let mut judge = Judge::new(&work_copy, base, &subject.selection, subject.report.as_ref(), subject.seed)?;
     let test = match recorded {
         Some(test) => test.clone(),
         None => {
@@ -108,19 +112,19 @@ fn decide(args: &VerifyArgs) -> Result<(String, Ruling)> {
 }
 
 /// `base`, with the untracked files that are no part of the change.
-fn with_bystanders(args: &VerifyArgs, workshop: &Workshop, base: State, hunted: Option<Timestamp>) -> Result<State> {
+fn with_bystanders(args: &VerifyArgs, work_copy: &WorkCopy, base: State, hunted: Option<Timestamp>) -> Result<State> {
     // A patch may add one of them itself.
     if args.patch.is_some() {
         return Ok(base);
     }
-    let changes = workshop.changes(&base, &workshop.start)?;
-    let paths = bystanders::among(&changes, &workshop.original, hunted);
+    let changes = work_copy.changes(&base, &work_copy.start)?;
+    let paths = bystanders::among(&changes, &work_copy.original, hunted);
     if paths.is_empty() {
         return Ok(base);
     }
     let names = text::one_line(&text::some_of(&paths, 3));
     text::say(&format!("note: untracked, and not judged as part of the change: {names}; `git add` makes a file count"));
-    workshop.with_files(&base, &workshop.start, &paths)
+    work_copy.with_files(&base, &work_copy.start, &paths)
 }
 
 /// Settings that were written after the hunt, as by `init`, look like part of the change.
@@ -143,19 +147,19 @@ fn read_patch(path: &Path) -> Result<Vec<u8>, Problem> {
     std::fs::read(path).map_err(|error| refuse(error.to_string()))
 }
 
-fn base(args: &VerifyArgs, subject: &Subject, test: Option<&TestReport>, workshop: &Workshop) -> Result<State> {
-    let state_of = |revision: &str| workshop.state_of(&workshop::commit_of(&workshop.original, revision)?);
+fn base(args: &VerifyArgs, subject: &Subject, test: Option<&TestReport>, work_copy: &WorkCopy) -> Result<State> {
+    let state_of = |revision: &str| work_copy.state_of(&work_copy::commit_of(&work_copy.original, revision)?);
     if let Some(revision) = &args.base {
         return state_of(revision);
     }
     let report = subject.report.as_ref().filter(|_| test.is_some());
     if let Some(baseline) = test.and_then(|test| Baseline::load(subject, test)) {
-        return baseline.state(workshop);
+        return baseline.state(work_copy);
     }
-    match (report.and_then(|report| report.commit.clone()), git::commit(&workshop.original)) {
+    match (report.and_then(|report| report.commit.clone()), git::commit(&work_copy.original)) {
         // A hunt of uncommitted code has no commit to go back to, and a patch is meant for what was hunted.
         _ if args.patch.is_some() && report.is_none_or(|report| report.dirty || report.commit.is_none()) => {
-            Ok(workshop.start.clone())
+            Ok(work_copy.start.clone())
         }
         (Some(commit), _) | (None, Some(commit)) => {
             if report.is_some_and(|report| report.dirty) {

@@ -21,7 +21,7 @@ const THEIRS: &str = "refs/heads/theirs";
 const REPOSITORY_VARIABLES: &[&str] =
     &["GIT_INDEX_FILE", "GIT_WORK_TREE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_PREFIX", "GIT_NAMESPACE"];
 
-pub struct Workshop {
+pub struct BranchRepo {
     pub base: String,
     scratch: TempDir,
     remote: String,
@@ -39,20 +39,20 @@ pub enum Pushed {
     TakenOver,
 }
 
-impl Workshop {
-    pub fn open(forge: &Forge) -> Result<Workshop> {
+impl BranchRepo {
+    pub fn open(forge: &Forge) -> Result<BranchRepo> {
         let token = forge.client.token().map_or("", |token| &token.value);
         let basic = base64::engine::general_purpose::STANDARD.encode(format!("x-access-token:{token}"));
         secrets::learn("DEFLAKE_FORGE_TOKEN", &basic);
-        let workshop = Workshop {
+        let repo = BranchRepo {
             base: forge.base_branch()?,
             scratch: tempfile::Builder::new().prefix("deflake-").tempdir().context("cannot make a scratch folder")?,
             remote: format!("{}.git", forge.location.web()),
             authorization: format!("Authorization: Basic {basic}"),
         };
-        workshop.git(&["init", "--quiet", "--bare", "--template="], b"")?;
-        workshop.fetch(&workshop.base, BASE)?;
-        Ok(workshop)
+        repo.git(&["init", "--quiet", "--bare", "--template="], b"")?;
+        repo.fetch(&repo.base, BASE)?;
+        Ok(repo)
     }
 
     /// A file of the base branch, by its path from the top of the repository.

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::api::{Forge, Issue};
 use super::group::{self, Group};
-use super::issue_text::{self, Source};
+use super::issue_text::{self, Provenance};
 use super::location::{environment, run_url};
 use super::marker::{Marker, covers};
 use super::markup::LONGEST_BODY;
@@ -65,7 +65,7 @@ impl FilingArgs {
 impl Filer {
     pub fn file(&self, report: &Report) -> Result<()> {
         let groups = group::by_cause(report);
-        let source = Source { report, run_url: run_url(&environment) };
+        let source = Provenance { report, run_url: run_url(&environment) };
         let (mut open, mut closed) = (Vec::new(), Vec::new());
         if let Some(forge) = self.forge.as_ref().filter(|_| !groups.is_empty()) {
             (open, closed) = (forge.open_issues()?, forge.closed_issues()?);

@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::api::{Forge, Issue, Pull};
-use super::branch::{Pushed, Workshop};
-use super::issue_text::{self, Source};
+use super::branch::{BranchRepo, Pushed};
+use super::issue_text::{self, Provenance};
 use super::location::{environment, run_url};
 use super::marker::{Marker, covers};
 use super::markup::{self, block, code, list, prose};
@@ -36,35 +36,35 @@ pub fn open_pull_requests(forge: &Forge, report: &Report, out: &Path, root: &Pat
     let mut open: Vec<Pull> = forge.open_pulls()?;
     open.retain(|pull| pull.head.branch.starts_with(BRANCH_PREFIX));
     let mut room = forge.settings.max_pull_requests.saturating_sub(open.len());
-    let (issues, workshop) = (forge.open_issues()?, Workshop::open(forge)?);
-    let (source, prefix) = (Source { report, run_url: run_url(&environment) }, super::branch::prefix_of(root));
+    let (issues, repo) = (forge.open_issues()?, BranchRepo::open(forge)?);
+    let (source, prefix) = (Provenance { report, run_url: run_url(&environment) }, super::branch::prefix_of(root));
     let (mut waiting, mut refused) = (0, Vec::new());
     for proposal in &proposals {
         let (title, branch) = (proposal.title(), proposal.branch());
         let is_for = |pull: &&Pull| proposal.tests.iter().any(|test| pull.head.branch.starts_with(&branch_stem(test)));
         if let Some(pull) = open.iter().find(is_for) {
             ci::print(&format!("#{} is open: {title}", pull.number));
-        } else if let Some(pull) = forge.closed_pull(&workshop.base, &branch)? {
+        } else if let Some(pull) = forge.closed_pull(&repo.base, &branch)? {
             let fate = if pull.merged_at.is_some() { "merged" } else { "declined" };
             ci::print(&format!("#{} with this patch was {fate}: {title}", pull.number));
         } else if room == 0 {
             waiting += 1;
         } else {
-            let tree = match workshop.with_patch(&prefix, &proposal.patch) {
+            let tree = match repo.with_patch(&prefix, &proposal.patch) {
                 Ok(tree) => tree,
                 Err(why) => {
-                    refused.push(format!("{title}: the patch does not apply to the forge's {}: {why}", workshop.base));
+                    refused.push(format!("{title}: the patch does not apply to the forge's {}: {why}", repo.base));
                     continue;
                 }
             };
             if dry_run {
-                let files = text::one_line(&text::some_of(&workshop.changed_files(&tree)?, 5));
+                let files = text::one_line(&text::some_of(&repo.changed_files(&tree)?, 5));
                 ci::print(&format!("would open: {title}\n  changes {files}"));
-            } else if workshop.push(&branch, &tree, &proposal.commit_message(), false)? == Pushed::TakenOver {
+            } else if repo.push(&branch, &tree, &proposal.commit_message(), false)? == Pushed::TakenOver {
                 ci::print(&format!("{branch} has someone's commits, and is left alone: {title}"));
                 continue;
             } else {
-                let pull = forge.create_pull(&workshop.base, &branch, &title, &proposal.body(&source, &issues))?;
+                let pull = forge.create_pull(&repo.base, &branch, &title, &proposal.body(&source, &issues))?;
                 ci::print(&format!("#{} opened: {title}\n  {}", pull.number, text::one_line(&pull.html_url)));
                 forge.require_trusted(pull.user.as_ref())?;
             }
@@ -118,7 +118,7 @@ impl Proposal<'_> {
         format!("{}\n\n{}\n", self.title(), markup::title(&self.fix.summary))
     }
 
-    fn body(&self, source: &Source, issues: &[Issue]) -> String {
+    fn body(&self, source: &Provenance, issues: &[Issue]) -> String {
         let first = self.tests[0];
         let tests = self.tests.iter().map(|test| format!("{} {}", code(&test.id), issue_text::record(test)));
         let checks = list(self.fix.verification.iter().map(|check| prose(check)), 30);

@@ -22,7 +22,7 @@ many times the usual time.
 clock, and move speed checks to a benchmark.";
 
 /// Where the findings come from.
-pub struct Source<'a> {
+pub struct Provenance<'a> {
     pub report: &'a Report,
     pub run_url: Option<String>,
 }
@@ -32,18 +32,18 @@ pub fn title(group: &Group) -> String {
 }
 
 /// `earlier` is a closed issue about the same tests.
-pub fn body(group: &Group, source: &Source, earlier: Option<u64>) -> String {
+pub fn body(group: &Group, source: &Provenance, earlier: Option<u64>) -> String {
     let marker = Marker::new(group.cause.clone(), &group.tests).line();
     let returned = earlier.map(|number| format!("This is flaky again after #{number} was closed."));
     markup::body([marker, returned.unwrap_or_default()].into_iter().chain(sections(group, source)))
 }
 
 /// A comment for an open issue, when a later hunt knows more.
-pub fn update(group: &Group, source: &Source) -> String {
+pub fn update(group: &Group, source: &Provenance) -> String {
     markup::body(["A later hunt found more.".to_owned()].into_iter().chain(sections(group, source)))
 }
 
-fn sections(group: &Group, source: &Source) -> Vec<String> {
+fn sections(group: &Group, source: &Provenance) -> Vec<String> {
     let test = group.tests[0];
     let mut sections = vec![format!("{}{} {}.", code(&test.id), at(test), record(test))];
     let is_shared = "It fails only in a shared process, as under `cargo test`, and not under nextest.";
@@ -137,7 +137,7 @@ fn reproduce(test: &TestReport, replay: &str, selection: &[String]) -> String {
     format!("## Replay\n\n{replay}\nA fix is done when {} passes. A retry is not a fix.", code(&verify))
 }
 
-pub fn provenance(source: &Source) -> String {
+pub fn provenance(source: &Provenance) -> String {
     let Report { commit, dirty, seed, machine, started, .. } = source.report;
     let mut line = format!("Found by deflake on {}", started.strftime("%Y-%m-%d"));
     if let Some(commit) = commit.as_deref().filter(|commit| commit.chars().all(|c| c.is_ascii_hexdigit())) {
@@ -170,7 +170,7 @@ mod tests {
             })
             .collect();
         let group = Group { cause: None, tests: tests.iter().collect() };
-        let body = body(&group, &Source { report: &Report::default(), run_url: None }, None);
+        let body = body(&group, &Provenance { report: &Report::default(), run_url: None }, None);
         assert!(body.len() < 65_536, "{}", body.len());
         assert!(body.contains("## Output") && body.contains("too long to show") && body.ends_with("outside CI."));
     }

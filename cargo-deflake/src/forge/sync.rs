@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::api::{Forge, Issue};
-use super::branch::{Pushed, Workshop, prefix_of};
+use super::branch::{BranchRepo, Pushed, prefix_of};
 use super::marker::{MarkedTest, Marker, titled_test};
 use super::markup::{self, code, list};
 use crate::ci;
@@ -72,14 +72,14 @@ pub fn run(args: &SyncArgs) -> Result<Exit> {
         return Ok(Exit::Clean);
     }
 
-    let workshop = Workshop::open(&forge)?;
+    let repo = BranchRepo::open(&forge)?;
     let path = prefix_of(own.path().parent().unwrap_or(&here)) + FILE;
     let copy = tempfile::tempdir()?;
-    fs::write(copy.path().join(FILE), workshop.read(&path)?.unwrap_or_default())?;
-    let mut theirs = Quarantine::load(copy.path()).with_context(|| format!("{path} on {} is faulty", workshop.base))?;
+    fs::write(copy.path().join(FILE), repo.read(&path)?.unwrap_or_default())?;
+    let mut theirs = Quarantine::load(copy.path()).with_context(|| format!("{path} on {} is faulty", repo.base))?;
     let changes = bring_in_step(&mut theirs)?;
     if !args.dry_run {
-        propose(&forge, &workshop, &path, &theirs, &changes)?;
+        propose(&forge, &repo, &path, &theirs, &changes)?;
     }
     Ok(Exit::Clean)
 }
@@ -165,7 +165,7 @@ fn new_entry(subject: Subject, issue: &Issue) -> Entry {
 }
 
 /// Keeps one pull request up to date, and closes it once it has nothing to say.
-fn propose(forge: &Forge, workshop: &Workshop, path: &str, wanted: &Quarantine, changes: &[Change]) -> Result<()> {
+fn propose(forge: &Forge, repo: &BranchRepo, path: &str, wanted: &Quarantine, changes: &[Change]) -> Result<()> {
     let open = forge.open_pulls()?.into_iter().find(|pull| pull.head.branch == BRANCH);
     let lines = changes.iter().map(|it| format!("{} {} (#{})", it.verb, code(&it.subject.to_string()), it.issue));
     let body = markup::body([
@@ -182,9 +182,9 @@ fn propose(forge: &Forge, workshop: &Workshop, path: &str, wanted: &Quarantine, 
         }
         return Ok(());
     }
-    let tree = workshop.with_file(path, wanted.to_toml().as_bytes())?;
+    let tree = repo.with_file(path, wanted.to_toml().as_bytes())?;
     // With no pull request open, whatever is on the branch has been merged or declined.
-    match (workshop.push(BRANCH, &tree, TITLE, open.is_none())?, open) {
+    match (repo.push(BRANCH, &tree, TITLE, open.is_none())?, open) {
         (Pushed::TakenOver, _) => ci::print(&format!("{BRANCH} has someone's commits, and is left alone")),
         (Pushed::Unchanged, Some(pull)) if pull.body.as_ref() == Some(&body) => {
             ci::print(&format!("#{} is open: {TITLE}", pull.number));
@@ -194,7 +194,7 @@ fn propose(forge: &Forge, workshop: &Workshop, path: &str, wanted: &Quarantine, 
             ci::print(&format!("#{} updated: {TITLE}", pull.number));
         }
         (_, None) => {
-            let pull = forge.create_pull(&workshop.base, BRANCH, TITLE, &body)?;
+            let pull = forge.create_pull(&repo.base, BRANCH, TITLE, &body)?;
             ci::print(&format!("#{} opened: {TITLE}\n  {}", pull.number, text::one_line(&pull.html_url)));
             forge.require_trusted(pull.user.as_ref())?;
         }

@@ -12,7 +12,7 @@ pub mod words;
 
 pub use project::Project;
 pub use record::{Record, Standing};
-pub use run::{Recording, Run, Sample, Source};
+pub use run::{Origin, Recording, Run, Sample};
 pub use store::{History, Kept};
 pub use view::{Known, View};
 pub use words::short_commit;

@@ -12,29 +12,29 @@ use crate::stats::Tally;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Source {
+pub enum Origin {
     Hunt,
     Gate,
     Import,
 }
 
-impl Source {
+impl Origin {
     pub fn name(self) -> &'static str {
         match self {
-            Source::Hunt => "hunt",
-            Source::Gate => "gate",
-            Source::Import => "import",
+            Origin::Hunt => "hunt",
+            Origin::Gate => "gate",
+            Origin::Import => "import",
         }
     }
 
-    pub fn named(name: &str) -> Source {
-        [Source::Hunt, Source::Gate].into_iter().find(|source| source.name() == name).unwrap_or(Source::Import)
+    pub fn named(name: &str) -> Origin {
+        [Origin::Hunt, Origin::Gate].into_iter().find(|source| source.name() == name).unwrap_or(Origin::Import)
     }
 }
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Run {
-    pub source: Source,
+    pub source: Origin,
     pub started: Timestamp,
     pub seconds: f64,
     /// Names the code that ran. Without it, a run is never compared with another for flakiness.
@@ -101,7 +101,7 @@ impl Recording {
         Recording {
             digests: vec![seed::of_name(&format!("hunt {} {} {tests}", report.seed, report.started)) as i64],
             run: Run {
-                source: Source::Hunt,
+                source: Origin::Hunt,
                 started: report.started,
                 seconds: report.seconds,
                 commit: report.commit.clone().filter(|_| !report.dirty),

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use rusqlite::{Row, Transaction};
 
 use super::record::{Record, Sighting};
-use super::run::{Recording, Run, Sample, Source};
+use super::run::{Origin, Recording, Run, Sample};
 use super::store::{self, History};
 use crate::junit::names;
 use crate::stats::Tally;
@@ -88,7 +88,7 @@ fn outages(transaction: &Transaction) -> rusqlite::Result<Vec<i64>> {
 
 fn run(row: &Row) -> rusqlite::Result<Run> {
     Ok(Run {
-        source: Source::named(&row.get::<_, String>(1)?),
+        source: Origin::named(&row.get::<_, String>(1)?),
         started: Timestamp::from_millisecond(row.get(2)?).unwrap_or_default(),
         seconds: row.get(3)?,
         commit: row.get(4)?,

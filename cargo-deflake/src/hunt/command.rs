@@ -16,7 +16,7 @@ use crate::report::{Report, Stop, terminal};
 use crate::runners::{Filter, Query, Selection, Suite, Unaffected};
 use crate::scratch::Scratch;
 use crate::settings::{self, Settings, Span};
-use crate::workshop::sandbox::with_network;
+use crate::work_copy::sandbox::with_network;
 use crate::{ci, sys, text};
 
 #[derive(clap::Args)]
@@ -57,7 +57,7 @@ pub struct HuntFlags {
     #[command(flatten)]
     pub out: OutArgs,
     #[command(flatten)]
-    pub sandbox: crate::workshop::sandbox::SandboxFlags,
+    pub sandbox: crate::work_copy::sandbox::SandboxFlags,
     /// Trials to run at once, even where tests share files, ports or servers [default: all cores, where that is safe]
     #[arg(short, long, value_name = "N", value_parser = at_least_one::<NonZeroUsize>)]
     pub jobs: Option<NonZeroUsize>,
@@ -153,7 +153,7 @@ pub struct Session {
     /// What the flags and the settings ask for.
     pub options: HuntOptions,
     pub scratch: Scratch,
-    _snapshot: Option<crate::workshop::sandbox::Snapshot>,
+    _snapshot: Option<crate::work_copy::sandbox::Snapshot>,
 }
 
 impl Session {

@@ -52,7 +52,7 @@ fn linted(suite: &Suite) -> HashSet<(&str, String)> {
     let files: BTreeSet<&str> =
         units.iter().flat_map(|unit| &unit.tests).filter_map(|test| test.file.as_deref()).collect();
     let lint_all = || {
-        let project = lint::Project::load(root).ok()?;
+        let project = lint::LintProject::load(root).ok()?;
         let mut found = HashSet::new();
         for (file, path) in files.into_iter().map(|file| (file, root.join(file))) {
             let findings = project.lint(&path, &std::fs::read_to_string(&path).unwrap_or_default()).findings;

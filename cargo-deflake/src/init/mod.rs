@@ -19,7 +19,7 @@ use crate::report::{Report, Verdict};
 use crate::settings::committed;
 use crate::settings::{self, Settings};
 use crate::{git, text};
-use plan::{Ci, Plan, Schedule};
+use plan::{Ci, InitPlan, Schedule};
 
 const BASELINE: &str = "deflake-baseline.toml";
 const HOOKS: &str = ".pre-commit-config.yaml";
@@ -67,7 +67,7 @@ pub fn run(args: &InitArgs) -> Result<Exit> {
 
     let remote = git::ask(&root, &["remote", "get-url", "origin"]);
     let seconds = report.tests.iter().map(|test| test.seconds).sum();
-    let plan = Plan {
+    let plan = InitPlan {
         ci: args.ci.unwrap_or_else(|| ci_in_use(&top, remote.as_deref())),
         schedule: args.schedule,
         fix: args.fix,
@@ -86,7 +86,7 @@ pub fn run(args: &InitArgs) -> Result<Exit> {
 }
 
 /// Returns what is left for the user to do.
-fn write_files(plan: &Plan, root: &Path, settings: &Settings) -> Result<Vec<String>> {
+fn write_files(plan: &InitPlan, root: &Path, settings: &Settings) -> Result<Vec<String>> {
     let show = |verb: &str, path: &Path, what: &str| {
         ci::print(&format!("{verb:<6}{}  ({what})", path.strip_prefix(&plan.top).unwrap_or(path).display()));
     };

@@ -27,7 +27,7 @@ pub enum Schedule {
     Monthly,
 }
 
-pub struct Plan {
+pub struct InitPlan {
     /// The top of the repository.
     pub top: PathBuf,
     /// The way from there to the project: empty, or ending in a slash.
@@ -48,7 +48,7 @@ pub fn shards_for(seconds_a_run: f64, runs: u32) -> u32 {
     ((seconds_a_run * f64::from(runs) * WORK_PER_RUN / BUDGET_SECONDS).ceil() as u32).clamp(2, 20)
 }
 
-impl Plan {
+impl InitPlan {
     pub fn settings(&self) -> String {
         self.fill(include_str!("templates/deflake.toml"))
     }

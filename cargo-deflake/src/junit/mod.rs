@@ -2,7 +2,6 @@
 
 mod attempts;
 mod counts;
-pub mod decode;
 pub mod names;
 mod parse;
 #[cfg(test)]
@@ -91,7 +90,19 @@ pub fn read(path: &Path) -> Result<Results, Problem> {
     if bytes.len() as u64 > LARGEST_FILE {
         return Err(too_large());
     }
-    read_text(&decode::text(&bytes)).map_err(refuse)
+    read_text(&decode(&bytes)).map_err(refuse)
+}
+
+/// In the encoding that the XML declares, or that its byte order mark does.
+fn decode(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+    let declared = match quick_xml::Reader::from_reader(bytes).read_event() {
+        Ok(quick_xml::events::Event::Decl(head)) => {
+            head.encoding().and_then(|label| encoding_rs::Encoding::for_label(&label.ok()?))
+        }
+        _ => None,
+    };
+    // A declaration that could be read as ASCII is wrong if it says UTF-16, as .NET's often do.
+    declared.map_or(encoding_rs::UTF_8, encoding_rs::Encoding::output_encoding).decode(bytes).0
 }
 
 /// The error says what is wrong with the text.

@@ -122,9 +122,9 @@ fn every_line_ending_gives_the_same_failure() {
 fn every_encoding_gives_the_same_name() {
     let xml = "<testsuite>\r\n<testcase classname='A' name='café “x”'/></testsuite>";
     let utf16 = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{xml}").encode_utf16().flat_map(unit).collect();
-    let windows = b"<testsuite><testcase classname='A' name='caf\xe9 \x93x\x94'/></testsuite>".to_vec();
+    let windows = b"<?xml version='1.0' encoding='windows-1252'?><testsuite><testcase classname='A' name='caf\xe9 \x93x\x94'/></testsuite>".to_vec();
     for bytes in [format!("\u{feff}{xml}").into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes), windows] {
-        assert_eq!(read_text(&decode::text(&bytes)).unwrap().cases[0].id, "A::café “x”");
+        assert_eq!(read_text(&decode(&bytes)).unwrap().cases[0].id, "A::café “x”");
     }
 }
 
@@ -148,7 +148,7 @@ proptest::proptest! {
         let seams: Vec<_> = (0..bytes.len()).filter(|&at| b"<\"".contains(&bytes[at])).collect();
         bytes.splice(*at.get(&seams)..*at.get(&seams), pieces.bytes().chain(stray));
         let closed = format!("<testsuite>{}</testsuite>", pieces.replace("</", "<").replace("\">", "\"/>"));
-        for text in [decode::text(&bytes), closed.into()] {
+        for text in [decode(&bytes), closed.into()] {
             match read_text(&text) {
                 Ok(results) => assert!(results.cases.iter().all(|case| names::spellings(&case.id).contains(&case.id))),
                 Err(why) => assert!(!why.is_empty()),

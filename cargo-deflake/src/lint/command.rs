@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 use super::baseline::{self, Baseline};
 use super::formats::{self, File, Format};
 use super::ignores::Ignores;
-use super::{Project, source};
+use super::{LintProject, source};
 use crate::exit::{Exit, Problem};
 use crate::text::{count, one_line, print, say};
 
@@ -64,7 +64,7 @@ pub fn run(args: Args) -> Result<Exit> {
         return Ok(Exit::Clean);
     }
     let here = std::env::current_dir()?;
-    let mut project = Project::load(&here)?;
+    let mut project = LintProject::load(&here)?;
     project.only.clone_from(&args.only);
     let mut baseline = (!args.no_baseline).then(|| Baseline::load(&here, &project.top)).transpose()?;
     let mut ignores = Ignores::new(&project.top);
@@ -140,7 +140,7 @@ fn summary(errors: usize, warnings: usize, files: usize, known: usize) -> String
 }
 
 /// The files to lint, in order, and whether a folder could not be read.
-fn inputs(args: &Args, project: &Project, ignores: &mut Ignores) -> Result<(Vec<Input>, bool)> {
+fn inputs(args: &Args, project: &LintProject, ignores: &mut Ignores) -> Result<(Vec<Input>, bool)> {
     let (mut inputs, mut unreadable) = (Vec::new(), false);
     let everything = [PathBuf::from(".")];
     let given = if args.paths.is_empty() && args.stdin_filename.is_none() { &everything } else { &args.paths[..] };

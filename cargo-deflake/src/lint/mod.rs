@@ -15,12 +15,12 @@ use anyhow::{Context, Result};
 use deflake_lints::Report;
 
 pub use command::{Args, run};
-pub use project::{Flagged, Project};
+pub use project::{Flagged, LintProject};
 
 /// One file's findings under the settings that apply to it, with their levels. The baseline is not applied.
 pub fn lint_file(path: &Path) -> Result<Vec<Flagged>> {
     let (path, text) = read(path)?;
-    Ok(Project::load(path.parent().unwrap_or(&path))?.lint(&path, &text).findings)
+    Ok(LintProject::load(path.parent().unwrap_or(&path))?.lint(&path, &text).findings)
 }
 
 /// Everything that the rules see in `text`, whatever the levels say, with timeouts of any length as `tight-bound`.

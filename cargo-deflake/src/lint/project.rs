@@ -21,7 +21,7 @@ pub struct Linted {
     pub notice: Option<Notice>,
 }
 
-pub struct Project {
+pub struct LintProject {
     /// The top of the repository, or else of the project.
     pub top: PathBuf,
     /// If not empty, the only rules to report; naming a rule turns it on unless the settings turn it off.
@@ -37,7 +37,7 @@ pub(super) fn linter(top: &Path, tight_bound: Option<Duration>) -> Linter {
     Linter::new(top, options, Disk)
 }
 
-impl Project {
+impl LintProject {
     /// The project around an absolute folder. It remembers the files that it reads, so load it again after an edit.
     pub fn load(folder: &Path) -> Result<Self> {
         let crate::settings::Settings { root, lint: settings, .. } = crate::settings::load(folder)?;

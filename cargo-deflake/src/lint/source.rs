@@ -22,20 +22,11 @@ pub fn read_from(reader: impl Read, expected: usize) -> io::Result<String> {
     if bytes.len() > MAX_BYTES {
         return Err(io::Error::new(ErrorKind::InvalidData, format!("it is larger than {} MiB", MAX_BYTES >> 20)));
     }
-    decode(bytes).ok_or_else(|| io::Error::new(ErrorKind::InvalidData, "it is not text"))
+    as_source(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+        .ok_or_else(|| io::Error::new(ErrorKind::InvalidData, "it is not text"))
 }
 
-fn decode(bytes: Vec<u8>) -> Option<String> {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    let text = match bytes[..] {
-        [0xff, 0xfe, ..] | [1..=255, 0, 1..=255, 0, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=255, 0, 1..=255, ..] => utf16(u16::from_be_bytes),
-        _ => {
-            String::from_utf8(bytes).unwrap_or_else(|latin1| latin1.into_bytes().into_iter().map(char::from).collect())
-        }
-    };
+fn as_source(text: String) -> Option<String> {
     // A stray NUL in a string literal does not make a source file binary.
     let zeros = text.bytes().take(8192).filter(|&byte| byte == 0).count();
     let text = if text.contains('\r') && !text.contains('\n') { text.replace('\r', "\n") } else { text };

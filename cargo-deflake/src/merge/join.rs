@@ -107,6 +107,7 @@ fn join_conditions<'a>(uses: impl Iterator<Item = &'a ConditionUse>) -> Vec<Cond
                 if known.trials == 0 && used.trials > 0 {
                     known.note.clone_from(&used.note);
                 }
+                known.could_not_run |= used.could_not_run;
                 known.trials = known.trials.saturating_add(used.trials);
             }
             None => joined.push(used.clone()),

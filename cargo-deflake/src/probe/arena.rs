@@ -54,12 +54,12 @@ pub struct Arena {
 impl Arena {
     pub fn new(entry: &Entry, setup: &Setup) -> io::Result<Arena> {
         let (file, path) = crate::sys::shared_file()?;
-        Plan::new(entry, setup).write(Arena { file, path })
+        ArenaPlan::new(entry, setup).write(Arena { file, path })
     }
 
     /// An arena that outlives deflake and that a run leaves unchanged, for a debugger.
     pub fn saved(entry: &Entry, setup: &Setup, path: PathBuf) -> io::Result<Arena> {
-        let mut plan = Plan::new(entry, setup);
+        let mut plan = ArenaPlan::new(entry, setup);
         plan.set(Word::Private, 1);
         plan.write(Arena { file: File::create(&path)?, path })
     }
@@ -135,14 +135,14 @@ fn encode(watched: &Static) -> Vec<u8> {
 }
 
 /// The arena's header and texts before they are written.
-struct Plan {
+struct ArenaPlan {
     header: [u64; wire::HEADER_BYTES / 8],
     texts: Vec<u8>,
 }
 
-impl Plan {
-    fn new(entry: &Entry, setup: &Setup) -> Plan {
-        let mut plan = Plan { header: [0; _], texts: Vec::new() };
+impl ArenaPlan {
+    fn new(entry: &Entry, setup: &Setup) -> ArenaPlan {
+        let mut plan = ArenaPlan { header: [0; _], texts: Vec::new() };
         plan.set(Word::Seed, setup.seed);
         plan.set(Word::Observe, (setup.observe || setup.locate).into());
         plan.set(Word::Locate, setup.locate.into());

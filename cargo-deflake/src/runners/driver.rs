@@ -8,10 +8,17 @@ use anyhow::Result;
 
 use crate::model::{Condition, Kind, Status, Unit};
 use crate::probe::{Entry, Touch};
+use crate::sys::{self, Child};
 
 /// Starts the processes of one unit.
 pub trait Driver: Send + Sync {
     fn launch(&self, job: &Job) -> Result<Launch>;
+
+    /// Starts the job that `command` stands for, and gives the handle by which it is watched and stopped. A driver
+    /// with a warm worker need start no new program.
+    fn start(&self, _job: &Job, command: &mut Command) -> Result<Child> {
+        sys::spawn(command)
+    }
 
     /// Does what the framework would before a run, for tests that need it.
     fn set_up(&self, _set_up: &SetUp) -> Result<()> {

@@ -8,10 +8,6 @@ pub fn shared_file() -> io::Result<(File, PathBuf)> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-pub fn connect(_socket: &Path) -> io::Result<File> {
-    Err(io::ErrorKind::Unsupported.into())
-}
-
 #[cfg(unix)]
 pub(super) fn heeds_interrupts(_group: u32) -> Option<bool> {
     None

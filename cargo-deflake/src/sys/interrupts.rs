@@ -26,11 +26,6 @@ pub fn catch_interrupts() {
     });
 }
 
-/// For a process that only waits for another one in its group, and so must last until that has torn down.
-pub fn outlive_interrupts() {
-    drop(signal_hook::flag::register(signal_hook::consts::SIGINT, SIGNALLED.clone()));
-}
-
 pub fn check_interrupt() -> Result<(), Problem> {
     if SIGNALLED.load(SeqCst) {
         let first = FIRST.get_or_init(Instant::now);

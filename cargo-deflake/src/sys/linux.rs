@@ -21,10 +21,6 @@ pub fn shared_file() -> io::Result<(File, PathBuf)> {
     Ok((unsafe { File::from_raw_fd(fd) }, format!("/proc/{}/fd/{fd}", std::process::id()).into()))
 }
 
-pub fn connect(socket: &Path) -> io::Result<impl io::Read + io::Write> {
-    std::os::unix::net::UnixStream::connect(socket)
-}
-
 /// Whether a live process of the group does not ignore SIGINT, as a shell's background jobs do.
 pub(super) fn heeds_interrupts(group: u32) -> Option<bool> {
     let heeds = |stat: String| {

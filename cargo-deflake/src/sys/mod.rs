@@ -23,11 +23,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-pub use extras::{Symbols, connect, end_marked_processes, lacks_debug_information, mutable_statics, shared_file};
+pub use extras::{Symbols, end_marked_processes, lacks_debug_information, mutable_statics, shared_file};
 pub use extras::{gain_namespace_rights, leave_network};
-pub use interrupts::{catch_interrupts, check_interrupt, outlive_interrupts};
+pub use interrupts::{catch_interrupts, check_interrupt};
 pub use janitor::TempFolder;
-pub use platform::{Child, copy_access, link, link_program, resource_limits, shell, short_temp_folder};
+pub use platform::{Child, copy_access, fork, link, link_program, resource_limits, shell, short_temp_folder};
 
 use crate::exit::Problem;
 
@@ -120,36 +120,36 @@ pub struct Finished {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Errand {
+pub struct RunOptions {
     pub show_stderr: bool,
     pub limit: Option<Duration>,
     pub outlives_interrupt: bool,
 }
 
-impl Errand {
-    pub const CLEAN_UP: Errand =
-        Errand { show_stderr: false, limit: Some(Duration::from_secs(300)), outlives_interrupt: true };
-    pub const BUILD: Errand = Errand { show_stderr: true, limit: None, outlives_interrupt: false };
-    pub const LISTING: Errand =
-        Errand { show_stderr: false, limit: Some(Duration::from_secs(120)), outlives_interrupt: false };
+impl RunOptions {
+    pub const CLEAN_UP: RunOptions =
+        RunOptions { show_stderr: false, limit: Some(Duration::from_secs(300)), outlives_interrupt: true };
+    pub const BUILD: RunOptions = RunOptions { show_stderr: true, limit: None, outlives_interrupt: false };
+    pub const LISTING: RunOptions =
+        RunOptions { show_stderr: false, limit: Some(Duration::from_secs(120)), outlives_interrupt: false };
 }
 
 /// Runs a command that is not a test to its end. A daemon that it starts on purpose is left running.
-pub fn finish(command: &mut Command, errand: Errand) -> Result<Finished> {
+pub fn finish(command: &mut Command, options: RunOptions) -> Result<Finished> {
     // Files, because a daemon would hold a pipe open.
     let temp_file = || tempfile::tempfile().context("cannot write to the temp folder");
     let (mut stdout, mut stderr) = (temp_file()?, temp_file()?);
     command.stdout(stdout.try_clone()?);
-    if !errand.show_stderr || CAPTURES_BUILDS.load(Ordering::SeqCst) {
+    if !options.show_stderr || CAPTURES_BUILDS.load(Ordering::SeqCst) {
         command.stderr(stderr.try_clone()?);
     }
     let (started, mut child) = (Instant::now(), spawn(command)?);
     while !child.pump(&mut |_, _| {})? {
-        let is_late = errand.limit.filter(|&limit| started.elapsed() > limit).map(|limit| {
+        let is_late = options.limit.filter(|&limit| started.elapsed() > limit).map(|limit| {
             let (program, limit) = (command.get_program().display(), crate::text::duration(limit));
             Problem::Incomplete(format!("{program} did not finish within {limit}"))
         });
-        if let Some(problem) = check_interrupt().err().filter(|_| !errand.outlives_interrupt).or(is_late) {
+        if let Some(problem) = check_interrupt().err().filter(|_| !options.outlives_interrupt).or(is_late) {
             stop(child, &mut |child| child.pump(&mut |_, _| {}).map(|_| false));
             return Err(problem.into());
         }

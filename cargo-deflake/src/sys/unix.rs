@@ -1,5 +1,7 @@
 //! Processes on Unix: a group for each child, and one `poll` for its pipes and its end.
 
+mod forked;
+
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -10,6 +12,8 @@ use std::process::{Command, ExitStatus};
 use std::sync::LazyLock;
 use std::time::Instant;
 
+pub use forked::fork;
+
 use super::janitor::Charge;
 use super::{GRACE, Stream, TICK, extras};
 
@@ -17,7 +21,8 @@ use super::{GRACE, Stream, TICK, extras};
 ///
 /// The child is not reaped until then, so its id, which is also the group's, cannot pass to a stranger.
 pub struct Child {
-    process: std::process::Child,
+    id: u32,
+    parent: Parent,
     pipes: [Option<File>; 2],
     /// Becomes readable when the child ends, where the system has such a thing.
     end: Option<OwnedFd>,
@@ -28,18 +33,27 @@ pub struct Child {
     charge: Option<Charge>,
 }
 
+/// Who knows how a child has ended, and reaps it.
+enum Parent {
+    We(std::process::Child),
+    Server(forked::Connection),
+}
+
 impl Child {
     pub(super) fn spawn(command: &mut Command) -> io::Result<Child> {
         let mut process = in_own_group(command).spawn()?;
-        let charge = Some(Charge::group(process.id()));
         let pipes = [process.stdout.take().map(OwnedFd::from), process.stderr.take().map(OwnedFd::from)];
+        Ok(Child::new(process.id(), pipes, extras::end_of(process.id()), Parent::We(process)))
+    }
+
+    fn new(id: u32, pipes: [Option<OwnedFd>; 2], end: Option<OwnedFd>, parent: Parent) -> Child {
+        let charge = Some(Charge::group(id));
         for pipe in pipes.iter().flatten() {
             // SAFETY: the descriptor is open, and the call takes only numbers.
             unsafe { libc::fcntl(pipe.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK) };
         }
         let is_roomy = pipes[0].as_ref().is_some_and(extras::enlarge_pipe);
-        let (end, pipes) = (extras::end_of(process.id()), pipes.map(|pipe| pipe.map(File::from)));
-        Ok(Child { process, pipes, end, stdout_is_busy: !is_roomy, charge })
+        Child { id, parent, pipes: pipes.map(|pipe| pipe.map(File::from)), end, stdout_is_busy: !is_roomy, charge }
     }
 
     /// Waits for at most a tick and passes on any output. Returns whether the child has ended.
@@ -79,11 +93,14 @@ impl Child {
     }
 
     pub fn status(&mut self) -> io::Result<Option<ExitStatus>> {
+        if let Parent::Server(connection) = &mut self.parent {
+            return connection.status();
+        }
         // SAFETY: zeroes are a valid `siginfo_t`, and `waitid` fills in the fields that are read.
         unsafe {
             let mut info: libc::siginfo_t = std::mem::zeroed();
             let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
-            if libc::waitid(libc::P_PID, self.process.id(), &mut info, flags) != 0 {
+            if libc::waitid(libc::P_PID, self.id, &mut info, flags) != 0 {
                 return Err(io::Error::last_os_error());
             }
             let shift = if info.si_code == libc::CLD_EXITED { 8 } else { 0 };
@@ -92,7 +109,7 @@ impl Child {
     }
 
     pub(super) fn interrupt(&mut self) {
-        signal_group(self.process.id(), libc::SIGINT);
+        signal_group(self.id, libc::SIGINT);
     }
 
     /// Whether any of its group may still be acting on the interrupt. A shell often goes before its command does.
@@ -102,13 +119,20 @@ impl Child {
         }
         // Nothing else makes the caller's loop wait once the child has ended.
         std::thread::sleep(TICK / 10);
-        extras::heeds_interrupts(self.process.id()).unwrap_or_else(|| self.pipes.iter().any(Option::is_some))
+        extras::heeds_interrupts(self.id).unwrap_or_else(|| self.pipes.iter().any(Option::is_some))
     }
 
     /// Reaps a child that has ended, and leaves the rest of its group alone.
     pub fn release(mut self) -> io::Result<ExitStatus> {
+        self.reap()
+    }
+
+    fn reap(&mut self) -> io::Result<ExitStatus> {
         self.charge = None;
-        self.process.wait()
+        match &mut self.parent {
+            Parent::We(process) => process.wait(),
+            Parent::Server(connection) => connection.wait(),
+        }
     }
 }
 
@@ -118,13 +142,12 @@ impl Drop for Child {
             return;
         }
         if matches!(self.status(), Ok(None)) {
-            signal_group(self.process.id(), libc::SIGTERM);
+            signal_group(self.id, libc::SIGTERM);
             let asked = Instant::now();
             while asked.elapsed() < GRACE && matches!(self.pump(&mut |_, _| {}), Ok(false)) {}
         }
-        kill_group(self.process.id());
-        self.charge = None;
-        let _ = self.process.wait();
+        kill_group(self.id);
+        let _ = self.reap();
     }
 }
 

@@ -123,3 +123,7 @@ pub fn short_temp_folder() -> PathBuf {
 pub fn resource_limits() -> Vec<String> {
     Vec::new()
 }
+
+pub fn fork(_socket: &Path, _command: &Command, _server: impl Send + 'static) -> io::Result<Child> {
+    Err(io::ErrorKind::Unsupported.into())
+}

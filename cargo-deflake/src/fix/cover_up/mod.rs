@@ -18,7 +18,7 @@ use super::judge::{Mark, Ruling};
 use crate::report::{Cause, TestReport};
 use crate::settings::Settings;
 use crate::source::Source;
-use crate::workshop::FileChange;
+use crate::work_copy::FileChange;
 
 pub struct Evidence<'a> {
     /// The folder that the changes' paths are relative to.

@@ -1,7 +1,7 @@
 //! Sleeps that a change makes longer through a name, which may be defined in another file.
 
 use super::{Evidence, Sighting, waiting};
-use crate::fix::project::Project;
+use crate::fix::project::SourceTree;
 use crate::model::Language;
 use crate::source::{Found, Source, word};
 use crate::text::pattern;
@@ -24,7 +24,7 @@ pub fn lengthened(evidence: &Evidence) -> Option<String> {
             let namesakes = before.iter().filter(|old| old.text(1) == new.text(1));
             let longest = namesakes.filter_map(size).reduce(f64::max)?;
             size(new).filter(|&now| now > longest)?;
-            let project = project.get_or_insert_with(|| Project::new(evidence.top));
+            let project = project.get_or_insert_with(|| SourceTree::new(evidence.top));
             let sleep = sleep_on(new.text(1), change.after.language, evidence, project, MOST_STEPS)?;
             Some(format!("{sleep}, through {}", Sighting { source: &change.after, offset: new.span(1).start }))
         })
@@ -60,7 +60,7 @@ fn sleep_on<'a>(
     name: &str,
     language: Language,
     evidence: &Evidence<'a>,
-    project: &'a Project,
+    project: &'a SourceTree,
     steps: usize,
 ) -> Option<Sighting<'a>> {
     // The copy may hold either side of the change.

@@ -23,7 +23,7 @@ use crate::report::{Cause, Report, TestReport, Verdict};
 use crate::runners::{Filter, Query, Selection, Suite};
 use crate::scratch::Scratch;
 use crate::settings::{self, Settings};
-use crate::workshop::{FileChange, State, Workshop};
+use crate::work_copy::{FileChange, State, WorkCopy};
 use crate::{recipe, sys, text};
 use others::Survey;
 
@@ -32,7 +32,7 @@ const HUNTING_RUNS: u32 = 50;
 const NEIGHBOURING_RUNS: u32 = 4;
 
 pub struct Judge<'a> {
-    pub workshop: &'a Workshop,
+    pub work_copy: &'a WorkCopy,
     /// The code before the change.
     pub base: State,
     /// As they are in `base`, so that a change cannot loosen them.
@@ -47,19 +47,19 @@ pub struct Judge<'a> {
 
 impl<'a> Judge<'a> {
     pub fn new(
-        workshop: &'a Workshop,
+        work_copy: &'a WorkCopy,
         base: State,
         selection: &Selection,
         report: Option<&Report>,
         seed: u64,
     ) -> Result<Judge<'a>> {
         sys::capture_builds();
-        workshop.switch_to(&base)?;
-        let (arguments, selection) = (selection.arguments(), workshop.selection(selection));
+        work_copy.switch_to(&base)?;
+        let (arguments, selection) = (selection.arguments(), work_copy.selection(selection));
         let mut settings = settings::load(&selection.start())?;
-        prefer_copy_in_python(&mut settings, workshop, &selection.start());
+        prefer_copy_in_python(&mut settings, work_copy, &selection.start());
         let known_flaky = report.iter().flat_map(|report| report.findings()).map(|test| test.id.clone()).collect();
-        Ok(Judge { workshop, base, settings, selection, arguments, seed, known_flaky, survey: Survey::default() })
+        Ok(Judge { work_copy, base, settings, selection, arguments, seed, known_flaky, survey: Survey::default() })
     }
 
     /// Builds `state`, and does some work on it between the project's `setup` and `teardown`.
@@ -69,7 +69,7 @@ impl<'a> Judge<'a> {
         only_test: Option<&str>,
         work: impl FnOnce(&Executor, &Scratch) -> Result<T>,
     ) -> Result<T> {
-        self.workshop.switch_to(state)?;
+        self.work_copy.switch_to(state)?;
         let (scratch, settings) = (Scratch::new()?, &self.settings);
         let query = Query {
             selection: &self.selection,
@@ -100,7 +100,7 @@ impl<'a> Judge<'a> {
             selection: self.arguments.clone(),
             ..HuntOptions::default()
         };
-        let (report, error) = hunt::hunt(executor, &plan, &OutFolder::lock(&self.workshop.aside("hunt"))?)?;
+        let (report, error) = hunt::hunt(executor, &plan, &OutFolder::lock(&self.work_copy.aside("hunt"))?)?;
         error.map_or(Ok(report), Err)
     }
 
@@ -145,12 +145,12 @@ impl<'a> Judge<'a> {
 
     /// What can be told from the change's text alone.
     pub fn read(&self, test: &TestReport, changes: &[FileChange]) -> Ruling {
-        cover_up::inspect(&cover_up::Evidence { top: &self.workshop.top, changes, test, settings: &self.settings })
+        cover_up::inspect(&cover_up::Evidence { top: &self.work_copy.top, changes, test, settings: &self.settings })
     }
 
     /// The whole verification. `measure` must have been called.
     pub fn rule(&self, test: &TestReport, before: Reproduction, after: &State) -> Result<Ruling> {
-        let changes = self.workshop.changes(&self.base, after)?;
+        let changes = self.work_copy.changes(&self.base, after)?;
         let mut ruling = self.read(test, &changes);
         let Some(recipe) = test.recipe.as_ref().filter(|_| ruling.holds()) else { return Ok(ruling) };
         let only_test = stays_in_unit(test, &changes).then_some(test.id.as_str());
@@ -256,13 +256,13 @@ fn neighbouring_kinds(test: &TestReport) -> BTreeSet<Kind> {
 }
 
 /// An editable install leads to the user's tree, where the change is not, or is already.
-fn prefer_copy_in_python(settings: &mut Settings, workshop: &Workshop, start: &Path) {
+fn prefer_copy_in_python(settings: &mut Settings, work_copy: &WorkCopy, start: &Path) {
     let root = crate::settings::committed::root(start);
     if !["pyproject.toml", "setup.py", "setup.cfg"].iter().any(|name| root.join(name).exists()) {
         return;
     }
     let given = settings.env.get("PYTHONPATH").map(Into::into).or_else(|| std::env::var_os("PYTHONPATH"));
-    let moved = |path: PathBuf| if path.starts_with(&workshop.original) { workshop.inside(&path) } else { path };
+    let moved = |path: PathBuf| if path.starts_with(&work_copy.original) { work_copy.inside(&path) } else { path };
     let own = if root.join("src").is_dir() { root.join("src") } else { root };
     let paths = given.iter().flat_map(std::env::split_paths).map(moved).chain([own]);
     if let Ok(joined) = std::env::join_paths(paths) {

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::{Project, Site};
+use super::{Site, SourceTree};
 use crate::model::Language;
 use crate::source::{Source, Span, word};
 use crate::sys;
@@ -112,7 +112,7 @@ impl Idea {
     }
 
     /// `None` if there is nothing to do, or if two edits overlap.
-    pub fn worked_out(mut self, project: &Project) -> Option<Proposal> {
+    pub fn worked_out(mut self, project: &SourceTree) -> Option<Proposal> {
         self.edits.sort_by_key(|edit| (edit.path.clone(), edit.span.start, edit.span.end));
         self.edits.dedup();
         let mut files = BTreeMap::new();
@@ -167,7 +167,7 @@ fn without_idle_imports(old: &Source, text: String) -> String {
 }
 
 /// A Rust file that rustfmt would leave alone stays such a file.
-fn formatted(project: &Project, old: &Source, text: String) -> String {
+fn formatted(project: &SourceTree, old: &Source, text: String) -> String {
     let rustfmt = |text: &str| {
         let manifest = project.manifest_of(old);
         let edition = pattern(r#"(?m)^edition\s*=\s*"(\d+)""#)

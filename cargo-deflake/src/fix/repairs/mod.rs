@@ -18,7 +18,7 @@ mod temp_path;
 
 pub use edit::Proposal;
 
-use super::project::{Project, Site};
+use super::project::{Site, SourceTree};
 use crate::model::Language;
 use crate::report::Cause::{self, *};
 use crate::report::{Diagnosis, Report, TestReport};
@@ -48,7 +48,7 @@ const MOST_PROPOSALS: usize = 4;
 
 /// A diagnosed test, found in the source.
 struct Flake<'a> {
-    project: &'a Project,
+    project: &'a SourceTree,
     test: &'a TestReport,
     diagnosis: &'a Diagnosis,
     language: Language,
@@ -56,7 +56,7 @@ struct Flake<'a> {
     culprits: Vec<Site<'a>>,
 }
 
-pub fn propose(project: &Project, test: &TestReport, report: &Report) -> Vec<Proposal> {
+pub fn propose(project: &SourceTree, test: &TestReport, report: &Report) -> Vec<Proposal> {
     // No repair knows how to mend a race in the product, and one in the test would only hide it.
     let Some(diagnosis) = test.diagnosis.as_ref().filter(|diagnosis| !diagnosis.product_bug) else { return Vec::new() };
     let Some(site) = project.locate(test) else { return Vec::new() };

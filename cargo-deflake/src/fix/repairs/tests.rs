@@ -35,7 +35,7 @@ fn check(case: &str, start: &str, ending: &str) -> String {
     let recipe = Recipe { conditions: shared.parse().into_iter().collect(), ..Recipe::default() };
     let test = TestReport { diagnosis: Some(diagnosis), recipe: Some(recipe), ..entry(name) };
     let proposals =
-        propose(&Project::new(root.path()), &test, &Report { tests: vec![entry(culprit)], ..Report::default() });
+        propose(&SourceTree::new(root.path()), &test, &Report { tests: vec![entry(culprit)], ..Report::default() });
     let made = proposals.first().map_or_else(|| side('+'), |first| first.files[path].clone());
     if made == side('-') { String::new() } else { format!("=== {heading} {ending:?}\n{made}") }
 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::run::{Run, Source};
+use super::run::{Origin, Run};
 use super::trend::{self, Direction, sum};
 use crate::stats::{self, Tally};
 
@@ -95,7 +95,7 @@ impl Record {
         let failed = |sighting: &Sighting| sighting.all().failures > 0;
         let (first, last) = (sightings.iter().position(failed)?, sightings.iter().rposition(failed)?);
         let moment = |run: usize| Moment { at: runs[run].started, commit: runs[run].commit.clone() };
-        let is_hunt = |sighting: &&Sighting| runs[sighting.run].source == Source::Hunt;
+        let is_hunt = |sighting: &&Sighting| runs[sighting.run].source == Origin::Hunt;
         let red = sightings.iter().filter(|sighting| sighting.plain.failures > 0 && !is_hunt(sighting));
         let versions = versions(runs, sightings);
         let failing = &versions[versions.iter().rposition(|version| version.all.passes() > 0).map_or(0, |at| at + 1)..];

@@ -8,7 +8,7 @@ fn record(story: &str) -> Record {
         let (commit, attempts) = word.split_at(word.find(['p', 'F']).unwrap());
         let (commit, machine) = ((!commit.is_empty()).then(|| commit.to_owned()), machine.to_owned());
         runs.push(Run {
-            source: Source::Gate,
+            source: Origin::Gate,
             started: Timestamp::UNIX_EPOCH,
             seconds: 60.0,
             commit,

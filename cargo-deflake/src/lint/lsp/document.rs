@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::positions::{Positions, path_of};
 use crate::lint::baseline::Baseline;
 use crate::lint::ignores::Ignores;
-use crate::lint::{Flagged, Project};
+use crate::lint::{Flagged, LintProject};
 
 pub struct Document {
     path: PathBuf,
@@ -41,7 +41,7 @@ impl Document {
     pub fn lint(&mut self) -> Result<()> {
         self.findings.clear();
         let folder = self.path.parent().unwrap_or(&self.path);
-        let project = Project::load(folder)?;
+        let project = LintProject::load(folder)?;
         let baseline = Baseline::load(folder, &project.top)?;
         let mut linted = project.lint(&self.path, &self.text);
         if project.excludes(&self.path)

@@ -13,14 +13,14 @@ use anyhow::Result;
 
 use super::events::Line;
 use super::listing::{JSON_FLAGS, is_dynamic};
-use super::project::{self, Project};
+use super::project::{self, CargoProject};
 use super::stand_in::{self, Capture};
 use super::{Shared, libtest};
 use crate::model::{Abilities, Kind, Language, Status, Test, Unit};
 use crate::probe::{self, Entry};
 use crate::runners::{Driver, Job, Launch, Results, Suite};
 use crate::sys;
-use crate::sys::Errand;
+use crate::sys::RunOptions;
 
 enum Doctest {
     Runs {
@@ -72,7 +72,7 @@ pub fn add_to(suite: &mut Suite, shared: &Arc<Shared>, hints: &[String], allows:
     Ok(())
 }
 
-fn compile(project: &Project, hints: &[String], keep: &Path) -> Result<Vec<(String, Doctest)>> {
+fn compile(project: &CargoProject, hints: &[String], keep: &Path) -> Result<Vec<(String, Doctest)>> {
     let (results, captures) = rustdoc(project, keep, hints, true)?;
     let mut captures: HashMap<String, Capture> = captures.into_iter().collect();
     let mut found = Vec::new();
@@ -102,7 +102,7 @@ fn compile(project: &Project, hints: &[String], keep: &Path) -> Result<Vec<(Stri
 
 /// A `should_panic` doctest took our failure for a pass, and showed no mark. This reruns the candidates one at a time
 /// with a runner that succeeds: the ones that now fail are those, and the captures are in their order.
-fn find_panicking(project: &Project, keep: &Path, found: &mut [(String, Doctest)]) -> Result<()> {
+fn find_panicking(project: &CargoProject, keep: &Path, found: &mut [(String, Doctest)]) -> Result<()> {
     let unclaimed = found.iter().filter(|(_, doctest)| matches!(doctest, Doctest::Skipped(why) if *why != "ignored"));
     let hints: Vec<String> = unclaimed.filter_map(|(name, _)| Some(name.rsplit_once(' ')?.1.to_owned())).collect();
     let (results, captures) = rustdoc(project, keep, &hints, false)?;
@@ -127,7 +127,7 @@ type Verdicts = Vec<(String, String, String)>;
 
 /// Each doctest's name, event and output, and the captures.
 fn rustdoc(
-    project: &Project,
+    project: &CargoProject,
     keep: &Path,
     hints: &[String],
     with_marks: bool,
@@ -150,7 +150,7 @@ fn rustdoc(
         _ => None,
     };
     cargo.envs(runner_flag.map(|flag| (stand_in::RUNNER_FLAG_VARIABLE, flag)));
-    let (done, captures) = project.capture(&mut cargo, Errand::default())?;
+    let (done, captures) = project.capture(&mut cargo, RunOptions::default())?;
     let lines =
         done.stdout.lines().filter_map(Line::parse).filter(|line| matches!(line.event, "ok" | "failed" | "ignored"));
     let results: Verdicts = lines.map(|line| (line.name.to_string(), line.event.to_owned(), line.output())).collect();
@@ -161,7 +161,7 @@ fn rustdoc(
 }
 
 /// A doctest's name starts with its file, relative to the workspace.
-fn package_of<'a>(project: &'a Project, name: &str) -> &'a str {
+fn package_of<'a>(project: &'a CargoProject, name: &str) -> &'a str {
     let file = project.metadata.workspace_root.join(name);
     let holds = |package: &&cargo_metadata::Package| {
         package.manifest_path.parent().is_some_and(|folder| file.starts_with(folder))

@@ -11,11 +11,11 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 use super::flags::Targets;
-use super::project::{Binary, Project};
+use super::project::{Binary, CargoProject};
 use super::stand_in;
 use crate::locks::Locked;
 use crate::probe;
-use crate::sys::{self, Errand, Static};
+use crate::sys::{self, RunOptions, Static};
 
 #[derive(Default)]
 pub struct Instrumented {
@@ -26,7 +26,7 @@ pub struct Instrumented {
 impl Instrumented {
     pub fn binary(
         &self,
-        project: &Project,
+        project: &CargoProject,
         plain: &Binary,
         until: Option<Instant>,
         announce: &dyn Fn(&str),
@@ -46,14 +46,11 @@ impl Instrumented {
             cargo.env("RUSTC_WORKSPACE_WRAPPER", env::current_exe()?).env(stand_in::INSTRUMENT_VARIABLE, library);
             let targets = Targets::of_label(&plain.label).context("its target cannot be named")?;
             let limit = until.map(|until| until.saturating_duration_since(Instant::now()));
-            let binaries =
-                project.binaries(&mut cargo, &targets, Errand { limit, ..Errand::default() }).with_context(|| {
-                    match until.is_some_and(|until| Instant::now() >= until) {
-                        true => {
-                            "its share of the budget was too short for the second build, which the next hunt continues"
-                        }
-                        false => "the second build failed",
-                    }
+            let binaries = project
+                .binaries(&mut cargo, &targets, RunOptions { limit, ..RunOptions::default() })
+                .with_context(|| match until.is_some_and(|until| Instant::now() >= until) {
+                    true => "its share of the budget was too short for the second build, which the next hunt continues",
+                    false => "the second build failed",
                 })?;
             built.extend(binaries.into_iter().map(|binary| (binary.unit.clone(), binary)));
         }
@@ -62,7 +59,7 @@ impl Instrumented {
 }
 
 /// The statics of the workspace's own crates that one test could change under another.
-pub fn own_statics(project: &Project, program: &Path) -> Vec<Static> {
+pub fn own_statics(project: &CargoProject, program: &Path) -> Vec<Static> {
     let targets = project.metadata.packages.iter().flat_map(|package| &package.targets);
     let crates: HashSet<String> = targets.map(|target| target.name.replace('-', "_")).collect();
     let mut statics = sys::mutable_statics(program);

@@ -12,7 +12,7 @@ use super::stand_in;
 use crate::excerpt::Excerpt;
 use crate::exit::Problem;
 use crate::probe::{Arena, Entry, Setup};
-use crate::sys::{self, Errand};
+use crate::sys::{self, RunOptions};
 
 pub const ORDER_FILE_VARIABLE: &str = "DEFLAKE_ORDER_FILE";
 /// The probe hides the first of these, and all that follows it, from the tests.
@@ -111,7 +111,7 @@ impl Asker<'_> {
         let mut command = self.binary.capture.command(self.runner);
         unlock(command.arg("--list").args(flags), self.binary);
         arena.zip(self.probe).inspect(|(arena, library)| arena.attach(&mut command, library));
-        let done = sys::finish(&mut command, Errand::LISTING)?;
+        let done = sys::finish(&mut command, RunOptions::LISTING)?;
         Ok(if done.status.success() {
             Ok(done.stdout)
         } else {

@@ -24,16 +24,16 @@ pub use project::build_in;
 use super::{Request, Suite};
 use crate::exit::Problem;
 use crate::model::{Abilities, Kind, Language, Test, Trait, Unit};
-use crate::sys::{self, Errand};
+use crate::sys::{self, RunOptions};
 use crate::{probe, text};
 use flags::{HarnessArgs, Targets};
 use libtest::{Build, Libtest};
 use listing::{Listed, Listing, Protocol};
-use project::{Binary, Project};
+use project::{Binary, CargoProject};
 
 /// What all the units of a workspace have in common.
 struct Shared {
-    project: Project,
+    project: CargoProject,
     harness_args: Vec<String>,
     is_serial: bool,
     probe: Option<PathBuf>,
@@ -59,7 +59,7 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
     {
         flags.manifest_path.get_or_insert(request.spec.folder.join("Cargo.toml"));
     }
-    let mut project = Project::find(&flags, request.variables(), request.scratch.path())?;
+    let mut project = CargoProject::find(&flags, request.variables(), request.scratch.path())?;
     let unselected = request.only_test.and_then(|id| unselected_member(&project, id));
     project.flags.package.extend(unselected);
     let targets = request.only_test.and_then(|id| narrow(&project, id)).unwrap_or_else(|| flags.targets.clone());
@@ -69,7 +69,7 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
     if request.filter.packages.as_ref().is_some_and(|packages| packages.is_empty()) {
         return Ok(());
     }
-    let source = nextest::Source::read(&project)?;
+    let source = nextest::ChosenProfile::read(&project)?;
     let has_doctests =
         project.metadata.packages.iter().flat_map(|package| &package.targets).any(|target| target.doctest);
     let shared = Arc::new(Shared {
@@ -125,7 +125,7 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
     Ok(())
 }
 
-fn build(project: &Project, targets: &Targets) -> Result<Vec<Binary>> {
+fn build(project: &CargoProject, targets: &Targets) -> Result<Vec<Binary>> {
     let all_tests = Targets { tests: true, ..Targets::default() };
     let is_default = *targets == Targets::default();
     if targets.doc && targets.for_build().is_empty() {
@@ -136,14 +136,14 @@ fn build(project: &Project, targets: &Targets) -> Result<Vec<Binary>> {
         project.metadata.packages.iter().flat_map(|package| &package.targets).any(|target| target.is_example());
     let builds_all = has_examples && project.flags.targets == Targets::default();
     if builds_all {
-        project::require_success(&sys::finish(project.cargo_test(None).arg("--no-run"), Errand::BUILD)?)?;
+        project::require_success(&sys::finish(project.cargo_test(None).arg("--no-run"), RunOptions::BUILD)?)?;
     }
-    let errand = if builds_all { Errand::default() } else { Errand::BUILD };
-    project.binaries(&mut project.cargo_test(None), if is_default { &all_tests } else { targets }, errand)
+    let options = if builds_all { RunOptions::default() } else { RunOptions::BUILD };
+    project.binaries(&mut project.cargo_test(None), if is_default { &all_tests } else { targets }, options)
 }
 
 /// The package of a test's id, if it is a member that cargo would leave out unless told.
-fn unselected_member(project: &Project, id: &str) -> Option<String> {
+fn unselected_member(project: &CargoProject, id: &str) -> Option<String> {
     let (name, defaults) = (id.split("::").next()?, &project.metadata.workspace_default_members);
     let member = project.metadata.packages.iter().find(|member| member.name.as_str() == name)?;
     let is_chosen = project.flags.workspace || !project.flags.package.is_empty();
@@ -151,7 +151,7 @@ fn unselected_member(project: &Project, id: &str) -> Option<String> {
 }
 
 /// The one target that holds the test with this id.
-fn narrow(project: &Project, id: &str) -> Option<Targets> {
+fn narrow(project: &CargoProject, id: &str) -> Option<Targets> {
     let [package, label, _name] = id.splitn(3, "::").collect::<Vec<_>>().try_into().ok()?;
     let package = project.metadata.packages.iter().find(|member| member.name.as_str() == package)?;
     let exists = |name| package.targets.iter().any(|target| target.name == name);

@@ -12,7 +12,7 @@ use cargo_metadata::{Artifact, Message, Metadata, MetadataCommand, TargetKind};
 use super::flags::{CargoFlags, Targets};
 use super::stand_in::{self, Capture};
 use crate::exit::Problem;
-use crate::sys::{self, Errand, Finished};
+use crate::sys::{self, Finished, RunOptions};
 
 static SCRATCH_TARGET: std::sync::OnceLock<PathBuf> = std::sync::OnceLock::new();
 
@@ -21,7 +21,7 @@ pub fn build_in(folder: &Path) {
     SCRATCH_TARGET.get_or_init(|| folder.to_owned());
 }
 
-pub struct Project {
+pub struct CargoProject {
     pub metadata: Metadata,
     pub flags: CargoFlags,
     pub rustdoc: PathBuf,
@@ -52,8 +52,8 @@ pub struct Binary {
     pub capture: Capture,
 }
 
-impl Project {
-    pub fn find(flags: &CargoFlags, variables: Vec<(String, String)>, scratch: &Path) -> Result<Project> {
+impl CargoProject {
+    pub fn find(flags: &CargoFlags, variables: Vec<(String, String)>, scratch: &Path) -> Result<CargoProject> {
         let flags =
             &CargoFlags { target_dir: SCRATCH_TARGET.get().or(flags.target_dir.as_ref()).cloned(), ..flags.clone() };
         let mut query = MetadataCommand::new();
@@ -90,7 +90,7 @@ impl Project {
             .rustc_version()
             .ok()
             .map(|rustc| format!("rustc {}.{}.{} for {triple}", rustc.major, rustc.minor, rustc.patch.unwrap_or(0)));
-        Ok(Project {
+        Ok(CargoProject {
             metadata,
             flags: flags.clone(),
             rustdoc: config.build.rustdoc.clone().unwrap_or_else(|| "rustdoc".into()),
@@ -121,12 +121,12 @@ impl Project {
     }
 
     /// Runs `cargo` with this program as its target runner. The captures are keyed by name, in the order made.
-    pub fn capture(&self, cargo: &mut Command, errand: Errand) -> Result<(Finished, Vec<(String, Capture)>)> {
+    pub fn capture(&self, cargo: &mut Command, options: RunOptions) -> Result<(Finished, Vec<(String, Capture)>)> {
         let folder = tempfile::tempdir_in(&self.scratch)?;
         let runner_variable = format!("CARGO_TARGET_{}_RUNNER", self.triple.to_uppercase().replace(['-', '.'], "_"));
         let done = sys::finish(
             cargo.env(&runner_variable, &self.stand_in).env(stand_in::CAPTURE_VARIABLE, folder.path()),
-            errand,
+            options,
         )?;
         let is_passed_by_us = |name: &OsString| cargo.get_envs().any(|(ours, _)| ours == name);
         let mut captures = Vec::new();
@@ -143,9 +143,9 @@ impl Project {
     }
 
     /// Builds the test binaries of `targets` with `cargo`, a command from `cargo_test`.
-    pub fn binaries(&self, cargo: &mut Command, targets: &Targets, errand: Errand) -> Result<Vec<Binary>> {
+    pub fn binaries(&self, cargo: &mut Command, targets: &Targets, options: RunOptions) -> Result<Vec<Binary>> {
         cargo.args(targets.for_build()).arg("--message-format=json-render-diagnostics");
-        let (done, captures) = self.capture(cargo, errand)?;
+        let (done, captures) = self.capture(cargo, options)?;
         require_success(&done)?;
         let artifact = |line| match serde_json::from_str(line) {
             Ok(Message::CompilerArtifact(artifact)) if artifact.profile.test => {

@@ -16,7 +16,7 @@ use super::{Decoder, Driver, Event, Job, Launch, Request, Results, Suite};
 use crate::exit::Problem;
 use crate::hooks::Hooks;
 use crate::model::{Abilities, Kind, Language, Status, Test, Unit};
-use crate::sys::{self, Errand};
+use crate::sys::{self, RunOptions};
 use crate::text;
 use reports::Reports;
 
@@ -123,7 +123,7 @@ impl Template {
         let limit = request.settings.timeout.map_or(Duration::from_secs(300), |span| span.0);
         let hooks = Hooks::new(request.settings, 0);
         let run = || {
-            sys::finish(&mut command, Errand { limit: Some(limit), ..Errand::LISTING }).map_err(|error| {
+            sys::finish(&mut command, RunOptions { limit: Some(limit), ..RunOptions::LISTING }).map_err(|error| {
                 if error.is::<Problem>() { error } else { Problem::NoSuite(format!("{error:#}")).into() }
             })
         };

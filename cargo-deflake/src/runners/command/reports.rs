@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 
 use super::Reported;
-use crate::junit::{self, Case};
+use crate::junit::Case;
 use crate::model::Status;
 use crate::runners::read_junit;
 
@@ -69,7 +69,7 @@ fn stamps(folder: &Path) -> Stamps {
 fn is_junit(path: &Path) -> bool {
     let mut head = Vec::new();
     let is_read = std::fs::File::open(path).and_then(|file| file.take(4096).read_to_end(&mut head)).is_ok();
-    is_read && junit::decode::text(&head).contains("<testsuite")
+    is_read && encoding_rs::UTF_8.decode(&head).0.contains("<testsuite")
 }
 
 /// A test that passed only on a retry has failed.

@@ -15,7 +15,7 @@ use super::library::{self, Loss};
 use crate::excerpt::Excerpt;
 use crate::exit::{Exit, Problem};
 use crate::runners::{NotInstalled, Request, relative};
-use crate::sys::{self, Errand};
+use crate::sys::{self, RunOptions};
 use crate::text;
 
 const ORDER: &str = include_str!("overlay/order.go");
@@ -253,7 +253,7 @@ impl Builder {
                 // A Go that was built without cgo names no compiler that exists.
                 let compiler = self.env.cc.split(' ').next().unwrap_or_default();
                 go.envs(
-                    sys::finish(Command::new(compiler).arg("--version"), Errand::LISTING)
+                    sys::finish(Command::new(compiler).arg("--version"), RunOptions::LISTING)
                         .is_err()
                         .then_some(("CC", "cc")),
                 );
@@ -296,7 +296,7 @@ fn go(words: &[String], variables: &[(String, String)], folder: &Path) -> Comman
 
 fn ask(go: &mut Command, until: Option<Instant>) -> Result<String> {
     let limit = until.map(|until| until.saturating_duration_since(Instant::now()));
-    let done = sys::finish(go, Errand { limit, ..Errand::default() })?;
+    let done = sys::finish(go, RunOptions { limit, ..RunOptions::default() })?;
     let output = || text::printable(&Excerpt::of(format!("{}{}", done.stderr, done.stdout).trim_end()));
     anyhow::ensure!(done.status.success(), Problem::NoSuite(format!("the Go tests did not build:\n{}", output())));
     Ok(done.stdout)

@@ -22,7 +22,7 @@ use super::{Driver, Job, Launch, Request, Results, Suite, relative};
 use crate::excerpt::Excerpt;
 use crate::exit::Problem;
 use crate::model::{Abilities, Condition, Kind, Language, Test, Trait, Unit};
-use crate::sys::{self, Errand};
+use crate::sys::{self, RunOptions};
 use crate::text;
 use build::{Builder, Package, Variant};
 use library::Loss;
@@ -121,7 +121,7 @@ impl GoTest {
 
     fn list(&self, unit: &str, request: Request) -> Result<Vec<Test>> {
         let plan = write_plan(request.scratch.path(), "list")?;
-        let done = sys::finish(self.command(&self.plain, &plan).envs(request.variables()), Errand::LISTING)?;
+        let done = sys::finish(self.command(&self.plain, &plan).envs(request.variables()), RunOptions::LISTING)?;
         let output = || text::printable(&Excerpt::of(&format!("{}{}", done.stdout, done.stderr)));
         let why = || format!("the tests of {unit} did not start ({}):\n{}", done.status, output());
         anyhow::ensure!(done.status.success(), Problem::NoSuite(why()));

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::project::Project;
+use super::project::JsProject;
 use crate::model::Status;
 use crate::settings::parse_toml;
 
@@ -29,7 +29,7 @@ pub fn write_config(folder: &Path, own: &Path) -> Result<()> {
     Ok(fs::write(own.join("bunfig.toml"), config.to_string())?)
 }
 
-pub fn add_arguments(command: &mut Command, project: &Project, files: &[&Path], is_gate: bool) {
+pub fn add_arguments(command: &mut Command, project: &JsProject, files: &[&Path], is_gate: bool) {
     let config = project.own.join(if is_gate { "gate.toml" } else { "bunfig.toml" });
     command.arg("test").arg(format!("--config={}", config.display()));
     command.args((is_gate && project.script.has_coverage).then_some("--coverage"));

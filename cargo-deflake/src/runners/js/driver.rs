@@ -7,13 +7,13 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::events::Events;
-use super::plan::{Address, Plan};
-use super::project::Project;
+use super::plan::{Address, JsPlan};
+use super::project::JsProject;
 use crate::model::{Kind, seed};
 use crate::runners::{Driver, Job, Launch, Results};
 
 pub struct Js {
-    pub project: Project,
+    pub project: JsProject,
     /// For each test of the unit.
     pub addresses: Vec<Address>,
     pub has_global_setup: bool,
@@ -45,7 +45,7 @@ impl Driver for Js {
         }
         let file_of = |test: usize| job.unit.tests[test].blocks[0];
         let files: Vec<&[usize]> = tests.chunk_by(|&one, &other| file_of(one) == file_of(other)).collect();
-        let mut plan = Plan::new(&self.project, job.folder)?;
+        let mut plan = JsPlan::new(&self.project, job.folder)?;
         plan.json["files"] = files.iter().map(|tests| self.planned_file(job, tests)).collect();
         plan.json["workers"] = json!(if self.runs_files_at_once { job.threads.min(files.len()) } else { 1 });
         plan.json["overlaps"] = json!(job.threads > 1);

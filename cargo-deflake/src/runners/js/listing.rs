@@ -9,17 +9,17 @@ use serde_json::json;
 
 use super::failure;
 use super::message::Message;
-use super::plan::{Address, Plan};
-use super::project::Project;
+use super::plan::{Address, JsPlan};
+use super::project::JsProject;
 use crate::exit::Problem;
 use crate::junit::names::file_in;
 use crate::model::{Test, seed};
 use crate::runners::{Filter, Request, relative};
-use crate::sys::{self, Errand};
+use crate::sys::{self, RunOptions};
 use crate::{secrets, text};
 
 /// Listing loads and compiles every test file, with a cold cache.
-const LISTING: Errand = Errand { limit: Some(Duration::from_secs(1800)), ..Errand::LISTING };
+const LISTING: RunOptions = RunOptions { limit: Some(Duration::from_secs(1800)), ..RunOptions::LISTING };
 
 #[derive(Default)]
 pub struct Listing {
@@ -33,8 +33,8 @@ pub struct Listing {
     pub has_global_setup: bool,
 }
 
-pub fn list(project: &Project, request: Request) -> Result<Listing> {
-    let mut plan = Plan::new(project, &project.own)?;
+pub fn list(project: &JsProject, request: Request) -> Result<Listing> {
+    let mut plan = JsPlan::new(project, &project.own)?;
     let files = needed_files(project, request);
     plan.json["files"] =
         files.iter().map(|path| json!({ "path": path, "project": "", "seed": 0, "tests": [] })).collect();
@@ -112,7 +112,7 @@ fn name(unit: &str, file: String, address: &Address, seen: &mut HashMap<String, 
 }
 
 /// The files that hold the tests asked for, if their names tell. None stands for all.
-fn needed_files(project: &Project, request: Request) -> Vec<PathBuf> {
+fn needed_files(project: &JsProject, request: Request) -> Vec<PathBuf> {
     let names = if request.filter.needed.is_empty() { &request.filter.names } else { &request.filter.needed };
     let file = |name: &String| Some(project.folder.join(file_in(name)?)).filter(|file| file.is_file());
     let files: Option<BTreeSet<PathBuf>> = names.iter().map(file).collect();
@@ -120,7 +120,7 @@ fn needed_files(project: &Project, request: Request) -> Vec<PathBuf> {
 }
 
 /// A file that does not load is an error, unless the user has left it out.
-fn judge_broken(file: &str, output: &str, project: &Project, request: Request) -> Result<Option<String>, Problem> {
+fn judge_broken(file: &str, output: &str, project: &JsProject, request: Request) -> Result<Option<String>, Problem> {
     let stand_in = Test::new(&request.spec.name, file);
     if !(Filter { names: Vec::new(), ..request.filter.clone() }).allows(&stand_in) {
         return Ok(None);

@@ -19,7 +19,7 @@ use anyhow::Result;
 use super::{Request, Suite};
 use crate::model::{Abilities, Kind, Language, Trait, Unit};
 use driver::Js;
-use project::Project;
+use project::JsProject;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Framework {
@@ -66,7 +66,7 @@ pub fn add_bun(suite: &mut Suite, request: Request) -> Result<()> {
 }
 
 fn add_to(suite: &mut Suite, request: Request, framework: Framework) -> Result<()> {
-    let project = Project::find(framework, request)?;
+    let project = JsProject::find(framework, request)?;
     let listing = listing::list(&project, request)?;
     let has_two_files = listing.addresses.iter().any(|address| address.file != listing.addresses[0].file);
     let runs_files_at_once = framework != Framework::Bun && !listing.is_serial && !project.script.is_serial;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempPath};
 
 use super::Framework;
-use super::project::Project;
+use super::project::JsProject;
 use crate::model::Condition;
 use crate::model::condition::StallPoint;
 
@@ -41,7 +41,7 @@ pub struct Step {
     of: u32,
 }
 
-pub struct Plan {
+pub struct JsPlan {
     pub json: Value,
     /// Starts each event, where they share bun's stderr with what tests print.
     pub marker: String,
@@ -51,14 +51,15 @@ pub struct Plan {
     folder: PathBuf,
 }
 
-impl Plan {
+impl JsPlan {
     /// A plan to list every test, with its files in `folder`.
-    pub fn new(project: &Project, folder: &Path) -> Result<Plan> {
+    pub fn new(project: &JsProject, folder: &Path) -> Result<JsPlan> {
         let json = json!({
             "lists": true, "root": project.folder, "own": project.own, "arguments": project.script.arguments,
             "files": [], "workers": 1, "bare": false, "observe": false, "locate": false, "maxStall": 0,
         });
-        let mut plan = Plan { json, marker: String::new(), events: None, files: Vec::new(), folder: folder.to_owned() };
+        let mut plan =
+            JsPlan { json, marker: String::new(), events: None, files: Vec::new(), folder: folder.to_owned() };
         match project.framework {
             Framework::Bun => plan.marker = format!("deflake-{}:", crate::model::seed::fresh()),
             _ => plan.events = Some(plan.new_file(b"")?),

@@ -12,7 +12,7 @@ use super::script::{self, Script};
 use super::{Framework, bun};
 use crate::exit::Problem;
 use crate::runners::{NotInstalled, Request};
-use crate::sys::{self, Errand};
+use crate::sys::{self, RunOptions};
 
 macro_rules! embed {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("plugin/", $name)))),*] };
@@ -25,7 +25,7 @@ const PLUGINS: &[(&str, &str)] = embed![
     "bun-preload.cjs", "changes.cjs", "closures.cjs", "code-cache.cjs"
 ];
 
-pub struct Project {
+pub struct JsProject {
     pub framework: Framework,
     /// With no links in it, as the runtimes spell paths.
     pub folder: PathBuf,
@@ -57,8 +57,8 @@ pub fn uses(folder: &Path, framework: Framework) -> bool {
     }
 }
 
-impl Project {
-    pub fn find(framework: Framework, request: Request) -> Result<Project> {
+impl JsProject {
+    pub fn find(framework: Framework, request: Request) -> Result<JsProject> {
         let spec = request.spec;
         let folder = if cfg!(unix) { spec.folder.canonicalize()? } else { spec.folder.clone() };
         let mut script = match spec.command_words()? {
@@ -78,7 +78,7 @@ impl Project {
         for (name, source) in PLUGINS {
             fs::write(own.join(name), source).context("cannot write the plugins to the temp folder")?;
         }
-        let mut project = Project { framework, folder, own, script, versions: Vec::new(), runtime: Vec::new() };
+        let mut project = JsProject { framework, folder, own, script, versions: Vec::new(), runtime: Vec::new() };
         if framework == Framework::Bun { project.find_bun() } else { project.find_node() }?;
         Ok(project)
     }
@@ -138,7 +138,7 @@ impl Project {
     }
 
     fn ask(&self, arguments: &[&str]) -> Option<String> {
-        let answer = sys::finish(self.runtime().args(arguments), Errand::LISTING).ok()?;
+        let answer = sys::finish(self.runtime().args(arguments), RunOptions::LISTING).ok()?;
         answer.status.success().then(|| answer.stdout.trim().to_owned())
     }
 

@@ -2,12 +2,10 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::server::Server;
 use crate::model::Status;
 use crate::probe::{Touch, What};
 use crate::runners::{Decoder, Event};
@@ -49,8 +47,6 @@ pub struct Listed {
 pub struct Events {
     /// The key of each test of the job.
     pub keys: HashMap<usize, u64>,
-    /// A copy ends with its server, which must therefore outlive the job.
-    pub _server: Option<Arc<Server>>,
 }
 
 impl Decoder for Events {
@@ -92,9 +88,9 @@ mod tests {
         #![proptest_config(crate::model::seed::property_config())]
         #[test]
         fn any_line_starts_only_a_test_of_the_job(
-            line in r#"\{"event":"(started|finished|changed|uncollected|listed)","test":-?[0-2],"status":"(passed|.)","seconds":-?1e[0-9]{1,3},"file":"","line":1,"output":".?","name":".?","before":"","after":""\}?"#,
+            line in r#"\{"event":"(started|finished|changed|uncollected|listed)","test":-?[0-2],"status":"(passed|.)","seconds":-?1e[0-9]{1,3},"file":"","line":1,"output":".?","name":".?","before":"","after":"","is_default":false\}?"#,
         ) {
-            let mut events = Events { keys: HashMap::from([(0, 7)]), _server: None };
+            let mut events = Events { keys: HashMap::from([(0, 7)]) };
             events.decode(&line, &mut |event| assert!(!matches!(event, Event::Started(1..))));
         }
     }

@@ -13,7 +13,7 @@ use crate::excerpt::Excerpt;
 use crate::exit::Problem;
 use crate::probe::{Arena, Entry, Setup};
 use crate::runners::{NotInstalled, Request};
-use crate::sys::{self, Errand};
+use crate::sys::{self, RunOptions};
 use crate::text;
 
 const NO_TESTS_COLLECTED: i32 = 5;
@@ -40,7 +40,7 @@ fn list(invocation: &Invocation, library: Option<&Path>) -> Result<(Option<Listi
     let mut command = invocation.command(1, &plan, true);
     let arena = library.map(|_| Arena::new(&Entry::Markers, &Setup::default())).transpose()?;
     arena.iter().zip(library).for_each(|(arena, library)| arena.attach(&mut command, library));
-    let done = match sys::finish(&mut command, Errand::default()) {
+    let done = match sys::finish(&mut command, RunOptions::default()) {
         Err(error) if error.downcast_ref::<std::io::Error>().is_some() => {
             return Err(NotInstalled(format!("{program} does not run")).into());
         }

@@ -6,14 +6,13 @@ mod listing;
 mod project;
 mod server;
 
-use std::sync::Arc;
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::json;
 
 pub use project::detect;
-pub use server::stand_in;
 
 use super::{Driver, Job, Launch, Request, Results, Suite};
 use crate::model::condition::Preempt;
@@ -93,6 +92,13 @@ fn blocks(name: &str) -> Vec<u64> {
     [file].into_iter().chain(classes).map(seed::of_name).collect()
 }
 
+impl Pytest {
+    fn hash_seed(&self, job: &Job) -> u64 {
+        // 0 would switch the randomization off.
+        self.invocation.pinned_hash_seed().unwrap_or(seed::of_start(job.seed) + 1)
+    }
+}
+
 impl Driver for Pytest {
     fn launch(&self, job: &Job) -> Result<Launch> {
         let planned = |&test: &usize| {
@@ -111,19 +117,18 @@ impl Driver for Pytest {
             "is_gate": job.is_gate,
         });
         let (plan, events) = write_plan(job.folder, plan)?;
-        // 0 would switch the randomization off.
-        let hash_seed = self.invocation.pinned_hash_seed().unwrap_or(seed::of_start(job.seed) + 1);
+        let command = self.invocation.command(self.hash_seed(job), &plan, false);
+        let keys = job.tests.iter().map(|&test| (test, job.unit.tests[test].key)).collect();
+        let results = Results::File(events.to_path_buf(), Box::new(events::Events { keys }));
+        Ok(Launch { command, results, entry: Some(Entry::Markers), program: None, files: vec![plan, events] })
+    }
+
+    fn start(&self, job: &Job, command: &mut Command) -> Result<sys::Child> {
         let may_fork = !(job.fresh || job.conditions.iter().any(matters_to_imports));
         let servers = self.servers.as_ref().filter(|_| may_fork);
-        let server = servers.map(|servers| servers.get(&self.invocation, hash_seed)).transpose()?.flatten();
-        let command = match &server {
-            Some(server) => server.stand_in(&plan),
-            None => self.invocation.command(hash_seed, &plan, false),
-        };
-        let keys = job.tests.iter().map(|&test| (test, job.unit.tests[test].key)).collect();
-        let decoder = events::Events { keys, _server: server.as_ref().map(Arc::clone) };
-        let results = Results::File(events.to_path_buf(), Box::new(decoder));
-        Ok(Launch { command, results, entry: Some(Entry::Markers), program: None, files: vec![plan, events] })
+        let server = servers.map(|servers| servers.get(&self.invocation, self.hash_seed(job))).transpose()?.flatten();
+        // A process of its own also shows what is wrong with a server that gives no copy.
+        server.and_then(|server| server.fork(command).ok()).map_or_else(|| sys::spawn(command), Ok)
     }
 
     fn failures_hide_trouble(&self) -> bool {

@@ -8,7 +8,7 @@ use std::process::Command;
 use crate::exit::Problem;
 use crate::runners::Spec;
 use crate::runners::spec::upwards;
-use crate::sys::{self, Errand};
+use crate::sys::{self, RunOptions};
 
 const SECTIONS: [(&str, &str); 3] =
     [("pyproject.toml", "[tool.pytest"), ("setup.cfg", "[tool:pytest]"), ("tox.ini", "[pytest]")];
@@ -74,7 +74,8 @@ pub fn ways_to_start(spec: &Spec) -> Result<Vec<Vec<OsString>>, Problem> {
 
 fn of_poetry(folder: &Path) -> Option<PathBuf> {
     let top = upwards(folder).find(|folder| folder.join("poetry.lock").exists() && !folder.join(".venv").exists())?;
-    let done = sys::finish(Command::new("poetry").args(["env", "info", "--path"]).current_dir(top), Errand::LISTING);
+    let done =
+        sys::finish(Command::new("poetry").args(["env", "info", "--path"]).current_dir(top), RunOptions::LISTING);
     done.ok().filter(|done| done.status.success()).map(|done| done.stdout.trim().into())
 }
 

@@ -1,8 +1,7 @@
 //! Fork servers: one pytest for each recent hash seed, which has collected and gives each trial a copy of itself.
 
-use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Sender, TryRecvError};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::JoinHandle;
@@ -11,13 +10,12 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde_json::json;
 
-use super::invocation::{Invocation, PLAN_VARIABLE, write_plan};
+use super::invocation::{Invocation, write_plan};
 use crate::locks::Locked;
 use crate::{probe, sys};
 
-const SOCKET_VARIABLE: &str = "DEFLAKE_FORK_SERVER";
-/// A proof compares two seeds, each of which may have an earlier pass.
-const LEAST_KEPT: usize = 4;
+/// Several searches run at once, and the proof of each may compare two seeds.
+const LEAST_KEPT: usize = 8;
 const PATIENCE: Duration = Duration::from_secs(300);
 
 /// `None` once it has failed to start.
@@ -84,12 +82,8 @@ impl Server {
         self.keeper.as_ref().is_some_and(|(_, thread)| !thread.is_finished())
     }
 
-    /// The process that the executor starts and watches in place of the copy.
-    pub fn stand_in(&self, plan: &Path) -> Command {
-        // Unlike the program's path, this stays valid if deflake is upgraded during a hunt.
-        let mut command = Command::new("/proc/self/exe");
-        command.env(SOCKET_VARIABLE, &self.socket).env(PLAN_VARIABLE, plan);
-        command
+    pub fn fork(self: Arc<Server>, command: &Command) -> std::io::Result<sys::Child> {
+        sys::fork(&self.socket, command, Arc::clone(&self))
     }
 }
 
@@ -100,18 +94,4 @@ impl Drop for Server {
             let _ = thread.join();
         }
     }
-}
-
-/// If this process is a stand-in, asks for a copy and ends as that does.
-pub fn stand_in() -> Option<Result<ExitCode>> {
-    let socket = std::env::var_os(SOCKET_VARIABLE)?;
-    let wait = || {
-        let (mut server, mut byte) = (sys::connect(Path::new(&socket))?, [0]);
-        // The copy says that it has joined our group, and so will get any interrupt. It starts when we answer.
-        server.read_exact(&mut byte)?;
-        sys::outlive_interrupts();
-        server.write_all(&byte)?;
-        server.read_exact(&mut byte).map(|()| ExitCode::from(byte[0]))
-    };
-    Some(wait().map_err(|error| anyhow::anyhow!("pytest's fork server has gone: {error}")))
 }

@@ -31,7 +31,7 @@ use crate::report::folder::OutArgs;
 use crate::runners::{Filter, Selection};
 use crate::settings::Span;
 use crate::text;
-use crate::workshop::sandbox::SandboxFlags;
+use crate::work_copy::sandbox::SandboxFlags;
 
 const EXAMPLES: &str = "\
 Examples:

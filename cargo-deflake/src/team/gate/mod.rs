@@ -20,10 +20,10 @@ use crate::ci;
 use crate::exit::Exit;
 use crate::history::Project;
 use crate::history::project;
-use crate::history::{History, Recording, Run, Sample, Source};
+use crate::history::{History, Origin, Recording, Run, Sample};
 use crate::quarantine::Quarantine;
 use crate::report::folder::OutArgs;
-use crate::workshop::sandbox::SandboxFlags;
+use crate::work_copy::sandbox::SandboxFlags;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -89,7 +89,7 @@ pub fn run(args: GateArgs) -> Result<Exit> {
         History::in_memory()
     })?;
     let (started, commit, machine) = (Timestamp::now(), project.revision(), project::machine());
-    let run = Run { source: Source::Gate, started, seconds: 0.0, commit, machine, seed: None };
+    let run = Run { source: Origin::Gate, started, seconds: 0.0, commit, machine, seed: None };
     let mut observed = if args.foreign.junit.is_empty() {
         own::observe(&args.own, run, &project, &quarantine, &history)?
     } else {
@@ -138,7 +138,7 @@ fn quarantine_notes(
     let entries =
         observed.tests.iter().flat_map(|Seen { sample, .. }| list.covering(&sample.id, sample.file.as_deref()));
     let here: BTreeSet<_> = entries.map(|entry| &entry.subject).collect();
-    let note = |review::Review { entry, state, note }| {
+    let note = |review::Review { entry, state, note, .. }| {
         let is_here = here.contains(&entry.subject);
         let subject = &entry.subject;
         let is_in = |unit: &String| subject.name().strip_prefix(unit).is_some_and(|name| name.starts_with("::"));

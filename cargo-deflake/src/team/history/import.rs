@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::exit::{Exit, Problem};
 use crate::history::Project;
-use crate::history::{History, Kept, Recording, Run, Source};
+use crate::history::{History, Kept, Origin, Recording, Run};
 use crate::junit::Results;
 use crate::report::{Report, folder};
 use crate::runners::read_junit;
@@ -69,7 +69,7 @@ pub fn run(args: &ImportArgs, project: &Project) -> Result<Exit> {
 fn read(file: &Path, commit: Option<String>, args: &ImportArgs, project: &Project) -> Result<Recording> {
     let results = read_junit(file)?;
     let run = Run {
-        source: Source::Import,
+        source: Origin::Import,
         // A file with no time in it keeps its place among the others by its own.
         started: results::modified(file).filter(|_| results.started.is_none()).unwrap_or_else(Timestamp::now),
         seconds: 0.0,
@@ -172,7 +172,7 @@ impl Totals {
                     self.runs += 1;
                     self.results += samples.len();
                     self.retried += samples.iter().filter(|it| it.plain.failures > 0 && it.plain.passes() > 0).count();
-                    self.unplaced += usize::from(run.commit.is_none() && run.source == Source::Import);
+                    self.unplaced += usize::from(run.commit.is_none() && run.source == Origin::Import);
                 }
             }
         }

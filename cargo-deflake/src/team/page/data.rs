@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::ci;
 use crate::history::Project;
 use crate::history::record::Sighting;
-use crate::history::{Record, Recording, Run, Source, Standing, View};
+use crate::history::{Origin, Record, Recording, Run, Standing, View};
 use crate::quarantine::Quarantine;
 use crate::report::{Report, TestReport};
 use crate::stats::Tally;
@@ -143,7 +143,7 @@ fn grid_and_days(hunt: Option<&Report>, view: &View) -> Result<(Value, Value)> {
     let mut rows: Vec<_> = rows.into_values().collect();
     rows.sort_by(|one, other| other.failures.len().cmp(&one.failures.len()).then(one.id.cmp(&other.id)));
     let mut days: BTreeMap<String, Tally> = BTreeMap::new();
-    for (run, &red) in view.runs.iter().zip(&red).filter(|(run, _)| run.source != Source::Hunt) {
+    for (run, &red) in view.runs.iter().zip(&red).filter(|(run, _)| run.source != Origin::Hunt) {
         let day = days.entry(run.started.strftime("%Y-%m-%d").to_string()).or_default();
         *day = *day + Tally { runs: 1, failures: red };
     }

@@ -106,7 +106,7 @@ fn list(args: &ListArgs) -> Result<Exit> {
     Ok(if args.check && needs_work { Exit::Found } else { Exit::Clean })
 }
 
-fn describe(Review { entry, state, note }: &Review) -> String {
+fn describe(Review { entry, state, note, .. }: &Review) -> String {
     let issue = entry.issue.map(|issue| format!(", issue #{issue}")).unwrap_or_default();
     let mut details = vec![("reason", entry.reason.clone()), ("since", format!("{}{issue}", entry.date))];
     details.push(("now", note.clone()));

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::exit::Exit;
 use crate::history::Project;
-use crate::history::{Known, Source, Standing, View};
+use crate::history::{Known, Origin, Standing, View};
 use crate::junit::names;
 use crate::quarantine::{Entry, Quarantine, Subject};
 use crate::stats::Tally;
@@ -50,6 +50,9 @@ pub struct Review {
     pub entry: Entry,
     pub state: State,
     pub note: String,
+    /// What a candidate has passed so far.
+    #[serde(skip)]
+    passed: String,
 }
 
 /// The history's tests, arranged so that a long list takes no longer for each entry than a short one.
@@ -74,10 +77,10 @@ pub fn all(project: &Project, list: &Quarantine, view: &View) -> Result<Vec<Revi
         let (state, note) = judge(project, entry, &index)?;
         Ok(match state {
             State::Release if entry.replay.is_some() => {
-                let note = format!("{note}; `quarantine list --check` replays its recorded failure");
-                Review { entry: entry.clone(), state: State::Candidate, note }
+                let advice = format!("{note}; `quarantine list --check` replays its recorded failure");
+                Review { entry: entry.clone(), state: State::Candidate, note: advice, passed: note }
             }
-            _ => Review { entry: entry.clone(), state, note },
+            _ => Review { entry: entry.clone(), state, note, passed: String::new() },
         })
     };
     list.entries().iter().map(review).collect()
@@ -121,7 +124,7 @@ fn judge_test(test: &Known, index: &Index) -> Result<(State, String)> {
         None => {
             let ran = sightings.iter().filter(|sighting| sighting.plain.runs > 0);
             let all = ran.clone().fold(Tally::default(), |all, sighting| all + sighting.plain + sighting.provoked);
-            (all.runs, ran.filter(|sighting| view.runs[sighting.run].source == Source::Hunt).count() as u32, CLEAN_RUNS)
+            (all.runs, ran.filter(|sighting| view.runs[sighting.run].source == Origin::Hunt).count() as u32, CLEAN_RUNS)
         }
     };
     let since = record.map(|record| format!("failed {}, last on {}; since then ", record.plain, record.last_failure));
@@ -152,7 +155,7 @@ impl Review {
     /// Settles a candidate by its recorded failure. The command's words go to deflake itself, never to a shell.
     pub fn replay(&mut self, project: &Project) -> Result<()> {
         let (State::Candidate, Some(replay)) = (self.state, &self.entry.replay) else { return Ok(()) };
-        let clean = self.note.rsplit_once(';').map_or("", |(clean, _)| clean);
+        let clean = &self.passed;
         let words = shlex::split(replay).unwrap_or_default();
         if words.get(..3).is_none_or(|start| start != ["cargo", "deflake", "replay"]) {
             (self.state, self.note) = (State::Held, format!("{clean}, but its `replay` is no `cargo deflake replay`"));

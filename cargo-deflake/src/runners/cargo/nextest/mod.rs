@@ -13,7 +13,7 @@ use std::{env, fs, io};
 use anyhow::Result;
 
 use super::graph;
-use super::project::{Binary, Project};
+use super::project::{Binary, CargoProject};
 use crate::exit::Problem;
 use crate::model::{Kind, Test, Unit};
 use crate::runners::Driver;
@@ -64,10 +64,10 @@ impl NextestFlags {
 }
 
 /// What a project says to nextest, if it uses it.
-pub struct Source(Option<(String, Config)>);
+pub struct ChosenProfile(Option<(String, Config)>);
 
 pub struct Nextest<'a> {
-    project: &'a Project,
+    project: &'a CargoProject,
     rules: Option<(Rules<'a>, Arc<Scripts>)>,
     filtersets: Vec<Filterset>,
     notes: Vec<String>,
@@ -82,17 +82,17 @@ struct Target {
     kind: &'static str,
 }
 
-impl Source {
-    pub fn read(project: &Project) -> Result<Source, Problem> {
+impl ChosenProfile {
+    pub fn read(project: &CargoProject) -> Result<ChosenProfile, Problem> {
         let flags = &project.flags.nextest;
         let text = match fs::read_to_string(project.metadata.workspace_root.join(CONFIG)) {
-            _ if flags.no_nextest => return Ok(Source(None)),
+            _ if flags.no_nextest => return Ok(ChosenProfile(None)),
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(refuse(error)),
-            Err(_) if flags.profile().is_none() => return Ok(Source(None)),
+            Err(_) if flags.profile().is_none() => return Ok(ChosenProfile(None)),
             text => text.unwrap_or_default(),
         };
         let config = toml::from_str(text.trim_start_matches('\u{feff}')).map_err(refuse)?;
-        Ok(Source(Some((flags.profile().unwrap_or_else(|| "default".to_owned()), config))))
+        Ok(ChosenProfile(Some((flags.profile().unwrap_or_else(|| "default".to_owned()), config))))
     }
 }
 
@@ -101,7 +101,7 @@ fn refuse(why: impl ToString) -> Problem {
 }
 
 impl<'a> Nextest<'a> {
-    pub fn new(project: &'a Project, source: &'a Source) -> Result<Nextest<'a>> {
+    pub fn new(project: &'a CargoProject, source: &'a ChosenProfile) -> Result<Nextest<'a>> {
         let names = project.metadata.packages.iter().map(|package| package.name.as_str()).collect();
         let members = Members { names, edges: graph::edges(&project.metadata, |_| true) };
         let parsed = project.flags.nextest.filterset.iter().map(|text| Filterset::parse(text, &members));
@@ -170,7 +170,7 @@ impl<'a> Nextest<'a> {
 }
 
 impl Target {
-    fn of(project: &Project, binary: &Binary) -> Target {
+    fn of(project: &CargoProject, binary: &Binary) -> Target {
         let package = binary.unit.split("::").next().unwrap_or_default().to_owned();
         let member = project.metadata.packages.iter().filter(|member| member.name.as_str() == package);
         let library = member.flat_map(|member| &member.targets).find(|target| target.src_path == binary.source);

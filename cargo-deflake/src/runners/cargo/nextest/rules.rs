@@ -9,7 +9,7 @@ use cargo_metadata::cargo_platform::{self, Cfg};
 use super::config::{Config, Platform, Profile};
 use super::filterset::{Facts, Filterset, Members};
 use crate::model::suite::{Limit, Needs};
-use crate::sys::{self, Errand};
+use crate::sys::{self, RunOptions};
 
 pub const NO_GROUP: &str = "@global";
 
@@ -142,7 +142,7 @@ impl<'a> Machine<'a> {
         let platform = cargo_platform::Platform::from_str(wanted).map_err(|error| error.to_string())?;
         let cfg = self.cfg.get_or_init(|| {
             let mut rustc = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
-            let printed = sys::finish(rustc.args(["--print=cfg", "--target", self.triple]), Errand::LISTING);
+            let printed = sys::finish(rustc.args(["--print=cfg", "--target", self.triple]), RunOptions::LISTING);
             printed.iter().flat_map(|done| done.stdout.lines()).filter_map(|line| line.parse().ok()).collect()
         });
         match cfg.is_empty() {

@@ -14,7 +14,7 @@ use crate::locks::Locked;
 use crate::model::seed;
 use crate::runners::SetUp;
 use crate::secrets;
-use crate::sys::{self, Errand};
+use crate::sys::{self, RunOptions};
 
 type Variables = Vec<(String, String)>;
 
@@ -78,7 +78,7 @@ impl Scripts {
         command.envs(own.into_iter().flatten()).env("NEXTEST_ENV", file.path());
         command.env("NEXTEST_RUN_ID", Scripts::run_id(set_up.seed));
         let limit = script.slow_timeout.as_ref().and_then(|timeout| timeout.limit());
-        let done = sys::finish(&mut command, Errand { limit, ..Errand::default() })?;
+        let done = sys::finish(&mut command, RunOptions { limit, ..RunOptions::default() })?;
         if !done.status.success() {
             let output = secrets::mask(&Excerpt::of(&(done.stdout + &done.stderr)));
             return Err(Problem::Incomplete(format!("it failed ({})\n{}", done.status, output.trim_end())).into());

@@ -1,13 +1,13 @@
 """The fork server: collects once, then gives each trial a copy of this process.
 
-Deflake starts a small stand-in for each trial, which connects here. The copy takes over the stand-in's output, process
-group and variables, and the stand-in ends with the copy's exit code.
+Deflake connects for each trial, and says what variables and outputs the copy is to have. `sys/forked.rs` has the rest.
 """
 
 from __future__ import annotations
 
 import atexit
 import gc
+import json
 import os
 import random
 import select
@@ -98,53 +98,66 @@ def serve(path: str) -> Plan:
     wake.setblocking(False)
     handler = signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.set_wakeup_fd(wake.fileno())
-    clients: dict[int, socket.socket] = {}
+    running: dict[int, socket.socket] = {}
+    ended: dict[socket.socket, int] = {}
     parent = os.getppid()
     while os.getppid() == parent:
-        ready, _, _ = select.select([listener, woken], [], [], 1)
+        ready, _, _ = select.select([listener, woken, *ended], [], [], 1)
+        # Until deflake hangs up it may signal the copy's group, so the id must not pass to a stranger.
+        for client in [client for client in ended if client in ready]:
+            with suppress(OSError):
+                if client.recv(4096):
+                    continue
+            os.waitpid(ended.pop(client), 0)
+            client.close()
         if woken in ready:
             woken.recv(4096)
-            _report_ends(clients)
+            ended.update({running.pop(copy): copy for copy in list(running) if _report_end(copy, running[copy])})
         if listener in ready:
             client, _ = listener.accept()
-            stand_in, _, _ = struct.unpack("3i", client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
             copy = os.fork()
             if copy == 0:
                 signal.set_wakeup_fd(-1)
                 signal.signal(signal.SIGCHLD, handler or signal.SIG_DFL)
-                for unneeded in (listener, wake, woken, *clients.values()):
+                for unneeded in (listener, wake, woken, *running.values(), *ended):
                     unneeded.close()
                 random.setstate(generator)
-                with client:
-                    os.setpgid(0, stand_in)
-                    client.sendall(b"+")
-                    client.recv(1)
-                return _take_over(stand_in)
-            clients[copy] = client
+                return _become_trial(client)
+            running[copy] = client
     os._exit(0)
 
 
-def _report_ends(clients: dict[int, socket.socket]) -> None:
-    for copy in list(clients):
-        ended, status = os.waitpid(copy, os.WNOHANG)
-        if ended:
-            code = os.WEXITSTATUS(status) if os.WIFEXITED(status) else 128 + os.WTERMSIG(status)
-            with suppress(OSError), clients.pop(copy) as client:
-                client.sendall(bytes([code]))
+def _report_end(copy: int, client: socket.socket) -> bool:
+    end = os.waitid(os.P_PID, copy, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    if end is not None:
+        with suppress(OSError):
+            client.sendall(b"=" + struct.pack("i", end.si_status << (8 if end.si_code == os.CLD_EXITED else 0)))
+    return end is not None
 
 
-def _take_over(stand_in: int) -> Plan:
-    with open(f"/proc/{stand_in}/environ", "rb") as file:
-        for entry in file.read().split(b"\0"):
-            name, _, value = os.fsdecode(entry).partition("=")
-            if name in TEMP_VARIABLES or (name.startswith("DEFLAKE_") and name != "DEFLAKE_FORK_SERVER"):
-                os.environ[name] = value
+def _become_trial(client: socket.socket) -> Plan:
+    with client, client.makefile("rb") as lines:
+        request = json.loads(lines.readline())
+        os.setsid()
+        _redirect(request["outputs"])
+        client.sendall(b"+" + struct.pack("i", os.getpid()))
+        if not client.recv(1):
+            os._exit(1)
+    for name, value in request["variables"].items():
+        if name in TEMP_VARIABLES or name.startswith("DEFLAKE_"):
+            os.environ[name] = os.fsdecode(bytes(value))
+    probe.tell("attach")
+    os.environ.pop("DEFLAKE_PROBE_ID", None)
+    return Plan.take()
+
+
+def _redirect(outputs: list[str]) -> None:
     # Copies would otherwise share one offset in each of pytest's capture files.
     replacements: dict[tuple[int, int], int] = {}
     for number, status in _open_files().items():
         identity = _identity(status)
         if identity not in replacements and identity in _OUTPUTS:
-            replacements[identity] = os.open(f"/proc/{stand_in}/fd/{_OUTPUTS[identity]}", os.O_WRONLY)
+            replacements[identity] = os.open(outputs[_OUTPUTS[identity] - 1], os.O_WRONLY)
         elif identity not in replacements and stat.S_ISREG(status.st_mode) and status.st_nlink == 0:
             with tempfile.TemporaryFile() as capture:
                 replacements[identity] = os.dup(capture.fileno())
@@ -152,9 +165,6 @@ def _take_over(stand_in: int) -> Plan:
             os.dup2(replacements[identity], number, inheritable=os.get_inheritable(number))
     for spare in replacements.values():
         os.close(spare)
-    probe.tell("attach")
-    os.environ.pop("DEFLAKE_PROBE_ID", None)
-    return Plan.take()
 
 
 def leave(exit_code: Callable[[], int]) -> NoReturn:

@@ -15,7 +15,7 @@ SUMMARIES = ("summary_errors", "summary_failures", "summary_warnings", "short_te
 
 
 def watch_shared_teardown(item: pytest.Item, following: pytest.Item | None, events: Events) -> None:
-    """pytest lays the failed teardown of a module's or a session's fixture on whichever test ran last.
+    """pytest blames whichever test ran last for the failed teardown of a module's or a session's fixture.
 
     If that test is expected to fail, pytest accepts it.
     """

@@ -5,7 +5,7 @@ use std::path::{Component, Path};
 use serde::Deserialize;
 
 use crate::fix::attempt::Case;
-use crate::fix::helper::Setback;
+use crate::fix::helper::AttemptError;
 use crate::report::diagnosis::Category;
 use crate::report::{Cause, TestReport};
 use crate::text;
@@ -45,16 +45,16 @@ struct Edit {
 }
 
 /// Makes the answer's edits in the copy, and gives its summary.
-pub fn carry_out(text: &str, case: &Case) -> Result<String, Setback> {
-    let answer = parse(text, case.test).map_err(|why| Setback::Refused(format!("the model's answer {why}")))?;
+pub fn carry_out(text: &str, case: &Case) -> Result<String, AttemptError> {
+    let answer = parse(text, case.test).map_err(|why| AttemptError::Refused(format!("the model's answer {why}")))?;
     if answer.edits.is_empty() {
         return Err(match answer.no_patch_reason.filter(|reason| !reason.is_empty()) {
-            Some(reason) => Setback::Final(format!("the model gave no patch: {}", text::clip(&reason, 400))),
-            None => Setback::Refused("the model's answer has neither edits nor a no_patch_reason".to_owned()),
+            Some(reason) => AttemptError::Final(format!("the model gave no patch: {}", text::clip(&reason, 400))),
+            None => AttemptError::Refused("the model's answer has neither edits nor a no_patch_reason".to_owned()),
         });
     }
     for edit in &answer.edits {
-        let refuse = |why| Setback::Refused(format!("the model's edit to {} {why}", text::clip(&edit.file, 200)));
+        let refuse = |why| AttemptError::Refused(format!("the model's edit to {} {why}", text::clip(&edit.file, 200)));
         make(edit, case.root).map_err(refuse)?;
     }
     Ok(text::one_line(&text::clip(&answer.summary, 400)))

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 pub use answer::DONE_WHEN;
 
 use super::attempt::Case;
-use super::helper::{Reply, Setback};
+use super::helper::{AttemptError, Reply};
 use crate::exit::Problem;
 use crate::forge::http;
 use crate::forge::location::{environment, is_loopback, origin};
@@ -81,12 +81,12 @@ impl Client {
     pub fn ask(&self, task: String, case: &Case) -> Result<Reply> {
         let (transcript, change) = match self.converse(task, case.judge.settings.fix.attempt_timeout.0)? {
             Ok(answer) => (answer.clone(), answer::carry_out(&answer, case)),
-            Err(setback) => (String::new(), Err(setback)),
+            Err(error) => (String::new(), Err(error)),
         };
         Ok(Reply { transcript, change })
     }
 
-    fn converse(&self, task: String, limit: Duration) -> Result<Result<String, Setback>> {
+    fn converse(&self, task: String, limit: Duration) -> Result<Result<String, AttemptError>> {
         let user = json!({ "role": "user", "content": task });
         let body = match self.api {
             Api::Anthropic => {
@@ -94,11 +94,11 @@ impl Client {
             }
             Api::Openai => json!({ "model": self.model, "messages": [{ "role": "system", "content": SYSTEM }, user] }),
         };
-        let fail = |why: String| Ok(Err(Setback::Final(format!("the model at {} {why}", self.origin))));
+        let fail = |why: String| Ok(Err(AttemptError::Final(format!("the model at {} {why}", self.origin))));
         let mut resends = 0;
         loop {
             let (client, body) = (self.clone(), body.to_string());
-            let pending = crate::workshop::sandbox::online(move || client.send(body, limit))?;
+            let pending = crate::work_copy::sandbox::online(move || client.send(body, limit))?;
             let response = loop {
                 sys::check_interrupt()?;
                 match pending.recv_timeout(TICK) {
@@ -154,7 +154,7 @@ impl Client {
         Ok(Response { status: response.status().as_u16(), retry_after: retry_after.map(Duration::from_secs), body })
     }
 
-    fn text_of(&self, body: &str) -> Result<String, Setback> {
+    fn text_of(&self, body: &str) -> Result<String, AttemptError> {
         let body: Value = serde_json::from_str(body).unwrap_or_default();
         let (content, stop) = match self.api {
             Api::Anthropic => (body.get("content"), &body["stop_reason"]),
@@ -165,7 +165,7 @@ impl Client {
         };
         let text = match content {
             None => {
-                return Err(Setback::Final(format!(
+                return Err(AttemptError::Final(format!(
                     "the reply from {} is not in the API's format; check --model-url and --model-api",
                     self.origin
                 )));
@@ -175,9 +175,9 @@ impl Client {
         };
         match stop.as_str() {
             Some("length" | "max_tokens") => {
-                Err(Setback::Refused("the model's answer was cut off at its length limit".to_owned()))
+                Err(AttemptError::Refused("the model's answer was cut off at its length limit".to_owned()))
             }
-            _ if text.trim().is_empty() => Err(Setback::Refused("the model's answer was empty".to_owned())),
+            _ if text.trim().is_empty() => Err(AttemptError::Refused("the model's answer was empty".to_owned())),
             _ => Ok(text),
         }
     }

@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Sender};
 
 use anyhow::{Context, Result};
 
-use super::Workshop;
+use super::WorkCopy;
 use crate::exit::Problem;
 use crate::report::folder::OutArgs;
 use crate::runners::Selection;
@@ -29,7 +29,7 @@ pub struct SandboxFlags {
 
 /// A hunt's copy of the committed files, and what the hunt must use while it lasts.
 pub struct Snapshot {
-    _workshop: Workshop,
+    _work_copy: WorkCopy,
     pub selection: Selection,
     pub out: PathBuf,
 }
@@ -54,8 +54,8 @@ impl SandboxFlags {
         self.begin()?;
         let Some(revision) = &self.snapshot else { return Ok(None) };
         let out = std::path::absolute(out.folder(&selection.start()))?;
-        let workshop = Workshop::open(selection, &out, Some(revision))?;
-        Ok(Some(Snapshot { selection: workshop.selection(selection), out, _workshop: workshop }))
+        let work_copy = WorkCopy::open(selection, &out, Some(revision))?;
+        Ok(Some(Snapshot { selection: work_copy.selection(selection), out, _work_copy: work_copy }))
     }
 }
 

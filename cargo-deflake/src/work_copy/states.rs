@@ -6,10 +6,10 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::Workshop;
+use super::WorkCopy;
 use crate::exit::Problem;
 use crate::source::Source;
-use crate::sys::{self, Errand};
+use crate::sys::{self, RunOptions};
 use crate::text::pattern;
 use crate::{git, text};
 
@@ -49,7 +49,7 @@ pub fn forget_repository(command: &mut Command) -> &mut Command {
 }
 
 fn finish(git: &mut Command) -> Result<String> {
-    let done = sys::finish(git, Errand::default())?;
+    let done = sys::finish(git, RunOptions::default())?;
     // Its words go to a file in the same folder.
     let why = if done.stderr.trim().is_empty() { "it gave no reason; is the temp folder full?" } else { &done.stderr };
     let why = format!("git failed in the copy of the project: {}", text::printable(why.trim()));
@@ -59,7 +59,7 @@ fn finish(git: &mut Command) -> Result<String> {
 
 /// Applies a patch whole or not at all. Git refuses paths that leave the tree or pass through a link.
 pub(super) fn apply_in(folder: &Path, patch: &Path) -> Result<Result<(), String>> {
-    let done = sys::finish(git_in(folder).args(["apply", "--whitespace=nowarn"]).arg(patch), Errand::default())?;
+    let done = sys::finish(git_in(folder).args(["apply", "--whitespace=nowarn"]).arg(patch), RunOptions::default())?;
     Ok(if done.status.success() {
         Ok(())
     } else {
@@ -67,7 +67,7 @@ pub(super) fn apply_in(folder: &Path, patch: &Path) -> Result<Result<(), String>
     })
 }
 
-impl Workshop {
+impl WorkCopy {
     /// Git on the store, which nothing that runs in the copy knows of.
     fn store(&self) -> Command {
         let mut git = git_in(&self.top);
@@ -180,7 +180,7 @@ impl Workshop {
             fs::write(&new, after?)?;
             let merged = sys::finish(
                 git_in(&self.top).args(["merge-file", "--", &change.after.path]).args([&old, &new]),
-                Errand::default(),
+                RunOptions::default(),
             )?;
             if !merged.status.success() {
                 return Ok(Err(format!("{} has a conflict", change.after.path)));

@@ -6,10 +6,10 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 use tempfile::TempPath;
 
-use super::{State, Workshop, copy, states};
+use super::{State, WorkCopy, copy, states};
 use crate::sys;
 
-impl Workshop {
+impl WorkCopy {
     /// Makes the change from `base` to `after` in the user's files as they are now, or says why it no longer fits.
     pub fn deliver(&self, base: &State, after: &State) -> Result<Result<(), String>> {
         let paths: Vec<String> = self.changed_paths(base, after)?.into_iter().map(|(path, _)| path).collect();

@@ -21,7 +21,7 @@ use crate::runners::Selection;
 use crate::{git, sys, text};
 
 /// While one exists, it is the process's working folder, so that every runner finds the copy.
-pub struct Workshop {
+pub struct WorkCopy {
     folder: sys::TempFolder,
     /// The top of the user's repository, or else of the project.
     pub original: PathBuf,
@@ -39,9 +39,9 @@ pub struct Workshop {
     pub start: State,
 }
 
-impl Workshop {
+impl WorkCopy {
     /// Copies the working tree, or only the committed files of `snapshot`.
-    pub fn open(selection: &Selection, out: &Path, snapshot: Option<&str>) -> Result<Workshop> {
+    pub fn open(selection: &Selection, out: &Path, snapshot: Option<&str>) -> Result<WorkCopy> {
         let start = selection.start().canonicalize().context("cannot find the project")?;
         let repository = git::ask(&start, &["rev-parse", "--show-toplevel"]).map(PathBuf::from);
         let original = repository.unwrap_or_else(|| crate::settings::committed::root(&start)).canonicalize()?;
@@ -52,7 +52,7 @@ impl Workshop {
         let target = kept_target.clone().unwrap_or_else(|| folder.path().join("target"));
         crate::runners::cargo::build_in(&target);
         sys::impose(own_build_folders(selection, &original, &target));
-        let mut workshop = Workshop {
+        let mut work_copy = WorkCopy {
             _target_lock: kept_target.as_deref().map(lock).transpose()?,
             out: out.canonicalize().unwrap_or_else(|_| out.to_owned()),
             here: env::current_dir()?.canonicalize()?,
@@ -63,8 +63,8 @@ impl Workshop {
             target,
             snapshot,
         };
-        workshop.start = workshop.fill()?;
-        Ok(workshop)
+        work_copy.start = work_copy.fill()?;
+        Ok(work_copy)
     }
 
     /// Makes the copy anew, which leaves nothing of what an agent did in it. States stay valid.
@@ -108,7 +108,7 @@ impl Workshop {
     }
 }
 
-impl Drop for Workshop {
+impl Drop for WorkCopy {
     fn drop(&mut self) {
         let _ = env::set_current_dir(&self.here);
     }
