@@ -13,6 +13,7 @@ mod loss;
 mod probe;
 mod replay;
 mod settings;
+mod verdicts;
 
 /// A polluter and its victim, among bystanders.
 const POLLUTED: &str = r#"

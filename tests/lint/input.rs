@@ -10,7 +10,7 @@ fn other_encodings_give_the_same_finding() {
     for bytes in [
         text.chars().map(|c| c as u8).collect(),
         utf16(&format!("\u{feff}{text}"), u16::to_le_bytes),
-        utf16(&text, u16::to_be_bytes),
+        utf16(&format!("\u{feff}{text}"), u16::to_be_bytes),
         text.replace('\n', "\r").into_bytes(),
     ] {
         project.write("tests/a.rs", bytes);

@@ -86,6 +86,19 @@ fn resume_keeps_finished_trials_and_refuses_other_code() {
     project.deflake("--lib --out out --resume").exits(2).says("have changed since");
 }
 
+#[test]
+fn resume_reads_the_first_releases_file() {
+    let project = Project::rust(PASSING);
+    project.hunt("--lib --runs 1 --plain", 0);
+    let header: serde_json::Value =
+        serde_json::from_str(project.read("out/runs/trials.jsonl").lines().next().unwrap()).unwrap();
+    let trial = r#"{"key":42507921587,"kind":"order","is_plain":true,"was_quiet":true,"runs":[{"trial":{"unit":0,"tests":[0],"shuffled":false,"earlier":[],"threads":1,"seed":190840719720,"conditions":[]},"outcomes":[[0,"passed",4952,null]],"timeline":[0,1],"touches":[],"unattributed":null,"trouble":null,"micros":8382}]}"#;
+    project.write("out/runs/resume.jsonl", &format!("{}\n{trial}\n{trial}\n", header["checkpoint"]));
+    project.write("out/runs/trials.jsonl", r#"{"format":1,"seed":1,"runs":1,"selection":["--lib"]}"#);
+    project.deflake("--lib --runs 5 --plain --out out --resume").exits(0).says("kept its 2 finished trials");
+    assert_eq!(project.report().test("works")["runs"], 5);
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn a_short_budget_goes_to_quick_suspects_and_the_report_says_what_each_got() {
@@ -96,7 +109,7 @@ fn a_short_budget_goes_to_quick_suspects_and_the_report_says_what_each_got() {
     project
         .deflake("--lib --plain --seed 1 --out out --budget 12s --no-explain")
         .exits(1)
-        .says("of plain runs, 1 test got");
+        .says("the budget is too short");
     let report = project.report();
     let runs = |name| report.test(name)["plain"]["runs"].as_u64().unwrap();
     assert_eq!(report.named("flaky"), ["unordered"]);

@@ -238,7 +238,8 @@ impl<'a> Experiments<'a> {
                     return Ok(Proved::NoControl);
                 }
                 // A quick search is for failures that leave little to luck.
-                if !self.is_patient && failing.tries - failing.tally.failures + control.tally.failures > tries / 10 {
+                let most_misses = if on.0.condition(Kind::Preempt).is_some() { tries * 2 / 5 } else { tries / 10 };
+                if !self.is_patient && failing.tries - failing.tally.failures + control.tally.failures > most_misses {
                     return Ok(Proved::No);
                 }
             }

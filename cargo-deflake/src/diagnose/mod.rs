@@ -204,7 +204,11 @@ async fn explain(experiments: &mut Experiments<'_>, witness: &Witness) -> Result
         // Where every trial runs every test, only an earlier pass is company that can be left out.
         let runs_whole = experiments.case.unit.abilities.runs_whole;
         let differs = |together: &Trial| *together != alone && !(runs_whole && together.earlier.is_empty());
-        for together in company::settings(witness, test).into_iter().filter(differs) {
+        // Any company shifts the odds of a race that is often lost alone, and is not its cause.
+        let tries = if experiments.is_patient { 12 } else { 4 };
+        let is_racy = experiments.case.footprint(test).is_concurrent()
+            && experiments.sample(&alone, tries).await?.tally.failures * 4 >= tries;
+        for together in company::settings(witness, test).into_iter().filter(|together| !is_racy && differs(together)) {
             if let Some(judge) = experiments.contrast(&together, &alone).await? {
                 return company::explain(experiments, witness, together, judge).await;
             }
@@ -231,7 +235,9 @@ impl Finding {
     /// Whether another witness could give no better proof or replay.
     pub fn is_final(&self) -> bool {
         let takes_luck = matches!(Class::of(&self.trial), Class::Load | Class::Parallel);
-        self.shift() >= 0.85 && !takes_luck
+        // A replay with naps gets many tries whatever their rate.
+        let is_enough = Class::of(&self.trial) == Class::Preempted && self.shift() >= SHARP_SHIFT;
+        is_enough || (self.shift() >= 0.85 && !takes_luck)
     }
 
     fn new(cause: Cause, trial: Trial, proof: Proof) -> Finding {

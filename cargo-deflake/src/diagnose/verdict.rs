@@ -136,7 +136,15 @@ async fn one_failure(
         return Ok(None);
     }
     let Some(finding) = finding else {
-        return Ok(Some(Evidence { failure, recipe: plain, finding: None, located: None }));
+        let alone = Trial::serial(witnesses[0].trial.unit, vec![case.test], witnesses[0].trial.seed);
+        let seen = experiments.counts(&alone).of_tries();
+        let tries = Some(runs_to_catch(seen.smoothed_rate() / 2.0, 0.01).clamp(5, MOST_TRIES));
+        let recipe = if seen.failures > 0 {
+            Recipe { tries, ..Recipe::of(case.unit, &alone, case.test, case.is_whole_unit) }
+        } else {
+            plain
+        };
+        return Ok(Some(Evidence { failure, recipe, finding: None, located: None }));
     };
     let failure = experiments.failures.get(&finding.trial).cloned().unwrap_or(failure);
     let evidence = Evidence::of(case, finding, failure);

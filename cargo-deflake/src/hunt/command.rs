@@ -4,7 +4,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 
 use anyhow::Result;
 
-use super::{DEFAULT_RUNS, HuntOptions, narrowing};
+use super::{DEFAULT_RUNS, HuntOptions};
 use crate::exec::Executor;
 use crate::exit::{Exit, Problem};
 use crate::history::{Project, hunts};
@@ -13,7 +13,7 @@ use crate::journal::Checkpoint;
 use crate::model::{Kind, seed};
 use crate::report::folder::{OutArgs, OutFolder};
 use crate::report::{Report, Stop, terminal};
-use crate::runners::{Filter, Query, Selection, Suite, Unaffected};
+use crate::runners::{Filter, Query, Selection, Suite, Unaffected, narrowing};
 use crate::scratch::Scratch;
 use crate::settings::{self, Settings, Span};
 use crate::work_copy::sandbox::with_network;

@@ -2,7 +2,6 @@
 
 pub mod command;
 mod core;
-mod narrowing;
 mod progress;
 #[cfg(test)]
 mod simulation;

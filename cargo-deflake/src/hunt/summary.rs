@@ -95,7 +95,7 @@ impl Summary<'_> {
             commit,
             selection: options.selection.clone(),
             stopped,
-            shard: self.shard(ledger, stopped),
+            shard: self.shard(core, stopped),
             machine: Machine {
                 os: std::env::consts::OS.to_owned(),
                 arch: std::env::consts::ARCH.to_owned(),
@@ -141,22 +141,6 @@ impl Summary<'_> {
         let is_cut = core.unrun() > 0 && matches!(stopped, None | Some(Stop::Budget));
         notes.extend(
             is_cut.then(|| format!("{} did not fit in the time{remedy}", text::count(core.unrun(), "aimed trial"))),
-        );
-        let bands = [
-            (options.runs, u32::MAX),
-            (10, options.runs - 1),
-            (2, 9.min(options.runs - 1)),
-            (1, 1.min(options.runs - 1)),
-        ];
-        let describe = |(least, top): (u32, u32)| {
-            let tests = hunt.targets().filter(|&test| (least..=top).contains(&ledger.entry(test).plain.runs)).count();
-            let runs = if top == u32::MAX || top == least { least.to_string() } else { format!("{least} to {top}") };
-            (tests > 0).then(|| format!("{} got {runs}", text::count(tests, "test")))
-        };
-        let bands: Vec<String> =
-            bands.into_iter().filter(|_| stopped == Some(Stop::Budget)).filter_map(describe).collect();
-        notes.extend(
-            (!bands.is_empty()).then(|| format!("of plain runs, {}; report.json has each test's", bands.join(", "))),
         );
         notes
     }
@@ -267,31 +251,18 @@ impl Summary<'_> {
         ConditionUse { name, trials, note, could_not_run: unavailable.is_some() }
     }
 
-    fn shard(&self, ledger: &Ledger, stopped: Option<Stop>) -> Option<ShardRecord> {
+    fn shard(&self, core: &Core, stopped: Option<Stop>) -> Option<ShardRecord> {
         let (hunt, part) = (self.hunt, self.hunt.options.shard?);
         let tests = hunt.units.iter().flat_map(|unit| &unit.tests);
         let suite = seed::derive(0, "suite", tests.fold(0, |all, test| all.wrapping_add(test.key)));
         let load = match (stopped, hunt.options.budget) {
-            (Some(Stop::Budget), _) => Some(1.0 / plain_work_done(hunt, ledger).clamp(1e-6, 0.999)),
+            (Some(Stop::Budget), _) => Some(1.0 / core.share_of_rounds().clamp(1e-6, 0.999)),
             (None, Some(budget)) => Some(self.started.elapsed().div_duration_f64(budget) / USABLE_BUDGET),
             _ => None,
         };
         let pieces = u64::from(hunt.options.runs) * hunt.units.len() as u64;
         Some(ShardRecord { part, suite, needed: load.map(|load| part.needed(load, pieces)) })
     }
-}
-
-/// The share of its plain runs that the shard got through, by time. A test that never ran counts as an average one.
-fn plain_work_done(hunt: &Hunt, ledger: &Ledger) -> f64 {
-    let times = || hunt.targets().map(|test| (ledger.entry(test), f64::from(hunt.shares[test.0].count())));
-    let known: Vec<f64> =
-        times().filter(|(entry, _)| entry.plain.runs > 0).map(|(entry, _)| entry.mean_time().as_secs_f64()).collect();
-    let average = known.iter().sum::<f64>() / known.len().max(1) as f64;
-    let (done, planned) = times().fold((0.0, 0.0), |(done, planned), (entry, runs)| {
-        let time = if entry.plain.runs > 0 { entry.mean_time().as_secs_f64() } else { average }.max(1e-6);
-        (done + time * f64::from(entry.plain.runs).min(runs), planned + time * runs)
-    });
-    done / f64::max(planned, 1e-9)
 }
 
 /// Whether all that is known of a failure needs tests to share a process, which the project's runner never has them do.

@@ -5,7 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 use super::TestIndex;
 use super::core::{Hunt, Ledger};
 use crate::lint;
-use crate::model::{Footprint, Resource, Test};
+use crate::model::Test;
+use crate::plan::quotas;
 use crate::runners::Suite;
 
 const FAILED_BEFORE: f64 = 16.0;
@@ -13,7 +14,7 @@ const LINTED: f64 = 8.0;
 
 /// A test with nothing against it has 1.
 pub fn weight(hunt: &Hunt, ledger: &Ledger, test: TestIndex) -> f64 {
-    of_footprint(&ledger.entry(test).known.footprint) * hunt.suspicion[test.0][test.1]
+    quotas::weight(&ledger.entry(test).known.footprint) * hunt.suspicion[test.0][test.1]
 }
 
 /// The part of each test's weight that is known before it runs. `suspects` are the keys of those that failed before.
@@ -27,23 +28,6 @@ pub fn beforehand(suite: &Suite, suspects: &HashSet<u64>, lints: bool) -> Vec<Ve
         factors.into_iter().filter_map(|(applies, factor)| applies.then_some(factor)).product()
     };
     suite.units.iter().map(|unit| unit.tests.iter().map(weight).collect()).collect()
-}
-
-/// Each source of chance or of sharing adds to it.
-fn of_footprint(footprint: &Footprint) -> f64 {
-    let shares = |(resource, usage): (&Resource, &crate::model::footprint::Usage)| {
-        usage.written || usage.listed || matches!(resource, Resource::Port(_))
-    };
-    let signs = [
-        (footprint.is_concurrent(), 3.0),
-        (footprint.is_concurrent() && !footprint.waits.is_empty(), 3.0),
-        (footprint.timer_readings > 1, 2.0),
-        (footprint.clock_readings > 0, 2.0),
-        (footprint.entropy, 3.0),
-        (footprint.resources.iter().any(shares), 3.0),
-        (!footprint.servers.is_empty(), 3.0),
-    ];
-    1.0 + signs.into_iter().filter_map(|(is_seen, weight)| is_seen.then_some(weight)).sum::<f64>()
 }
 
 /// The files and functions in which the lint finds something. A file that cannot be linted only gives no hint.

@@ -1,5 +1,8 @@
 //! Shares out too little time: each test gets runs in proportion to its suspicion, and in inverse to its cost.
 
+use crate::model::footprint::Usage;
+use crate::model::{Footprint, Resource};
+
 /// A test that could use more plain runs.
 #[derive(Clone, Copy, Debug)]
 pub struct Claim {
@@ -8,6 +11,22 @@ pub struct Claim {
     pub weight: f64,
     pub had: u32,
     pub wanted: u32,
+}
+
+/// What a test's footprint holds against it. Each source of chance or of sharing adds to 1.
+pub fn weight(footprint: &Footprint) -> f64 {
+    let shares =
+        |(resource, usage): (&Resource, &Usage)| usage.written || usage.listed || matches!(resource, Resource::Port(_));
+    let signs = [
+        (footprint.is_concurrent(), 3.0),
+        (footprint.is_concurrent() && !footprint.waits.is_empty(), 3.0),
+        (footprint.timer_readings > 1, 2.0),
+        (footprint.clock_readings > 0, 2.0),
+        (footprint.entropy, 3.0),
+        (footprint.resources.iter().any(shares), 3.0),
+        (!footprint.servers.is_empty(), 3.0),
+    ];
+    1.0 + signs.into_iter().filter_map(|(is_seen, weight)| is_seen.then_some(weight)).sum::<f64>()
 }
 
 /// How many more runs each claim gets, so that all of them take at most `seconds`.

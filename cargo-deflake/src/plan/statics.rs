@@ -47,12 +47,20 @@ pub fn aim_pauses(survey: &Survey) -> Vec<Aimed> {
                 needed += other.duration + Duration::from_micros(500);
                 needed < survey.max_stall * 2 / 3
             };
-            let partners = others.into_iter().take(MOST_PARTNERS).take_while(fits).map(|other| other.test);
-            let tests: Vec<usize> = [holder.test].into_iter().chain(partners).collect();
+            let partners: Vec<&Subject> = others.into_iter().take(MOST_PARTNERS).take_while(fits).collect();
             let limit = survey.max_stall.min(Duration::from_millis(30 + 3 * needed.as_millis() as u64));
-            for change in (0..usage.calls.min(MOST_CHANGES)).filter(|_| tests.len() > 1) {
+            for change in (0..usage.calls.min(MOST_CHANGES)).filter(|_| !partners.is_empty()) {
+                // One test that changes the machine keeps the trial from overlapping others, so a stranger does that once.
+                let is_wanted = |other: &&&Subject| {
+                    change == 0
+                        || !other.footprint.changes_the_machine()
+                        || other.footprint.resources.contains_key(resource)
+                        || test(other).group() == test(holder).group()
+                };
+                let tests =
+                    [holder].into_iter().chain(partners.iter().filter(is_wanted)).map(|subject| subject.test).collect();
                 let pause = Condition::Pair { resource: resource.clone(), step: 2 * change + 1, swap: None, limit };
-                let trial = survey.trial(tests.clone(), 2, vec![pause, Condition::Preempt(Preempt::Idle)]);
+                let trial = survey.trial(tests, 2, vec![pause, Condition::Preempt(Preempt::Idle)]);
                 aimed.push(Aimed { trial, kind: Kind::Pair, rank: change as usize, is_sweep: false });
             }
         }

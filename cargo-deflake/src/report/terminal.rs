@@ -42,7 +42,7 @@ pub fn render(report: &Report, saved_in: Option<&Path>) -> String {
 
 /// A finding while the hunt goes on. With `is_open`, its cause is still being looked for.
 pub fn early_finding(test: &TestReport, has_namesake: bool, is_open: bool) -> String {
-    finding(&[test], has_namesake, is_open.then_some("not known yet; the hunt goes on looking")) + "\n"
+    finding(&[test], has_namesake, is_open.then_some("not known yet; the hunt goes on looking"))
 }
 
 fn title(test: &TestReport, has_namesake: bool) -> String {

@@ -168,7 +168,8 @@ impl AimedTrials {
         done: &HashSet<u64>,
         door: &mut Door,
     ) -> Option<Task> {
-        let may_sleep = matches!(key.0, Kind::Stall | Kind::LateReply) && door.has_room_for_sleeper();
+        let may_sleep =
+            matches!(key.0, Kind::Stall | Kind::LateReply | Kind::Pair | Kind::Preempt) && door.has_room_for_sleeper();
         let mut at = 0;
         while at < LOOK_AHEAD && (may_sleep || door.has_room()) {
             let (aimed, _) = self.queues[&key].trials.get(at)?;

@@ -8,6 +8,8 @@ use crate::plan::{Purpose, Task};
 
 /// Trials that mostly sleep take no worker. There may be this many for each that there is.
 const SLEEPERS: usize = 2;
+/// Tests that take less than this spend most of a trial with pauses or naps asleep.
+const SHORTER_THAN_NAPS: Duration = Duration::from_millis(50);
 
 /// Names a piece of work while it runs.
 #[derive(Clone, Copy)]
@@ -59,11 +61,9 @@ impl Needs {
         let is_heavy = trial.tests.iter().any(|&test| hunt.units[trial.unit].tests[test].needs.is_heavy());
         let is_quiet = task.is_quiet || is_heavy || trial.condition(Kind::Load).is_some();
         let is_automatic = hunt.options.jobs.is_none();
-        let asleep = trial.pause() * trial.tests.len() as u32;
-        let sleeps = !asleep.is_zero()
-            && is_automatic
-            && !hunt.has_slots.contains(&true)
-            && asleep * 2 > ledger.cost(hunt, task);
+        let (asleep, cost) = (trial.pause() * trial.tests.len() as u32, ledger.cost(hunt, task));
+        let naps = matches!(task.purpose, Purpose::Aimed(Kind::Pair | Kind::Preempt)) && cost < SHORTER_THAN_NAPS;
+        let sleeps = (naps || asleep * 2 > cost) && is_automatic && !hunt.has_slots.contains(&true);
         let workers = match task.purpose {
             _ if is_quiet => jobs,
             _ if sleeps => 0,

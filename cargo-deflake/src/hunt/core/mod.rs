@@ -202,6 +202,11 @@ impl<'a> Core<'a> {
         (self.stage != Stage::FirstRun).then_some((done, left))
     }
 
+    /// How much of the rounds that were asked for has run, by time.
+    pub fn share_of_rounds(&self) -> f64 {
+        self.spent[0].div_duration_f64(plain::whole_cost(self.hunt, &self.ledger).max(Duration::from_nanos(1)))
+    }
+
     /// The tests that are being explained.
     pub fn explaining(&self) -> impl Iterator<Item = TestIndex> {
         self.searches.tests()

@@ -138,14 +138,15 @@ def _report_end(copy: int, client: socket.socket) -> bool:
 def _become_trial(client: socket.socket) -> Plan:
     with client, client.makefile("rb") as lines:
         request = json.loads(lines.readline())
+        # First, since Python keeps the temp folder that it first uses.
+        for name, value in request["variables"].items():
+            if name in TEMP_VARIABLES or name.startswith("DEFLAKE_"):
+                os.environ[name] = os.fsdecode(bytes(value))
         os.setsid()
         _redirect(request["outputs"])
         client.sendall(b"+" + struct.pack("i", os.getpid()))
         if not client.recv(1):
             os._exit(1)
-    for name, value in request["variables"].items():
-        if name in TEMP_VARIABLES or name.startswith("DEFLAKE_"):
-            os.environ[name] = os.fsdecode(bytes(value))
     probe.tell("attach")
     os.environ.pop("DEFLAKE_PROBE_ID", None)
     return Plan.take()

@@ -1,14 +1,13 @@
-//! Hunting only what a change can affect or a CI run saw fail, and saying what was asked for in vain.
+//! Choosing only what a change can affect or a CI run saw fail, and saying what was asked for in vain.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::{Filter, Selection, Suite, cargo, read_junit};
 use crate::exit::Problem;
 use crate::model::Unit;
-use crate::runners::read_junit;
-use crate::runners::{Filter, Selection, Suite, cargo};
 use crate::{junit, text};
 
 #[derive(clap::Args)]
