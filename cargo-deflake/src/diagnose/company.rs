@@ -2,13 +2,14 @@
 
 use super::experiment::{Experiments, Judge, Observation, Proved, reseeded};
 use super::shrink::Shrink;
-use super::{Finding, Halt, Witness, solo};
+use super::{Class, Finding, Halt, Witness, solo};
 use crate::model::condition::Preempt;
 use crate::model::{Condition, Kind, Resource, Trial, seed};
 use crate::report::Cause;
 
 /// More culprits than this means that the search was led astray, or that any load will do.
 const MOST_CULPRITS: usize = 5;
+const MOST_STEPS: u32 = 8;
 
 /// Trials with the witness's company, the simplest first.
 pub fn settings(witness: &Witness, test: usize) -> Vec<Trial> {
@@ -23,6 +24,42 @@ pub fn settings(witness: &Witness, test: usize) -> Vec<Trial> {
     }
     trials.dedup();
     trials
+}
+
+/// A pause at a shared resource has failed the test in another way. One at another step may give the failure that
+/// parallel runs show.
+pub async fn paused_elsewhere(experiments: &mut Experiments<'_>, sought: &[&Witness]) -> Result<Option<Witness>, Halt> {
+    let case = experiments.case;
+    let is_lead = |it: &&Witness| Class::of(&it.trial) == Class::Pair && !it.failure.resembles(experiments.sought);
+    let lead =
+        case.witnesses.iter().find(is_lead).filter(|_| sought.iter().any(|it| Class::of(&it.trial) == Class::Parallel));
+    let Some((lead, Some(Condition::Pair { resource, limit, .. }))) =
+        lead.map(|it| (it, it.trial.condition(Kind::Pair)))
+    else {
+        return Ok(None);
+    };
+    let mut other_way = lead.trial.tests.clone();
+    other_way.swap(0, 1);
+    for (step, swap) in (1..MOST_STEPS).flat_map(|step| [None, Some(1), Some(3)].map(|swap| (step, swap))) {
+        for tests in [&lead.trial.tests, &other_way] {
+            let pause = Condition::Pair { resource: resource.clone(), step, swap, limit: *limit };
+            let trial = solo::replacing(&lead.trial.with_tests(tests.clone()), Some(pause), Kind::Pair);
+            if experiments.fails(&trial).await? {
+                let (failure, beside) = (
+                    experiments.failures[&trial].clone(),
+                    tests.iter().copied().filter(|&test| test != case.test).collect(),
+                );
+                return Ok(Some(Witness {
+                    trial: trial.into(),
+                    order: tests.clone().into(),
+                    beside,
+                    failure,
+                    ..lead.clone()
+                }));
+            }
+        }
+    }
+    Ok(None)
 }
 
 pub async fn explain(

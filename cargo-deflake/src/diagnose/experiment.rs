@@ -188,6 +188,14 @@ impl<'a> Experiments<'a> {
         Ok(holds(self.counts(trial)))
     }
 
+    /// Whether it fails one time in five or more, under all the seeds that it has been tried with.
+    pub async fn often_fails(&mut self, trial: &Trial) -> Result<bool, Halt> {
+        self.sample(trial, if self.is_patient { 12 } else { 4 }).await?;
+        let alike = self.counts.iter().filter(|&(other, _)| Trial { seed: trial.seed, ..other.clone() } == *trial);
+        let all = alike.fold(Tally::default(), |all, (_, counts)| all + counts.of_tries());
+        Ok(all.failures * 5 >= all.runs)
+    }
+
     fn runs_to_believe(&self) -> u32 {
         if self.is_patient { 4 } else { 1 }
     }

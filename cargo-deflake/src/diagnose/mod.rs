@@ -188,6 +188,11 @@ async fn search(experiments: &mut Experiments<'_>, witnesses: &[&Witness]) -> Re
             Err(Halt) => break,
         }
     }
+    if blurred.is_empty()
+        && let Some(paused) = company::paused_elsewhere(experiments, witnesses).await?
+    {
+        blurred.extend(explain(experiments, &paused).await?);
+    }
     match blurred.into_iter().max_by(|one, other| one.shift().total_cmp(&other.shift())) {
         None if experiments.is_patient => solo::try_offline(experiments, witnesses[0]).await,
         widest => Ok(widest),
@@ -205,9 +210,7 @@ async fn explain(experiments: &mut Experiments<'_>, witness: &Witness) -> Result
         let runs_whole = experiments.case.unit.abilities.runs_whole;
         let differs = |together: &Trial| *together != alone && !(runs_whole && together.earlier.is_empty());
         // Any company shifts the odds of a race that is often lost alone, and is not its cause.
-        let tries = if experiments.is_patient { 12 } else { 4 };
-        let is_racy = experiments.case.footprint(test).is_concurrent()
-            && experiments.sample(&alone, tries).await?.tally.failures * 4 >= tries;
+        let is_racy = experiments.case.footprint(test).is_concurrent() && experiments.often_fails(&alone).await?;
         for together in company::settings(witness, test).into_iter().filter(|together| !is_racy && differs(together)) {
             if let Some(judge) = experiments.contrast(&together, &alone).await? {
                 return company::explain(experiments, witness, together, judge).await;

@@ -19,25 +19,27 @@ fn whole(count: usize) -> Trial {
     Trial::serial(0, (1..count).chain([VICTIM]).collect(), 1)
 }
 
+fn witness(trial: Trial, message: &str) -> Witness {
+    let (order, is_plain) = (Arc::new(trial.tests.clone()), trial.is_plain());
+    let failure = Failure::from_output(Status::Failed, message.to_owned());
+    Witness { order, trial: Arc::new(trial), beside: Vec::new(), failure, is_plain, was_quiet: true, is_tried: false }
+}
+
 /// A patient attempt that is halted after `most` trials, and how many it took.
 fn attempt_within(most: u64, failing: Trial, passing: Trial, luck: u64, rule: Rule) -> (Attempt, u64) {
-    let tests = (0..failing.tests.len().max(passing.tests.len())).map(|n| Test::new("", &n.to_string())).collect();
+    attempt_from(vec![witness(failing, "boom")], most, passing, luck, rule)
+}
+
+/// Each failure by the rule is like the first witness's.
+fn attempt_from(witnesses: Vec<Witness>, most: u64, passing: Trial, luck: u64, rule: Rule) -> (Attempt, u64) {
+    let count = witnesses[0].trial.tests.len().max(passing.tests.len());
+    let tests = (0..count).map(|n| Test::new("", &n.to_string())).collect();
     let unit = Unit { id: String::new(), language: Language::Other, tests, abilities: Abilities::default() };
-    let failure = Failure::from_output(Status::Failed, "boom".to_owned());
-    let (order, is_plain) = (Arc::new(failing.tests.clone()), failing.is_plain());
-    let witness = Witness {
-        order,
-        trial: Arc::new(failing),
-        beside: Vec::new(),
-        failure: failure.clone(),
-        is_plain,
-        was_quiet: true,
-        is_tried: false,
-    };
+    let failure = witnesses[0].failure.clone();
     let case = Case {
         unit: &unit,
         test: VICTIM,
-        witnesses: vec![witness],
+        witnesses,
         rate: Tally { runs: 11, failures: 1 },
         passes: 10,
         known: Arc::new(vec![Known { pass: Some(Arc::new(passing)), ..Known::default() }; unit.tests.len()]),
@@ -131,4 +133,16 @@ fn a_test_that_cannot_stand_the_tool_is_not_flaky() {
         assert_eq!((always.evidence.is_some(), always.dismissed), (false, dismissed));
         assert!(attempt(&|trial, _| *trial == failing).evidence.is_some());
     }
+}
+
+#[test]
+fn a_rare_parallel_failure_is_explained_by_moving_a_pause_that_gave_another() {
+    let paused = |step: &str| {
+        Trial { threads: 2, ..whole(2) }.with_conditions(vec![format!("pair={step}:100ms:path:./out").parse().unwrap()])
+    };
+    let witnesses = vec![witness(Trial { threads: 2, ..whole(5) }, "empty"), witness(paused("2"), "missing")];
+    let rule =
+        |trial: &Trial, _| trial.threads == 2 && trial.tests.len() == 2 && trial.conditions == paused("3+1").conditions;
+    let evidence = attempt_from(witnesses, u64::MAX, whole(1), 1, &rule).0.evidence.unwrap();
+    assert_eq!((evidence.failure.message.as_str(), evidence.finding.unwrap().cause), ("empty", Cause::Contention));
 }
