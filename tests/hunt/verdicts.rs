@@ -114,3 +114,11 @@ fn a_session_that_fails_after_its_tests_have_passed_makes_a_hunt_incomplete() {
     project.write("conftest.py", "def pytest_sessionfinish(session):\n    if 'DEFLAKE_TRIAL' in __import__('os').environ: session.exitstatus = 1\n");
     run(&project, "deflake --seed 1 --runs 2 --plain --out out").exits(5).says("outside any test");
 }
+
+#[test]
+fn fail_fast_does_not_call_a_test_broken_for_one_hash_seed() {
+    let Some(project) = with_pytest("def test_order(): assert list({'a', 'b'}) == ['a', 'b']\n") else { return };
+    for seed in 2..4 {
+        run(&project, &format!("deflake --seed {seed} --fail-fast --no-explain --out out")).exits(1);
+    }
+}

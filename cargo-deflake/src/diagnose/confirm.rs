@@ -7,6 +7,7 @@ use crate::stats::runs_to_catch;
 
 /// How often a failure under an intrusive condition gets to show itself again.
 const RERUNS: u32 = 20;
+const QUICK_RERUNS: u32 = 12;
 const MOST_QUIET_RERUNS: u32 = 1000;
 
 /// What the control of an intrusive condition says about a witness.
@@ -62,17 +63,25 @@ pub async fn happens_quietly(
     if experiments.salt.is_none() && witnesses.iter().any(|witness| witness.was_quiet) {
         return Ok(true);
     }
+    // The test by itself is the quickest to try, if it has been seen to fail so.
+    let alone = Trial::serial(witnesses[0].trial.unit, vec![experiments.case.test], witnesses[0].trial.seed);
+    let is_enough = experiments.counts(&alone).tally.failures > 0;
     let seen = best.map(|trial| experiments.counts(trial).of_tries()).filter(|tally| tally.failures > 0);
     let needed = runs_to_catch(seen.unwrap_or(experiments.case.rate).smoothed_rate() / 2.0, 0.02);
     let tries = match seen {
         _ if experiments.is_patient => needed.clamp(RERUNS, MOST_QUIET_RERUNS),
         Some(_) => 3,
+        // A failure that recurs, or that plain runs show, gets the tries that its rate needs unless that is low.
+        None if experiments.case.rate.failures > 1 || witnesses.iter().any(|witness| witness.is_plain) => {
+            needed.min(QUICK_RERUNS)
+        }
         None => 1,
     };
     // A trial that the search has seen fail is the surest. Otherwise any witness may be the one that is not luck.
     let best = best.filter(|_| seen.is_some());
     let others = witnesses.iter().map(|witness| &*witness.trial).filter(|_| best.is_none() || experiments.is_patient);
-    let trials: Vec<&Trial> = std::iter::repeat_n(best, witnesses.len()).flatten().chain(others).collect();
+    let trials: Vec<&Trial> =
+        std::iter::repeat_n(best.or(is_enough.then_some(&alone)), witnesses.len()).flatten().chain(others).collect();
     for trial in trials.into_iter().cycle().take(tries as usize) {
         if experiments.observe(trial, true).await? == Observation::Failed {
             return Ok(true);

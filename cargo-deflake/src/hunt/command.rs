@@ -28,7 +28,7 @@ pub struct HuntArgs {
     /// Do not look for causes
     #[arg(long)]
     no_explain: bool,
-    /// Start no more rounds after the first failure
+    /// Look for no more failures after the first
     #[arg(long)]
     fail_fast: bool,
     /// Go on with the hunt in the output folder, if the code is the same

@@ -8,7 +8,7 @@ mod simulation;
 mod summary;
 mod suspicion;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -145,8 +145,11 @@ fn drive<'a>(core: &mut Core<'a>, summary: &mut Summary<'a>, journal: &Journal, 
                 });
                 running += 1;
             }
-            for news in std::mem::take(&mut core.news) {
-                tell(news, core, summary, progress, &mut symbols);
+            let news = std::mem::take(&mut core.news).into_iter();
+            let found: BTreeMap<_, _> =
+                news.filter_map(|news| tell(news, core, summary, progress, &mut symbols)).collect();
+            if hunt.options.prints_findings && !found.is_empty() {
+                progress.print(&summary.findings(&core.ledger, &found));
             }
             progress.show(core, hunt, started.elapsed());
             if running == 0 {
@@ -203,7 +206,14 @@ fn execute(
     }
 }
 
-fn tell(news: News, core: &mut Core, summary: &mut Summary, progress: &Progress, symbols: &mut SymbolCache) {
+/// Gives the test of a finding, and whether its cause is looked for.
+fn tell(
+    news: News,
+    core: &mut Core,
+    summary: &mut Summary,
+    progress: &Progress,
+    symbols: &mut SymbolCache,
+) -> Option<(TestIndex, bool)> {
     let hunt = summary.hunt;
     match news {
         News::Suspect((unit, test), trial) => progress.suspect(&hunt.units[unit].tests[test].name, &trial),
@@ -215,14 +225,13 @@ fn tell(news: News, core: &mut Core, summary: &mut Summary, progress: &Progress,
             ));
         }
         News::Finding(test, case) => {
-            let Some(evidence) = core.ledger.entry_mut(test).evidence.as_mut() else { return };
+            let evidence = core.ledger.entry_mut(test).evidence.as_mut()?;
             summary.diagnoses.remove(&test);
             summary.diagnoses.extend(write_up(summary.executor, &case, evidence, symbols).map(|it| (test, it)));
-            if hunt.options.prints_findings {
-                progress.print(&summary.finding(&core.ledger, test));
-            }
+            return Some((test, case.explains));
         }
     }
+    None
 }
 
 fn write_up(

@@ -1,6 +1,6 @@
 //! Turns what the core knows into the report.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
@@ -52,13 +52,19 @@ impl Summary<'_> {
         }
     }
 
-    /// A finding as it stands, while the hunt goes on.
-    pub fn finding(&mut self, ledger: &Ledger, test: TestIndex) -> String {
-        let report = self.describe(test, ledger.entry(test));
-        let namesakes = self.hunt.units.iter().flat_map(|unit| &unit.tests).filter(|other| other.name == report.name);
-        let is_open = self.hunt.options.explains && report.diagnosis.is_none();
-        self.printed.insert(test);
-        terminal::early_finding(&report, namesakes.count() > 1, is_open)
+    /// Findings as they stand, while the hunt goes on. Each comes with whether its cause is looked for.
+    pub fn findings(&mut self, ledger: &Ledger, tests: &BTreeMap<TestIndex, bool>) -> String {
+        let report = Report {
+            tests: tests.keys().map(|&test| self.describe(test, ledger.entry(test))).collect(),
+            ..Report::default()
+        };
+        let all = || self.hunt.units.iter().flat_map(|unit| &unit.tests);
+        self.printed.extend(tests.keys());
+        terminal::early_findings(
+            &report,
+            &|test| all().filter(|other| other.name == test.name).count() > 1,
+            tests.values().all(|&explains| explains),
+        )
     }
 
     pub fn report(&self, core: &Core, stop: Option<Stop>) -> Report {
@@ -75,7 +81,7 @@ impl Summary<'_> {
         let has_trouble = ledger.units.iter().any(|unit| matches!(unit.trouble, Some((_, true))));
         let stopped = stop.or_else(|| match hunt.targets().any(is_short) {
             _ if has_trouble => Some(Stop::Error),
-            true if options.fail_fast && ledger.has_failure => Some(Stop::FailFast),
+            true if options.fail_fast && ledger.has_failure() => Some(Stop::FailFast),
             true if options.budget.is_some() => Some(Stop::Budget),
             is_short => is_short.then_some(Stop::Error),
         });
@@ -125,14 +131,16 @@ impl Summary<'_> {
             hunt.units.iter().zip(&ledger.units).filter_map(|(unit, known)| Some((unit, known.trouble.as_ref()?)));
         let mut notes: Vec<_> =
             troubles.map(|(unit, (what, _))| format!("{}: {}", unit.id, text::clip(what.trim_end(), 2000))).collect();
+        for (unit, test) in hunt.targets().filter(|&test| ledger.entry(test).verdict() == Verdict::NotRun) {
+            let (name, stuck) = (&hunt.units[unit].tests[test].name, ledger.entry((unit, test)).suspicion.as_ref());
+            let stuck = stuck.filter(|it| it.status == Status::TimedOut);
+            notes.extend(stuck.map(|it| format!("{name} was {}; if it hangs, a --timeout gets past it", it.message)));
+        }
         let sharing: Vec<_> =
             hunt.targets().filter(|&test| options.focus.is_none() && may_run_alone(hunt, ledger, test)).collect();
         let alone = sharing.iter().filter(|&&test| ledger.entry(test).has_run_alone).count();
-        let limit = if alone < sharing.len() { ", as many as fit in a fifth of the time" } else { "" };
         let all = text::count(sharing.len(), "test");
-        notes.extend(
-            (!sharing.is_empty()).then(|| format!("{alone} of {all} that share a process also ran alone{limit}")),
-        );
+        notes.extend((!sharing.is_empty()).then(|| format!("{alone} of {all} that share a process also ran alone")));
         let remedy = match (options.budget, options.focus) {
             (Some(_), _) => "; a larger --budget runs more",
             (None, None) => "; a larger --runs buys more, and so does `explain` for one test",

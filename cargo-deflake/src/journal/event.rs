@@ -41,16 +41,18 @@ struct Saved {
 }
 
 impl Event {
-    /// `None` for what a resumed hunt does again: its searches, and a trial that was cut short.
+    /// `None` for what a resumed hunt does again: its searches, and a trial that was cut short with no failure.
     pub fn of(task: &Task, runs: &[Run], was_quiet: bool) -> Option<Event> {
         let Task { purpose, is_fresh, .. } = *task;
-        let is_kept = purpose != Purpose::Experiment && !task.is_bare && !runs.iter().any(|run| run.was_cut_short);
+        let is_whole = !runs.iter().any(|run| run.was_cut_short);
+        let has_failure = runs.iter().flat_map(|run| &run.outcomes).any(|outcome| outcome.failure.is_some());
+        let is_kept = purpose != Purpose::Experiment && !task.is_bare && (is_whole || has_failure);
         let runs = is_kept.then(|| runs.iter().map(Saved::of).collect())?;
         Some(Event {
             purpose: Some(purpose),
             kind: None,
             is_plain: false,
-            marks: task.marks.clone(),
+            marks: if is_whole { task.marks.clone() } else { Vec::new() },
             is_fresh,
             was_quiet,
             runs,

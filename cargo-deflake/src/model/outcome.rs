@@ -69,7 +69,11 @@ impl Failure {
         let is_worded_alike = || {
             let [ours, theirs] = [self, other].map(|failure| words(&failure.message));
             let shared = ours.iter().filter(|word| theirs.contains(word)).count();
-            ours.first() == theirs.first() || 2 * shared >= ours.len().min(theirs.len())
+            // A message of one plain word is mostly a value.
+            self.location.is_some()
+                && [self, other].iter().all(|failure| failure.message.chars().all(|c| c.is_lowercase()))
+                || ours.first() == theirs.first()
+                || 2 * shared >= ours.len().min(theirs.len())
         };
         self.status == other.status && self.location == other.location && is_worded_alike()
     }

@@ -40,9 +40,11 @@ pub fn render(report: &Report, saved_in: Option<&Path>) -> String {
     out
 }
 
-/// A finding while the hunt goes on. With `is_open`, its cause is still being looked for.
-pub fn early_finding(test: &TestReport, has_namesake: bool, is_open: bool) -> String {
-    finding(&[test], has_namesake, is_open.then_some("not known yet; the hunt goes on looking"))
+/// Findings while the hunt goes on. With `explains`, a cause that is missing is still being looked for.
+pub fn early_findings(report: &Report, has_namesake: &dyn Fn(&TestReport) -> bool, explains: bool) -> String {
+    let open =
+        |test: &TestReport| (explains && test.diagnosis.is_none()).then_some("not known yet; the hunt goes on looking");
+    report.groups().iter().map(|group| finding(group, has_namesake(group[0]), open(group[0]))).collect()
 }
 
 fn title(test: &TestReport, has_namesake: bool) -> String {

@@ -72,7 +72,6 @@ pub struct Ledger {
     pub trials: BTreeMap<Kind, u32>,
     /// Why a condition could not run.
     pub unavailable: BTreeMap<Kind, String>,
-    pub has_failure: bool,
 }
 
 impl Ledger {
@@ -92,6 +91,12 @@ impl Ledger {
 
     pub fn entry(&self, (unit, test): TestIndex) -> &Entry {
         &self.units[unit].tests[test]
+    }
+
+    /// Whether a test has failed, and the hunt has not been found to be the cause.
+    pub fn has_failure(&self) -> bool {
+        let is_cleared = |entry: &Entry| entry.evidence.is_none() && (entry.is_settled || entry.doubt.is_some());
+        self.doubtful.iter().map(|&test| self.entry(test)).any(|entry| entry.total().failures > 0 && !is_cleared(entry))
     }
 
     pub fn entry_mut(&mut self, (unit, test): TestIndex) -> &mut Entry {
@@ -146,7 +151,6 @@ impl Ledger {
                             [Witness { trial, order, beside, failure, is_plain, was_quiet, is_tried: false }],
                         );
                     }
-                    self.has_failure = true;
                     self.doubtful.insert((index, outcome.test));
                 }
                 suspects.extend((entry.is_mixed() && !was_mixed).then_some((index, outcome.test)));
@@ -176,9 +180,10 @@ impl Ledger {
         }
         for &(test, time) in run.unfinished.iter().filter(|_| task.limit.is_none()) {
             let entry = &mut entries[test];
-            if entry.plain.passes() > 0 && time > HANG.0.max((entry.mean_time() + run.trial.pause()) * HANG.1) {
+            if time > HANG.0.max((entry.mean_time() + run.trial.pause()) * HANG.1) && !entry.has_only_failed() {
                 let [time, usual] = [time, entry.mean_time()].map(crate::text::duration);
-                let why = format!("still running after {time} when the budget ended; it usually takes {usual}");
+                let usual = if entry.plain.runs > 0 { format!("; it usually takes {usual}") } else { String::new() };
+                let why = format!("still running after {time} when the budget ended{usual}");
                 entry.suspicion = Some(Failure::from_output(Status::TimedOut, why));
             }
         }

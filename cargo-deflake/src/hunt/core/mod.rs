@@ -172,6 +172,13 @@ impl<'a> Core<'a> {
         self.machine.release(ticket);
         match (work, event) {
             (Work::Trial(task), Event::Ran(runs)) => {
+                // An estimate is the least that a trial takes, and a budget must be shared out by what it did take.
+                if self.hunt.options.budget.is_some() && ticket.search.is_none() && self.stage != Stage::FirstRun {
+                    let taken: Duration = runs.iter().map(|run| run.elapsed).sum();
+                    let is_other = !matches!(task.purpose, Purpose::Round { .. });
+                    self.spent[usize::from(is_other)] +=
+                        taken.saturating_sub(self.ledger.cost(self.hunt, task) + task.trial.pause());
+                }
                 let suspects = self.ledger.record(self.hunt, task, &runs, was_quiet);
                 let suspects = suspects.into_iter().filter(|&test| self.hunt.judges(test));
                 self.news.extend(suspects.map(|test| News::Suspect(test, task.trial.clone())));
@@ -256,7 +263,7 @@ impl<'a> Core<'a> {
             // A broken test is old news, so under a budget its recheck waits for an idle worker.
             (search, task) = self.searches.take(&mut door, hunt.options.budget.is_none()).unzip();
         }
-        let is_stopped = hunt.options.fail_fast && self.ledger.has_failure;
+        let is_stopped = hunt.options.fail_fast && self.ledger.has_failure();
         let looks = self.stage != Stage::FirstRun && !is_stopped && !is_over(SEARCH_UNTIL);
         if task.is_none() && looks {
             door.time_left = hunt.time_left(1.0, now);

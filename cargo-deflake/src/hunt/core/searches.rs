@@ -255,10 +255,13 @@ impl<'a> Searches<'a> {
             None => _ = self.had.insert((test, level)),
         }
         let (own, level) = (Rc::clone(&cases), if proved.is_some() { Level::Quick } else { level });
+        let has_few_rounds = hunt.options.fail_fast || hunt.options.budget.is_some() || hunt.options.runs < 10;
         let search = Search::new(|lab| async move {
             match (proved, level) {
                 (Some((_, finding)), _) => Ending::Attempts(diagnose::try_on_victims(&lab, &finding, &own).await),
-                (None, Level::Recheck) => Ending::Rechecked(diagnose::recheck(&lab, &own[0], hunt.options.seed).await),
+                (None, Level::Recheck) => {
+                    Ending::Rechecked(diagnose::recheck(&lab, &own[0], hunt.options.seed, has_few_rounds).await)
+                }
                 (None, _) => Ending::Attempts(vec![diagnose::attempt(&lab, &own[0]).await]),
             }
         });

@@ -155,6 +155,15 @@ fn a_budget_of_thirty_plain_runs_explains_three_common_flakes_and_is_kept() {
 }
 
 #[test]
+fn fail_fast_goes_on_after_a_failure_that_the_hunt_caused() {
+    for seed in 0..20 {
+        let world = World { luck: seed, ..world(5, [(0, Fault::RealClock), (1, Fault::Seed(0.04))]) };
+        let hunted = world.hunt(HuntOptions { fail_fast: true, ..options(seed) });
+        assert_eq!(hunted.entries[1].verdict(), Verdict::Flaky, "seed {seed}");
+    }
+}
+
+#[test]
 fn a_busy_machine_finds_what_a_quiet_one_does() {
     for seed in 0..suites().min(300) {
         let faults =
