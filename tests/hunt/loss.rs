@@ -17,7 +17,7 @@ fn with_fixture() -> Project {
         "import os, pathlib, time, pytest
 def wait(phase):
     if os.environ['WAIT'] == phase:
-        pathlib.Path('state').write_text(phase)
+        pathlib.Path('target/state').write_text(phase)
         while not os.path.exists('go'):
             time.sleep(0.01)
 @pytest.fixture
@@ -34,7 +34,7 @@ def test_defaults(defaults):
 ",
     );
     project.write("local.cfg", "mine");
-    project.write("state", "");
+    project.write("target/state", "");
     project
 }
 
@@ -43,7 +43,7 @@ fn waiting(project: &Project, phase: &str) -> Child {
     let mut hunt = project.command(DEFLAKE);
     hunt.envs(std::env::var_os("PYTEST_VENV").map(|venv| ("VIRTUAL_ENV", venv))).env("WAIT", phase);
     let hunt = hunt.stdout(Stdio::null()).stderr(fs::File::create(project.root.join("said")).unwrap()).spawn().unwrap();
-    wait_until("the test waits", || project.read("state") == phase);
+    wait_until("the test waits", || project.read("target/state") == phase);
     hunt
 }
 

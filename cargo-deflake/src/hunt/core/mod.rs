@@ -260,8 +260,7 @@ impl<'a> Core<'a> {
         let mut door = self.machine.door(hunt, &self.ledger);
         let (mut search, mut task) = (None, self.plain.take_urgent(&mut self.done, &mut door));
         if task.is_none() {
-            // A broken test is old news, so under a budget its recheck waits for an idle worker.
-            (search, task) = self.searches.take(&mut door, hunt.options.budget.is_none()).unzip();
+            (search, task) = self.searches.take(&mut door, false).unzip();
         }
         let is_stopped = hunt.options.fail_fast && self.ledger.has_failure();
         let looks = self.stage != Stage::FirstRun && !is_stopped && !is_over(SEARCH_UNTIL);

@@ -72,12 +72,12 @@ enum Ending {
 }
 
 impl<'a> Searches<'a> {
-    /// The task that most needs to run.
-    pub fn take(&mut self, door: &mut Door, may_recheck: bool) -> Option<(u64, Task)> {
+    /// The task that most needs to run. A recheck can wait for an idle worker until the hunt is settling.
+    pub fn take(&mut self, door: &mut Door, is_idle: bool) -> Option<(u64, Task)> {
         // The oldest quick search gives its finding soonest. The slow ones share the time.
         self.active
             .sort_by_key(|it| (it.level, if it.level == Level::Quick { Duration::ZERO } else { it.spent }, it.number));
-        let is_due = |it: &&mut Active| it.level != Level::Recheck || may_recheck || self.is_patient;
+        let is_due = |it: &&mut Active| it.level != Level::Recheck || is_idle || self.is_patient;
         let active = self
             .active
             .iter_mut()
