@@ -15,6 +15,8 @@ fn main() {
     rustc.args(["cargo-deflake/probe/lib.rs", "--crate-name=deflake_probe", "--crate-type=cdylib", "--edition=2024"]);
     // Without fat LTO an undefined `rust_eh_personality` kills the host. Unwind tables let `pthread_exit` through.
     rustc.args(["-Copt-level=2", "-Cpanic=abort", "-Clto=fat", "-Cforce-unwind-tables", "-Cstrip=symbols"]);
+    // The scheduler follows frame pointers out through its own hooks.
+    rustc.arg("-Cforce-frame-pointers=yes");
     // The name lets the instrumented build's copy and the preloaded one count as one library.
     rustc.args(["-Clink-arg=-Wl,-soname,libdeflake_probe.so", "--target", &target]);
     // Imports are bound at load, since binding one in a signal handler takes kilobytes of its stack.

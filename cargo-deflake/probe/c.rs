@@ -7,6 +7,7 @@ pub const MILLISECOND: u64 = 1_000_000;
 pub const MICROSECOND: u64 = 1_000;
 pub const CLOCK_REALTIME: c_int = 0;
 pub const CLOCK_MONOTONIC: c_int = 1;
+pub const CLOCK_PROCESS_CPUTIME: c_int = 2;
 pub const AT_FDCWD: c_int = -100;
 
 pub type Path = *const c_char;
@@ -18,6 +19,13 @@ pub mod number {
     }
 
     pub const FUTEX: i64 = of(202, 98);
+    pub const GETTID: i64 = of(186, 178);
+    pub const READ: i64 = of(0, 63);
+    pub const CLOSE: i64 = of(3, 57);
+    pub const FCNTL: i64 = of(72, 25);
+    pub const IOCTL: i64 = of(16, 29);
+    pub const FSTATFS: i64 = of(138, 44);
+    pub const IO_URING_SETUP: i64 = of(425, 425);
     pub const GETRANDOM: i64 = of(318, 278);
     pub const NEWFSTATAT: i64 = of(262, 79);
     pub const OPENAT: i64 = of(257, 56);
@@ -79,8 +87,13 @@ unsafe extern "C" {
     pub safe fn calloc(count: usize, size: usize) -> *mut c_void;
     pub fn realloc(block: *mut c_void, size: usize) -> *mut c_void;
     pub fn free(block: *mut c_void);
-    pub fn close(fd: c_int) -> c_int;
     pub fn readlink(path: *const c_char, buffer: *mut u8, size: usize) -> isize;
+}
+
+/// The probe's own descriptors are no step of a schedule.
+pub unsafe fn close(fd: c_int) -> c_int {
+    // SAFETY: the caller owns the descriptor.
+    unsafe { real!(close(c_int) -> c_int)(fd) }
 }
 
 pub fn process_id() -> u64 {

@@ -1,11 +1,11 @@
-//! Readings of the time, and the moved calendar. File times and deadlines move with it; monotonic clocks never do.
+//! Readings of the time, and the moved calendar. File times and deadlines move with it; monotonic clocks do not.
 
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::SeqCst;
 
 use crate::c::{self, CLOCK_REALTIME, MICROSECOND, MILLISECOND, SECOND, Timespec};
 use crate::wire::{Word, stall, touch};
-use crate::{arena, record, threads};
+use crate::{arena, record, schedule, threads};
 
 /// A test's first reading falls this far short of the boundary that it is to cross.
 const APPROACH: u64 = 20 * MILLISECOND;
@@ -14,11 +14,20 @@ fn moved(time: u64) -> u64 {
     time.wrapping_add(arena::get(Word::ClockOffset))
 }
 
-pub fn true_deadline(deadline: Timespec) -> Timespec {
+/// A deadline as the kernel must see it.
+pub fn true_deadline(clock: c_int, deadline: Timespec) -> Timespec {
     match arena::get(Word::ClockOffset) as i64 {
-        0 => deadline,
-        offset => Timespec::of(deadline.total().saturating_add_signed(-offset)),
+        offset if offset != 0 && clock == CLOCK_REALTIME => {
+            Timespec::of(deadline.total().saturating_add_signed(-offset))
+        }
+        _ => schedule::time::true_deadline(clock, deadline),
     }
+}
+
+/// How long it is until a deadline that the test has set.
+pub fn until(clock: c_int, deadline: Timespec) -> u64 {
+    let real = || if clock == CLOCK_REALTIME { moved(c::now(clock)) } else { c::now(clock) };
+    deadline.total().saturating_sub(schedule::time::now(clock).unwrap_or_else(real))
 }
 
 /// Moves a file's time if the file was touched during the trial. Older files just look older.
@@ -42,7 +51,7 @@ fn read_calendar() -> u64 {
         {
         }
     }
-    let now = moved(c::now(CLOCK_REALTIME));
+    let now = schedule::time::read(CLOCK_REALTIME).unwrap_or_else(|| moved(c::now(CLOCK_REALTIME)));
     if let Some((_, test)) = threads::in_test().filter(|_| arena::get(Word::StallPoint) == stall::CALENDAR) {
         crate::stall::pause_at(test, stall::CALENDAR, test.clock_readings.fetch_add(1, SeqCst));
     }
@@ -58,6 +67,9 @@ hook!(clock_gettime(clock: c_int, time: *mut Timespec) -> c_int, |real| {
             *time = Timespec::of(read_calendar());
         } else if let Some((_, test)) = threads::in_test().filter(|_| MONOTONIC_CLOCKS.contains(&clock)) {
             record::touch(touch::TIMER_READING, b"", 0);
+            if let Some(now) = schedule::time::read(clock) {
+                *time = Timespec::of(now);
+            }
             if arena::get(Word::StallPoint) == stall::READING {
                 crate::stall::pause_at(test, stall::READING, test.timer_readings.fetch_add(1, SeqCst));
             }

@@ -54,7 +54,9 @@ hook!(write(fd: c_int, buffer: *const u8, length: usize) -> isize, |real| {
     crate::requests::before_sending(fd);
     let channel = CHANNEL.load(Relaxed);
     let harness = (fd == 1 && channel >= 0 && length > 0).then(threads::current).flatten();
-    let Some(harness) = harness.filter(|thread| thread.is_harness.get()) else { return real(fd, buffer, length) };
+    let Some(harness) = harness.filter(|thread| thread.is_harness.get()) else {
+        return crate::schedule::calls::sending(fd, 0, || real(fd, buffer, length));
+    };
     let written = core::slice::from_raw_parts(buffer, length);
     if let Some(name) = started_name(written) {
         if arena::get(Word::TestsStarted) == 0 {

@@ -10,6 +10,7 @@ const EXECUTABLE: u32 = 1;
 const WRITABLE: u32 = 2;
 
 static BASE: AtomicUsize = AtomicUsize::new(0);
+static END: AtomicUsize = AtomicUsize::new(0);
 static HEADERS: AtomicUsize = AtomicUsize::new(0);
 static HEADER_COUNT: AtomicUsize = AtomicUsize::new(0);
 
@@ -46,6 +47,11 @@ pub fn measure() {
     }
     // SAFETY: the callback has the signature that libc expects.
     unsafe { dl_iterate_phdr(first, core::ptr::null_mut()) };
+    END.store(segments().map(|segment| segment.range().end).max().unwrap_or(0), Relaxed);
+}
+
+pub fn range() -> Range<usize> {
+    base()..END.load(Relaxed)
 }
 
 pub fn base() -> usize {

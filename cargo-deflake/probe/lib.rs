@@ -31,6 +31,7 @@ mod plugin;
 mod preempt;
 mod record;
 mod requests;
+mod schedule;
 mod shared_memory;
 mod spawn_actions;
 mod stall;
@@ -74,6 +75,7 @@ fn start() {
         arena::set(Word::HarnessProcess, c::process_id());
         order::arrange();
         harness::take_over_stdout();
+        schedule::start();
     }
     preempt::start();
 }

@@ -6,7 +6,7 @@ use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use crate::paths::{self, Place};
 use crate::text::Text;
 use crate::wire::{Word, touch};
-use crate::{arena, c, changes, record, threads};
+use crate::{arena, c, changes, hash, record, schedule, threads};
 
 const AF_UNIX: u16 = 1;
 const AF_INET: u16 = 2;
@@ -96,8 +96,9 @@ hook!(bind(fd: c_int, address: *const u8, length: u32) -> c_int, |real| {
     if result == 0 && getsockname(fd, bound.as_mut_ptr(), &mut size) == 0 && let Some(bound) = parse(bound.as_ptr(), size.min(128)) {
         let resource = bound.resource();
         if is_ephemeral {
-            arena::count(crate::hash::name(resource.bytes()));
+            arena::count(hash::name(resource.bytes()));
         }
+        arena::count(own_key(resource.bytes()));
         record::touch(touch::LISTEN, resource.bytes(), 0);
     }
     result
@@ -115,12 +116,26 @@ pub fn record_peer(fd: c_int) -> Option<bool> {
 }
 
 fn was_given(port: &[u8]) -> bool {
-    arena::has_counted(crate::hash::name(port))
+    arena::has_counted(hash::name(port))
+}
+
+fn own_key(resource: &[u8]) -> u64 {
+    hash::mix(hash::name(resource), touch::LISTEN.into())
+}
+
+/// Tells the scheduler of a server that the trial did not start. `address` is null or has `length` bytes.
+pub unsafe fn before_reaching(address: *const u8, length: u32) {
+    // SAFETY: the caller vouches for the address.
+    let Some(target) = schedule::is_on().then(|| unsafe { parse(address, length) }).flatten() else { return };
+    if target.remote().is_some() || !arena::has_counted(own_key(target.resource().bytes())) {
+        schedule::expect_outsiders();
+    }
 }
 
 hook!(connect(fd: c_int, address: *const u8, length: u32) -> c_int, |real| {
     const ENETUNREACH: c_int = 101;
     crate::requests::mark(fd, true);
+    before_reaching(address, length);
     let Some(target) = parse(address, length) else { return real(fd, address, length) };
     match target.remote() {
         Some(_) if arena::get(Word::Offline) != 0 => {

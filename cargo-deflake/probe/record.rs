@@ -3,6 +3,7 @@
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::SeqCst;
 
+use crate::schedule::{self, Op};
 use crate::threads::Thread;
 use crate::wire::{self, Word, touch};
 use crate::{arena, c, hash, image, pair, threads};
@@ -37,18 +38,24 @@ fn trace(frames: &mut [usize]) -> &[usize] {
 
 /// Whether anything needs to know which resources are used.
 pub fn is_watching() -> bool {
-    arena::get(Word::Observe) != 0 || arena::get(Word::PairResource) != 0
+    arena::get(Word::Observe) != 0 || arena::get(Word::PairResource) != 0 || schedule::is_on()
 }
 
-/// Records the use of a resource, and makes `call` a point at which a pair can be paused.
+/// Records the use of a resource, and makes `call` a point at which a pair can be paused or a thread held.
 pub fn using<T>(kind: u8, resource: &[u8], call: impl FnOnce() -> T) -> T {
     touch(kind, resource, 0);
-    pair::around(resource, call)
+    if !schedule::is_on() {
+        return pair::around(resource, call);
+    }
+    // With its top bit set, the hash is no address.
+    let address = hash::name(resource) as usize | 1 << 63;
+    schedule::step(if kind == touch::WRITE { Op::Write } else { Op::Read }, address, call)
 }
 
 pub fn touch(kind: u8, subject: &[u8], value: u64) {
     if kind == touch::CHILD && arena::is_open() {
         arena::set(Word::HasChildren, 1);
+        schedule::expect_outsiders();
     }
     if arena::get(Word::Observe) == 0 && !touch::is_change(kind) {
         return;

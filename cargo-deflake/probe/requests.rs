@@ -7,6 +7,7 @@
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
 
+use crate::schedule::calls::sending;
 use crate::wire::{Word, touch};
 use crate::{arena, c, network, record, threads};
 
@@ -75,15 +76,25 @@ fn cork(fd: c_int, is_on: c_int) -> bool {
 
 hook!(send(fd: c_int, buffer: *const c_void, length: usize, flags: c_int) -> isize, |real| {
     before_sending(fd);
-    real(fd, buffer, length, flags)
+    sending(fd, flags, || real(fd, buffer, length, flags))
 });
 
 hook!(sendto(fd: c_int, buffer: *const c_void, length: usize, flags: c_int, to: *const c_void, size: u32) -> isize, |real| {
     before_sending(fd);
-    real(fd, buffer, length, flags, to, size)
+    network::before_reaching(to.cast(), size);
+    sending(fd, flags, || real(fd, buffer, length, flags, to, size))
 });
 
-hook!([sendmsg, writev](fd: c_int, parts: *const c_void, number: c_int) -> isize, |real| {
+hook!(sendmsg(fd: c_int, message: *const c_void, flags: c_int) -> isize, |real| {
     before_sending(fd);
-    real(fd, parts, number)
+    // A message starts with its address and that address's length.
+    if !message.is_null() {
+        network::before_reaching(*message.cast(), *message.cast::<u32>().add(2));
+    }
+    sending(fd, flags, || real(fd, message, flags))
+});
+
+hook!(writev(fd: c_int, parts: *const c_void, count: c_int) -> isize, |real| {
+    before_sending(fd);
+    sending(fd, 0, || real(fd, parts, count))
 });

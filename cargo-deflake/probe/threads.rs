@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use crate::arena::{self, TestState};
 use crate::wire::{Word, touch};
-use crate::{c, hash, pair, preempt, record, stall, statics};
+use crate::{c, hash, pair, preempt, record, schedule, stall, statics};
 
 const NO_KEY: u32 = u32::MAX;
 static KEY: AtomicU32 = AtomicU32::new(NO_KEY);
@@ -33,6 +33,7 @@ pub struct Thread {
     /// The hash of the line that a plugin last said it was on, or 0.
     pub line: Cell<u64>,
     pub edges: preempt::Edges,
+    pub membership: schedule::Membership,
     start: Cell<Option<(Routine, *mut c_void)>>,
 }
 
@@ -106,9 +107,10 @@ pub fn adopt_main(identity: Option<(u64, u64)>, is_harness: bool) {
         main.enter(arena::begin_test(whole_test), whole_test);
     }
     let mut key = 0;
-    // SAFETY: the key is valid to write, the destructor frees what `calloc` gave, and the handlers take no arguments.
+    // SAFETY: the key is valid to write, the destructor is given what `calloc` gave, and the handlers take no arguments.
     unsafe {
-        if pthread_key_create(&mut key, c::free) == 0 && pthread_setspecific(key, core::ptr::from_ref(main).cast()) == 0
+        if pthread_key_create(&mut key, at_thread_end) == 0
+            && pthread_setspecific(key, core::ptr::from_ref(main).cast()) == 0
         {
             KEY.store(key, SeqCst);
             __register_atfork(before_fork, 0, after_fork_in_child, 0);
@@ -116,6 +118,16 @@ pub fn adopt_main(identity: Option<(u64, u64)>, is_harness: bool) {
     }
     if slot != 0 {
         stall::at_thread_start();
+    }
+}
+
+unsafe extern "C" fn at_thread_end(thread: *mut c_void) {
+    // SAFETY: the key's value is this thread's own `Thread`, and libc has just cleared it.
+    unsafe {
+        match schedule::outlives_destructors(&*thread.cast()) {
+            true => _ = pthread_setspecific(KEY.load(SeqCst), thread),
+            false => c::free(thread),
+        }
     }
 }
 
@@ -138,6 +150,7 @@ pub extern "C" fn before_fork() {
 }
 
 pub extern "C" fn after_fork_in_child() {
+    schedule::after_fork_in_child();
     if let Some(thread) = current() {
         thread.lineage.set(hash::mix(thread.lineage.get(), thread.offspring.get()));
         thread.is_harness.set(false);
@@ -155,14 +168,20 @@ hook!(pthread_create(id: *mut usize, attributes: *const c_void, routine: Routine
             child.number.set(in_test().map_or(u64::MAX, |(_, test)| test.threads.fetch_add(1, SeqCst) + 1));
             record::touch(touch::THREAD, b"", 0);
         }
-        slot => child.enter(slot, arena::test_state(slot).name.load(SeqCst)),
+        slot => {
+            child.enter(slot, arena::test_state(slot).name.load(SeqCst));
+            schedule::admit_test(child, slot);
+        }
     }
     child.start.set(Some((routine, argument)));
-    let child = core::ptr::from_ref(child).cast_mut().cast();
-    let result = real(id, attributes, run_thread, child);
+    let pointer = core::ptr::from_ref(child).cast_mut().cast();
+    let result = schedule::spawning(child, || match real(id, attributes, run_thread, pointer) {
+        0 => Ok(*id),
+        error => Err(error),
+    });
     match result {
         0 => stall::after_spawn(),
-        _ => c::free(child),
+        _ => c::free(pointer),
     }
     result
 });
@@ -173,6 +192,7 @@ unsafe extern "C" fn run_thread(thread: *mut c_void) -> *mut c_void {
         pthread_setspecific(KEY.load(SeqCst), thread);
         let thread = &*thread.cast::<Thread>();
         let Some((routine, argument)) = thread.start.get() else { return core::ptr::null_mut() };
+        schedule::at_thread_start(thread);
         if thread.number.get() != 0 {
             if !crate::plugin::reports_threads() {
                 stall::at_thread_start();
@@ -182,6 +202,7 @@ unsafe extern "C" fn run_thread(thread: *mut c_void) -> *mut c_void {
         pair::at_test_start(thread);
         let result = statics::watching(|| routine(argument));
         pair::at_test_end(thread);
+        schedule::at_test_end(thread);
         result
     }
 }

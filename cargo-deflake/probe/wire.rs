@@ -62,7 +62,19 @@ pub enum Word {
     /// The request whose reply is late, and by how much.
     LateRequest,
     LateLength,
+    /// How many tests run before the scheduler takes over, and how many it then runs together.
+    UnscheduledTests,
+    ScheduledTests,
+    /// Text: the holds, of `HOLD_WORDS` each.
+    Holds,
+    /// The scheduler waits before it lets the clock jump.
+    RealTime,
     // Written by the probe.
+    /// An `End`, and the CPU time and real waits up to then.
+    ScheduleEnd,
+    ScheduleCost,
+    /// How many events are at `TRACE_AT`.
+    TraceLength,
     /// The id of the first process that loaded the probe, and of the one that runs the libtest binary.
     FirstProcess,
     HarnessProcess,
@@ -160,6 +172,22 @@ pub fn shape(kind: u8, frames: u8, subject_length: u16) -> u64 {
     SHAPE_MARK << 32 | u64::from(subject_length) << 16 | u64::from(frames) << 8 | u64::from(kind)
 }
 
+/// A hold is its thread, its step, the steps of others that end it, and its time; the last two may be 0.
+pub const HOLD_WORDS: usize = 4;
+/// An event of a trace is its head, its step, its address and its site.
+pub const EVENT_WORDS: usize = 4;
+
+/// The flags: another thread might run before the operation; the same after it; the address is a static's offset.
+pub fn event_head(op: u8, flags: [bool; 3], thread: u32) -> u64 {
+    let [a, b, c, d] = thread.to_le_bytes();
+    u64::from_le_bytes([op, flags[0].into(), flags[1].into(), flags[2].into(), a, b, c, d])
+}
+
+pub fn split_event_head(head: u64) -> (u8, [bool; 3], u32) {
+    let [op, before, after, is_static, ..] = head.to_le_bytes();
+    (op, [before != 0, after != 0, is_static != 0], (head >> 32) as u32)
+}
+
 pub const HEADER_BYTES: usize = 512;
 pub const SLOTS_AT: usize = 4096;
 pub const SLOTS: usize = 4096;
@@ -170,7 +198,9 @@ pub const INCOMPLETE_AT: usize = COUNTERS_AT + COUNTERS * 8;
 pub const MOST_INCOMPLETE: usize = 1 << 16;
 pub const LOG_AT: usize = INCOMPLETE_AT + MOST_INCOMPLETE * 8;
 pub const LOG_BYTES: usize = 48 << 20;
-pub const TEXT_AT: usize = LOG_AT + LOG_BYTES;
+pub const TRACE_AT: usize = LOG_AT + LOG_BYTES;
+pub const MOST_EVENTS: usize = 1 << 19;
+pub const TEXT_AT: usize = TRACE_AT + MOST_EVENTS * EVENT_WORDS * 8;
 
 /// How far a record of this kind may fill the log. Nothing crowds out a change, and reads do not crowd out hazards.
 pub fn log_limit(kind: u8) -> usize {

@@ -10,8 +10,11 @@ pub const BAD_SEED: &str =
     "fix what goes wrong with this seed, then add it to the attribute's `seeds = [..]` so that it always runs";
 pub const MUTABLE_DEFAULT: &str = "make that argument default to `None`, and build its value inside the function";
 pub const UNSEEDED: &str = "look for a generator that seeds itself, or an order that comes from addresses";
-pub const PRODUCT_BUG: &str = "this is a bug in the code under test, so do not change the test: make the steps around \
-                               that line one step, under one lock or as one atomic operation";
+pub const PRODUCT_BUG: &str = "this is a bug in the code under test, so do not change the test: one call into it goes \
+                               wrong if another thread gets in between its steps. Make them one step, under one lock \
+                               or as one atomic operation";
+pub const DEADLOCK: &str = "take locks in one order everywhere, and change what a waiter checks under the lock that it \
+                            waits with; if a thread that should have woken it has panicked, start there";
 
 pub fn advice(cause: Cause, language: Language) -> &'static str {
     match (cause, language) {

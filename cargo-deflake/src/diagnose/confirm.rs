@@ -7,6 +7,7 @@ use crate::stats::runs_to_catch;
 
 /// How often a failure under an intrusive condition gets to show itself again.
 const RERUNS: u32 = 20;
+/// The most that a quick search gives a failure to show itself with no other trial running.
 const QUICK_RERUNS: u32 = 12;
 const MOST_QUIET_RERUNS: u32 = 1000;
 
@@ -64,7 +65,7 @@ pub async fn happens_quietly(
         return Ok(true);
     }
     // The test by itself is the quickest to try, if it has been seen to fail so.
-    let alone = Trial::serial(witnesses[0].trial.unit, vec![experiments.case.test], witnesses[0].trial.seed);
+    let alone = experiments.alone(witnesses[0]);
     let is_enough = experiments.counts(&alone).tally.failures > 0;
     let seen = best.map(|trial| experiments.counts(trial).of_tries()).filter(|tally| tally.failures > 0);
     let needed = runs_to_catch(seen.unwrap_or(experiments.case.rate).smoothed_rate() / 2.0, 0.02);

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use super::{Case, Halt, Lab};
+use super::{Case, Halt, Lab, Witness};
 use crate::exec::Run;
 use crate::model::{Failure, Kind, Status, Trial, seed};
 use crate::plan::{Purpose, Task};
@@ -149,7 +149,9 @@ impl<'a> Experiments<'a> {
         let outcomes = || self.last.iter().flat_map(|run| &run.outcomes);
         let hung: Duration = outcomes().filter(|it| it.status == Status::TimedOut).map(|it| it.duration).sum();
         self.allowance = self.allowance.saturating_sub(self.case.cost(trial) + hung);
-        let observation = Observation::of(&self.last, self.case.test, self.sought);
+        let was_let_go = self.last.iter().flat_map(|run| &run.trace).any(|trace| !trace.is_whole());
+        let observation =
+            if was_let_go { Observation::NotRun } else { Observation::of(&self.last, self.case.test, self.sought) };
         if observation != Observation::NotRun {
             self.all.add(observation != Observation::Passed);
         }
@@ -158,6 +160,11 @@ impl<'a> Experiments<'a> {
         }
         self.counts.entry(trial.clone()).or_default().add(observation);
         Ok(observation)
+    }
+
+    /// The test by itself and unprovoked, with the witness's seed.
+    pub fn alone(&self, witness: &Witness) -> Trial {
+        Trial::serial(witness.trial.unit, vec![self.case.test], witness.trial.seed)
     }
 
     pub fn last_failure(&self) -> Option<&Failure> {

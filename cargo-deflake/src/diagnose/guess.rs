@@ -51,6 +51,7 @@ pub fn guess(experiments: &Experiments, witness: &Witness, was_cut_short: bool) 
         is_fallout: false,
         ruled_out: experiments.ruled_out.clone(),
         edge: None,
+        narrowed: None,
     }
 }
 

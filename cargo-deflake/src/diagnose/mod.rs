@@ -7,13 +7,16 @@ mod advice;
 mod company;
 mod confirm;
 mod experiment;
+mod explore;
 mod guess;
 mod lab;
 mod places;
+mod race;
 mod recheck;
 mod record;
 mod shrink;
 mod solo;
+mod story;
 mod verdict;
 mod victims;
 
@@ -21,6 +24,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use advice::advice;
+pub use explore::{Expedition, Explored, Fallback, Margin, explore};
 pub use lab::{Answer, Halt, Lab, Search, Step};
 pub use places::SymbolCache;
 pub use recheck::{Recheck, recheck};
@@ -29,6 +33,7 @@ pub use verdict::{Attempt, Doubt, Evidence, attempt, plain_replay};
 pub use victims::{is_likely_victim, try_on_victims};
 
 use crate::model::condition::StallPoint;
+use crate::model::schedule::Schedule;
 use crate::model::{Condition, Failure, Footprint, Kind, Trial, Unit};
 use crate::report::Cause;
 use crate::report::diagnosis::Proof;
@@ -61,6 +66,8 @@ pub struct Known {
     pub footprint: Arc<Footprint>,
     /// A trial in which it passed.
     pub pass: Option<Arc<Trial>>,
+    /// A schedule under which it passes, if it fails in the fixed order.
+    pub passing_schedule: Option<Arc<Schedule>>,
     /// Its quickest plain run, which a busy machine distorts least.
     pub least_time: Option<Duration>,
 }
@@ -107,15 +114,18 @@ pub struct Finding {
     pub ruled_out: Vec<String>,
     /// The edge of the instrumented build at which one nap is enough.
     pub edge: Option<u64>,
+    pub narrowed: Option<race::Narrowed>,
 }
 
 /// Witnesses in one class tell the same story. Earlier classes make better replays and sharper explanations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Class {
+    Scheduled,
     Serial,
     Outlasted,
     Machine(Kind),
     Paused,
+    ScheduledLate,
     HeadStart,
     Pair,
     SecondPass,
@@ -129,6 +139,8 @@ pub enum Class {
 impl Class {
     pub fn of(trial: &Trial) -> Class {
         match trial.conditions.first().filter(|first| **first != Condition::SharedProcess) {
+            Some(Condition::Schedule(schedule)) if schedule.stall().is_some() => Class::ScheduledLate,
+            Some(Condition::Schedule(_)) => Class::Scheduled,
             Some(Condition::Stall { at: StallPoint::Outlast(_) | StallPoint::ALL_THREADS, .. }) => Class::Outlasted,
             Some(stall @ Condition::Stall { .. }) if solo::cause_of(stall, &Footprint::default()) == Cause::Race => {
                 Class::HeadStart
@@ -154,7 +166,21 @@ impl Case<'_> {
 
     fn cost(&self, trial: &Trial) -> Duration {
         let start = self.unit.abilities.fork.unwrap_or(self.unit.abilities.start);
-        trial.cost(self.unit, start, |test| self.known[test].least_time.unwrap_or_default())
+        trial.cost(self.unit, start, |test| self.known[test].time_in(trial))
+    }
+}
+
+impl Known {
+    /// How much of its quickest run it spends in one sleep.
+    pub fn sleep(&self) -> Duration {
+        let sleeps = self.footprint.waits.iter().filter(|wait| wait.is_sleep).map(|wait| wait.length);
+        sleeps.filter(|&length| Some(length) <= self.least_time).max().unwrap_or_default()
+    }
+
+    /// What it is expected to take. The scheduler skips every wait, and this is what it is given for the rest.
+    pub fn time_in(&self, trial: &Trial) -> Duration {
+        let skips = trial.schedule().is_some_and(|it| !it.is_real_time) && !self.footprint.waits.is_empty();
+        self.least_time.unwrap_or_default().min(if skips { Duration::from_millis(5) } else { Duration::MAX })
     }
 }
 
@@ -200,6 +226,9 @@ async fn search(experiments: &mut Experiments<'_>, witnesses: &[&Witness]) -> Re
 }
 
 async fn explain(experiments: &mut Experiments<'_>, witness: &Witness) -> Result<Option<Finding>, Halt> {
+    if let Some(schedule) = witness.trial.schedule() {
+        return race::explain(experiments, witness, schedule).await;
+    }
     let test = experiments.case.test;
     let alone = Trial { threads: 1, earlier: Vec::new(), ..witness.trial.with_tests(vec![test]) }.without(Kind::Pair);
     if !experiments.always_fails(&alone).await? {
@@ -256,6 +285,7 @@ impl Finding {
             is_fallout: false,
             ruled_out: Vec::new(),
             edge: None,
+            narrowed: None,
         }
     }
 }

@@ -32,17 +32,17 @@ pub struct Locator<'a> {
 pub struct SymbolCache(Option<(PathBuf, Option<Symbols>)>);
 
 impl SymbolCache {
-    fn of(&mut self, program: &Path) -> Option<&Symbols> {
+    pub(super) fn of(&mut self, program: &Path) -> Option<&Symbols> {
         self.0.take_if(|(loaded, _)| loaded != program);
         self.0.get_or_insert_with(|| (program.to_owned(), Symbols::load(program))).1.as_ref()
     }
 }
 
 impl Locator<'_> {
-    /// The places that bear on the cause, and the one at which a race can be lost, if that is known.
-    pub fn places(&self, cache: &mut SymbolCache) -> (Vec<Place>, Option<Place>) {
+    /// The places that bear on the cause.
+    pub fn places(&self, cache: &mut SymbolCache) -> Vec<Place> {
         let symbols = self.run.program.as_deref().and_then(|program| cache.of(program));
-        let (mut places, mut window): (Vec<(Place, bool)>, _) = (Vec::new(), None);
+        let mut places: Vec<(Place, bool)> = Vec::new();
         for &test in self.finding.culprits.iter().chain([&self.test]) {
             let place =
                 |(file, line), what, state| Place { file, line, what, test: self.unit.tests[test].id.clone(), state };
@@ -60,9 +60,8 @@ impl Locator<'_> {
                 let is_new =
                     |new: &Place| !places.iter().any(|(old, _)| (&old.file, old.line) == (&new.file, new.line));
                 let Some(found) = found.filter(is_new) else { continue };
-                places.push((found.clone(), touch.what == What::Thread));
+                places.push((found, touch.what == What::Thread));
                 if matches!(touch.what, What::Nap { .. }) {
-                    window.get_or_insert(found);
                     // A window often opens where a getter returns, and the fault is in its caller.
                     let caller = self.own_lines(symbols, touch).into_iter().nth(1);
                     places.extend(caller.map(|at| (place(at, "is its caller".to_owned(), None), false)));
@@ -71,7 +70,7 @@ impl Locator<'_> {
         }
         let own_file = self.unit.tests[self.test].file.as_ref().filter(|_| self.finding.cause == Cause::Timing);
         places.sort_by_key(|(place, is_spawn)| (own_file.is_some_and(|file| *file != place.file), *is_spawn));
-        (places.into_iter().take(MOST_PLACES).map(|(place, _)| place).collect(), window)
+        places.into_iter().take(MOST_PLACES).map(|(place, _)| place).collect()
     }
 
     fn is_source_of_state(&self, test: usize) -> bool {
@@ -134,14 +133,9 @@ impl Locator<'_> {
 
     /// The project's own lines in a touch's backtrace, innermost first.
     fn own_lines(&self, symbols: Option<&Symbols>, touch: &Touch) -> Vec<(String, u32)> {
-        let own = |(path, line): (PathBuf, u32)| {
-            let file = path
-                .strip_prefix(self.root)
-                .ok()
-                .filter(|file| !file.starts_with("target") && !file.starts_with("vendor"))?;
-            (line > 0).then(|| (file.to_string_lossy().into_owned(), line))
-        };
-        let lines = touch.frames.iter().flat_map(|&frame| symbols.map(|symbols| symbols.lines(frame))).flatten();
+        let own = |(path, line): (PathBuf, u32)| Some((own_file(self.root, &path)?, line)).filter(|_| line > 0);
+        let frames = touch.frames.iter().flat_map(|&frame| symbols.map(|symbols| symbols.frames(frame))).flatten();
+        let lines = frames.map(|frame| (frame.file, frame.line));
         touch
             .line
             .iter()
@@ -185,6 +179,13 @@ impl Locator<'_> {
     }
 }
 
+/// The path from the root, if the file is the project's own.
+pub fn own_file(root: &Path, path: &Path) -> Option<String> {
+    let file =
+        path.strip_prefix(root).ok().filter(|file| !file.starts_with("target") && !file.starts_with("vendor"))?;
+    Some(file.to_string_lossy().into_owned())
+}
+
 fn state_of(touch: &Touch) -> Option<State> {
     match &touch.what {
         What::Changed { name, is_default: true, .. } => Some(State::DefaultArgument(name.clone())),
@@ -205,16 +206,17 @@ fn is_on_calendar(condition: &Condition) -> bool {
 }
 
 /// Whether a line is outside the tests, going by where Rust projects keep theirs.
-pub fn is_product_code(root: &Path, place: &Place) -> bool {
-    let is_test_file = place.file.split('/').any(|part| {
-        matches!(part, "tests" | "tests.rs" | "test.rs" | "benches" | "examples") || part.ends_with("_tests.rs")
+pub fn is_product_code(root: &Path, file: &str, line: u32) -> bool {
+    let is_test_file = file.split('/').any(|part| {
+        matches!(part, "tests" | "tests.rs" | "test.rs" | "benches" | "examples")
+            || part.starts_with("test_")
+            || part.ends_with("_tests.rs")
+            || part.ends_with("_test.rs")
     });
-    let name = place.file.rsplit('/').next().unwrap_or_default();
-    let is_test_file = is_test_file || name.starts_with("test_") || name.contains("_test.") || name == "conftest.py";
-    let Ok(source) = fs::read_to_string(root.join(&place.file)) else { return false };
+    let Ok(source) = fs::read_to_string(root.join(file)) else { return false };
     let starts_tests = |line: &str| {
         line.trim_start().starts_with("#[")
             && (line.contains("cfg(test)") || line.contains("test]") || line.contains("(test,"))
     };
-    !is_test_file && !source.lines().take(place.line as usize).any(starts_tests)
+    !is_test_file && !source.lines().take(line as usize).any(starts_tests)
 }

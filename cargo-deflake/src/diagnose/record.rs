@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::places::{self, Locator, SymbolCache};
+use super::places::{Locator, SymbolCache};
+use super::story::{Story, Teller};
 use super::{Case, Finding, advice, guess};
 use crate::exec::Run;
 use crate::model::condition::{Preempt, StallPoint};
 use crate::model::outcome::test_seed_in;
-use crate::model::{Condition, Failure, Footprint, Kind, Resource, Trait, seed};
+use crate::model::schedule::{Schedule, thread_name};
+use crate::model::{Condition, Failure, Footprint, Kind, Resource, Status, Trait, seed};
 use crate::report::diagnosis::{Category, Context, Place, State};
 use crate::report::{Cause, Diagnosis};
 use crate::settings::KnownPattern;
@@ -32,17 +34,20 @@ pub fn write_up(inquiry: &Inquiry, symbols: &mut SymbolCache) -> Diagnosis {
     let Inquiry { case, finding, failure, root, .. } = *inquiry;
     let (unit, test) = (case.unit, case.test);
     let shared = shared(case, finding);
-    let (places, window) = inquiry
-        .located
-        .map(|run| Locator { root, unit, test, finding, shared: &shared, run }.places(symbols))
-        .unwrap_or_default();
-    let product_bug = window.is_some_and(|place| places::is_product_code(root, &place));
+    let Story { order, moves, mut places, is_product_bug: product_bug } = story(inquiry, symbols).unwrap_or_default();
+    // A stall's own lines do not say which sleep or timeout it outlasts.
+    if let Some(run) = inquiry.located.filter(|_| places.is_empty() || finding.cause == Cause::Timing) {
+        let mut more = Locator { root, unit, test, finding, shared: &shared, run }.places(symbols);
+        more.retain(|new| places.iter().all(|old| (&old.file, old.line) != (&new.file, new.line)));
+        places.extend(more.into_iter().take(if places.is_empty() { usize::MAX } else { 2 }));
+    }
     let culprits: Vec<String> = finding.culprits.iter().map(|&culprit| unit.tests[culprit].id.clone()).collect();
     let servers = |test| &case.footprint(test).servers;
     let shares_server = finding.culprits.iter().any(|&culprit| !servers(culprit).is_disjoint(servers(test)));
     let advice = match (finding.is_fallout, product_bug) {
         (true, _) => advice::FALLOUT,
         (_, true) => advice::PRODUCT_BUG,
+        _ if finding.narrowed.is_some() && failure.status == Status::TimedOut => advice::DEADLOCK,
         _ if finding.cause == Cause::Randomness && test_seed_in(&failure.output).is_some() => advice::BAD_SEED,
         _ if places.iter().any(|place| matches!(place.state, Some(State::DefaultArgument(_)))) => {
             advice::MUTABLE_DEFAULT
@@ -52,7 +57,11 @@ pub fn write_up(inquiry: &Inquiry, symbols: &mut SymbolCache) -> Diagnosis {
         _ => advice::advice(finding.cause, unit.language),
     };
     let mut diagnosis = Diagnosis {
-        summary: summary(case, finding, &shared, &places) + &also_needed(case, finding),
+        summary: match finding.trial.schedule().filter(|_| finding.proof.is_some()) {
+            Some(schedule) => scheduled_summary(inquiry, schedule, order),
+            None => summary(case, finding, &shared, &places) + &also_needed(case, finding),
+        },
+        interleaving: moves,
         proof: finding.proof.clone(),
         fallout: finding.is_fallout,
         product_bug,
@@ -67,6 +76,30 @@ pub fn write_up(inquiry: &Inquiry, symbols: &mut SymbolCache) -> Diagnosis {
         diagnosis.no_patch_reason = Some("the race is in the code under test".to_owned());
     }
     diagnosis
+}
+
+fn story(&Inquiry { case, finding, located, root, .. }: &Inquiry, symbols: &mut SymbolCache) -> Option<Story> {
+    let (narrowed, run) = finding.narrowed.as_ref().zip(located)?;
+    let (trace, symbols) = (run.trace.as_ref()?, symbols.of(run.program.as_deref()?)?);
+    Some(Teller { root, unit: case.unit, trial: &finding.trial, test: case.test, trace, symbols }.tell(narrowed))
+}
+
+fn scheduled_summary(
+    &Inquiry { case, finding, failure, .. }: &Inquiry,
+    schedule: &Schedule,
+    order: Option<String>,
+) -> String {
+    let verb = if failure.status == Status::TimedOut { "deadlocks" } else { "fails" };
+    let beside =
+        finding.culprits.first().map(|&it| format!("beside {}, ", case.unit.tests[it].name)).unwrap_or_default();
+    match (schedule.stall(), order) {
+        (Some((thread, time)), order) => {
+            let order = order.map(|order| format!(", since then {order}")).unwrap_or_default();
+            format!("it {verb} if {} is {} late{order}", thread_name(thread), text::duration(time))
+        }
+        (None, Some(order)) => format!("{beside}it {verb} if {order}"),
+        (None, None) => format!("{beside}it {verb} in some orders of the threads"),
+    }
 }
 
 impl Diagnosis {

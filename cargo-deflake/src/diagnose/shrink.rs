@@ -61,3 +61,16 @@ impl Shrink<'_, '_> {
         Ok([from_first, from_second].concat())
     }
 }
+
+/// Bisects to the number at which `holds` begins to, given that it does not for `low` and does for `high`.
+pub async fn first_that(
+    mut low: u32,
+    mut high: u32,
+    mut holds: impl AsyncFnMut(u32) -> Result<bool, Halt>,
+) -> Result<u32, Halt> {
+    while high - low > 1 {
+        let middle = low.midpoint(high);
+        *if holds(middle).await? { &mut high } else { &mut low } = middle;
+    }
+    Ok(high)
+}

@@ -76,10 +76,11 @@ pub fn cause_of(condition: &Condition, footprint: &Footprint) -> Cause {
     match *condition {
         Condition::Stall { at: StallPoint::Thread(_), length } if length < NO_TIMER_IS_SHORTER => Cause::Race,
         Condition::Stall { .. } | Condition::LateReply { .. } => Cause::Timing,
+        Condition::Schedule(ref schedule) if schedule.stall().is_some() => Cause::Timing,
         Condition::SharedProcess => Cause::Unknown,
         Condition::Load if footprint.uses_timers() => Cause::Timing,
         Condition::Cpus(_) if !footprint.cpu_count => Cause::Race,
-        Condition::Preempt(_) | Condition::Load | Condition::RaceDetector => Cause::Race,
+        Condition::Preempt(_) | Condition::Schedule(_) | Condition::Load | Condition::RaceDetector => Cause::Race,
         Condition::Pair { .. } => Cause::Contention,
         Condition::Clock { .. } => Cause::Clock,
         Condition::Zone(_) => Cause::Timezone,
@@ -250,7 +251,7 @@ async fn blame_absence(experiments: &mut Experiments<'_>, alone: Trial) -> Resul
 /// Blames the network only if cutting it gives the very failure that was seen.
 pub async fn try_offline(experiments: &mut Experiments<'_>, witness: &Witness) -> Result<Option<Finding>, Halt> {
     let case = experiments.case;
-    let online = Trial::serial(witness.trial.unit, vec![case.test], witness.trial.seed);
+    let online = experiments.alone(witness);
     let offline = online.with_conditions(vec![Condition::Offline]);
     if !(case.may_go_offline && case.footprint(case.test).goes_online() && experiments.fails(&offline).await?) {
         return Ok(None);

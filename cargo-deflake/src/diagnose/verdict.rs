@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::confirm::{self, Screened};
 use super::experiment::Experiments;
+use super::race::Narrowed;
 use super::{Case, Class, Finding, Halt, Lab, Witness, guess, search};
 use crate::exec::Run;
 use crate::model::condition::Preempt;
@@ -136,7 +137,7 @@ async fn one_failure(
         return Ok(None);
     }
     let Some(finding) = finding else {
-        let alone = Trial::serial(witnesses[0].trial.unit, vec![case.test], witnesses[0].trial.seed);
+        let alone = experiments.alone(witnesses[0]);
         let seen = experiments.counts(&alone).of_tries();
         let tries = Some(runs_to_catch(seen.smoothed_rate() / 2.0, 0.01).clamp(5, MOST_TRIES));
         let recipe = if seen.failures > 0 {
@@ -166,6 +167,10 @@ impl Evidence {
         Some(Evidence { failure, recipe, finding: Some(finding), located: None })
     }
 
+    pub fn is_exact_race(&self) -> bool {
+        self.finding.as_ref().is_some_and(|it| it.narrowed.is_some() && it.cause != Cause::Timing)
+    }
+
     pub fn is_proved(&self) -> bool {
         self.finding.as_ref().is_some_and(|finding| finding.proof.is_some())
     }
@@ -185,15 +190,33 @@ pub fn plain_replay(
     let is_alike =
         |other: &&&Witness| Class::of(&other.trial) == Class::of(&best.trial) && other.failure.resembles(&best.failure);
     let witness = witnesses.iter().filter(is_alike).min_by_key(|witness| recipe_of(&witness.trial).after.len())?;
-    let is_exact = witness.trial.threads == 1 && !footprint.is_concurrent() && !footprint.uses_timers();
+    let is_steady = witness.trial.threads == 1 && !footprint.is_concurrent() && !footprint.uses_timers();
+    let is_exact = is_steady || is_scheduled_exactly(&witness.trial, footprint);
     let tries = (!is_exact).then(|| runs_to_catch(rate.smoothed_rate() / 2.0, 0.01).clamp(5, MOST_TRIES));
     Some((Recipe { tries, ..recipe_of(&witness.trial) }, witness.failure.clone()))
+}
+
+/// Children and outside servers keep their own time.
+fn is_scheduled_exactly(trial: &Trial, footprint: &Footprint) -> bool {
+    trial.schedule().is_some() && footprint.children.is_empty() && footprint.servers.is_empty()
 }
 
 /// Runs the culprits and then `tests` once more, with backtraces.
 pub(super) async fn locate(lab: &Lab, unit: &Unit, finding: &Finding, tests: &[usize]) -> Option<Run> {
     if !unit.abilities.probed {
         return None;
+    }
+    if let Some(Narrowed { schedule, passes, .. }) = &finding.narrowed {
+        let located = async |trial| {
+            let task = Task { locates: true, ..Task::new(trial, Purpose::Experiment) };
+            lab.run(task).await.ok()?.into_iter().next()
+        };
+        // Only the schedule that fails can show who waits in a deadlock.
+        let deadlock = if *passes { located(finding.trial.clone()).await } else { None };
+        return match deadlock.filter(|run| run.trace.iter().any(|trace| trace.stuck().next().is_some())) {
+            None => located(finding.trial.scheduled(schedule.clone())).await,
+            deadlock => deadlock,
+        };
     }
     let watch = Some(Condition::Preempt(Preempt::Idle)).filter(|watch| finding.trial.conditions.contains(watch));
     let naps = finding.edge.map(|edge| Condition::Preempt(Preempt::At(edge))).or(watch);
@@ -207,6 +230,9 @@ pub(super) async fn locate(lab: &Lab, unit: &Unit, finding: &Finding, tests: &[u
 /// Enough tries that the replay nearly always fails. One will do where nothing is left to chance.
 fn tries(case: &Case, finding: &Finding) -> Option<u32> {
     let Tally { runs, failures } = finding.tally;
+    if runs > 0 && failures == runs && is_scheduled_exactly(&finding.trial, case.footprint(case.test)) {
+        return None;
+    }
     let involves_timing = finding.trial.threads > 1
         || case.footprint(case.test).is_concurrent()
         || matches!(finding.cause, Cause::Timing | Cause::Race | Cause::Clock);

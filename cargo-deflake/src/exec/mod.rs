@@ -152,7 +152,10 @@ impl<'a> Executor<'a> {
         self.set_up(trial.unit, &trial.tests, trial.seed, options.slot)?;
         let mut run = hooks.around_run(|| site.pass(trial, &trial.tests, trial.seed, options))?;
         (run.elapsed, run.failed_earlier) = (started.elapsed(), failed_earlier);
-        self.learn_durations(&run);
+        // A scheduled test skips its sleeps.
+        if trial.schedule().is_none() {
+            self.learn_durations(&run);
+        }
         self.learn_reach(&run, options);
         Ok(run)
     }
@@ -195,7 +198,7 @@ impl<'a> Executor<'a> {
     fn timeout(&self, trial: &Trial, test: usize) -> Duration {
         // Time that deflake itself takes from a test must not count against it.
         let stalls = if trial.is_plain() { Duration::ZERO } else { self.max_stall() };
-        let slowdown = if trial.condition(Kind::Preempt).is_some() { 3 } else { 1 };
+        let slowdown = if trial.condition(Kind::Preempt).is_some() || trial.schedule().is_some() { 3 } else { 1 };
         let unit = &self.suite.units[trial.unit];
         (self.usual_timeout(unit, &unit.tests[test]) + stalls) * slowdown
     }

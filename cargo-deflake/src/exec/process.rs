@@ -12,7 +12,8 @@ use super::progress::Progress;
 use super::run::Run;
 use super::{Executor, FIRST_TIMEOUT, LEAST_TIMEOUT, Options};
 use crate::locks::Locked;
-use crate::model::{Condition, Failure, Status, Trial};
+use crate::model::schedule;
+use crate::model::{Condition, Failure, Kind, Status, Trial};
 use crate::probe::{Arena, Setup, Touch};
 use crate::runners::{Job, Launch, Results, Seat};
 use crate::sys::{self, Child, TRIAL_VARIABLE};
@@ -46,6 +47,8 @@ enum End {
         test: usize,
         limit: Duration,
     },
+    /// The scheduler ended it, with this many threads waiting.
+    Deadlock(usize),
     /// It hung outside any test.
     Stuck,
     Deadline(Instant),
@@ -110,11 +113,10 @@ impl<'a> Process<'a> {
                 .attach(&mut command, library);
         }
         let (mut feed, mut progress) = (Feed::new(results)?, Progress::new(run));
-        let mut child = self
-            .executor
-            .suite
-            .driver(self.job.unit)
-            .start(&self.job, command.stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let is_scheduled = self.job.conditions.iter().any(|condition| condition.kind() == Kind::Schedule);
+        let mut start = || self.executor.suite.driver(self.job.unit).start(&self.job, &mut command);
+        let mut child = if is_scheduled { sys::with_fixed_addresses(start) } else { start() }?;
         let end = self.watch(&mut child, &mut feed, &mut progress, arena.as_ref());
         let child = if matches!(end, Ok(End::Exited(_))) {
             arena.as_ref().is_none_or(|arena| !arena.was_loaded() || arena.saw_children()).then_some(child)
@@ -123,6 +125,7 @@ impl<'a> Process<'a> {
             sys::stop(child, &mut |child| feed.pump(child, &mut progress).map(|_| progress.is_torn_down));
             None
         };
+        let trace = arena.as_ref().filter(|_| is_scheduled).map_or(Ok(None), Arena::trace)?;
         let mut touches = arena.map_or(Ok(Vec::new()), |arena| arena.touches())?;
         touches.append(&mut progress.touches);
         remains.locked().push(Remains {
@@ -132,10 +135,15 @@ impl<'a> Process<'a> {
             was_killed: progress.is_stopping && !progress.is_torn_down,
             has_failed: progress.any_failed || !progress.running.is_empty(),
         });
-        self.conclude(end?, &mut feed, &mut progress);
+        let deadlock = trace.as_ref().filter(|trace| trace.end == schedule::End::Deadlock);
+        self.conclude(
+            deadlock.map_or(end, |trace| Ok(End::Deadlock(trace.stuck().count())))?,
+            &mut feed,
+            &mut progress,
+        );
         let mut run = progress.run();
         run.touches.extend(touches);
-        run.program = program;
+        (run.program, run.trace) = (program, trace);
         Ok(())
     }
 
@@ -163,6 +171,7 @@ impl<'a> Process<'a> {
             seed: self.job.seed,
             conditions: self.job.conditions,
             tests: self.job.tests.len(),
+            threads: self.job.threads,
             max_stall: self.executor.max_stall(),
             observe: self.options.observe,
             locate: self.options.locate,
@@ -223,6 +232,15 @@ impl<'a> Process<'a> {
                 let mut run = progress.run();
                 run.unfinished.extend(running.iter().map(|&(test, since)| (test, at - since)));
                 run.was_cut_short = true;
+            }
+            (End::Deadlock(threads), _, running) => {
+                let why = match threads {
+                    1 => "deadlock: the only thread that is left waits, and nothing can wake it".to_owned(),
+                    _ => format!("deadlock: all {threads} threads wait, and nothing can wake them"),
+                };
+                for (test, _) in running.to_vec() {
+                    progress.finish(test, Status::TimedOut, None, &explained(why.clone()));
+                }
             }
             (End::Stuck, ..) => trouble = Some(explained("its process hung outside any test".to_owned())),
             (End::TimedOut { test, limit }, ..) => {

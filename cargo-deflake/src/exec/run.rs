@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::model::schedule::Trace;
 use crate::model::{Failure, Outcome, Trial};
 use crate::probe::Touch;
 
@@ -14,7 +15,9 @@ pub struct Run {
     /// What really happened, which may not be what the trial asked for.
     pub timeline: Vec<Step>,
     pub touches: Vec<Touch>,
-    /// The binary that the touches' frames refer to.
+    /// Set if the scheduler ran.
+    pub trace: Option<Trace>,
+    /// The binary that the frames of those two refer to.
     pub program: Option<PathBuf>,
     /// What the process printed besides its results.
     pub output: String,
@@ -44,6 +47,7 @@ impl Run {
             outcomes: Vec::new(),
             timeline: Vec::new(),
             touches: Vec::new(),
+            trace: None,
             program: None,
             output: String::new(),
             unattributed: None,

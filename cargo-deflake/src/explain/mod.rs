@@ -67,7 +67,7 @@ pub fn run(args: ExplainArgs) -> Result<Exit> {
             .filter_map(|known| known.recipe.as_ref());
         let mut leads: Vec<Trial> = recorded
             .filter_map(|recipe| Some(recipe.resolve(units.iter()).ok()?.0))
-            .filter(|trial| trial.condition(Kind::Preempt).is_none())
+            .filter(|trial| trial.condition(Kind::Preempt).is_none() && trial.schedule().is_none())
             .collect();
         leads.extend(log.iter().flat_map(|log| as_it_ran(log, units, target, seed)));
         let seen = log.as_ref().and_then(|log| failure_in(log, &units[target.0], target.1));

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use clap::ValueEnum;
 
 use super::TestIndex;
-use super::core::{Core, Entry, Hunt, Ledger, may_run_alone};
-use crate::diagnose::{self, Doubt};
+use super::core::{Core, Entry, Hunt, Ledger, Scheduling, may_run_alone};
+use crate::diagnose::{self, Doubt, Margin};
 use crate::exec::{Executor, Run};
+use crate::model::schedule::thread_name;
 use crate::model::{Condition, Failure, Kind, Resource, Status, Trial, seed};
 use crate::recipe::Recipe;
 use crate::report::{self, ConditionUse, Diagnosis, Machine, Report, Stop, TestReport, Verdict, terminal};
@@ -141,6 +142,7 @@ impl Summary<'_> {
         let alone = sharing.iter().filter(|&&test| ledger.entry(test).has_run_alone).count();
         let all = text::count(sharing.len(), "test");
         notes.extend((!sharing.is_empty()).then(|| format!("{alone} of {all} that share a process also ran alone")));
+        notes.extend(self.note_on_schedules(ledger));
         let remedy = match (options.budget, options.focus) {
             (Some(_), _) => "; a larger --budget runs more",
             (None, None) => "; a larger --runs buys more, and so does `explain` for one test",
@@ -151,6 +153,27 @@ impl Summary<'_> {
             is_cut.then(|| format!("{} did not fit in the time{remedy}", text::count(core.unrun(), "aimed trial"))),
         );
         notes
+    }
+
+    fn note_on_schedules(&self, ledger: &Ledger) -> Option<String> {
+        let (mut searched, mut pending, mut fallbacks) = (0, 0, BTreeMap::<_, Vec<&str>>::new());
+        for test in self.hunt.targets().filter(|&test| ledger.entry(test).known.footprint.threads > 0) {
+            match ledger.entry(test).scheduling {
+                Scheduling::Searched => searched += 1,
+                Scheduling::Pending => pending += 1,
+                Scheduling::FellBack(why) => {
+                    fallbacks.entry(why).or_default().push(&self.hunt.units[test.0].tests[test.1].name)
+                }
+            }
+        }
+        let all = searched + pending + fallbacks.values().map(Vec::len).sum::<usize>();
+        let reason = |(why, names): (&diagnose::Fallback, &Vec<&str>)| {
+            format!("; {} {}, and got naps instead ({})", names.len(), why.describe(), text::some_of(names, 3))
+        };
+        let reasons: String = fallbacks.iter().map(reason).collect();
+        (pending < all).then(|| {
+            format!("{searched} of {} with threads ran under the scheduler{reasons}", text::count(all, "test"))
+        })
     }
 
     /// The replay and the failure that a finding shows.
@@ -176,7 +199,11 @@ impl Summary<'_> {
         // Without its limit, the replay of a hang would wait for minutes, and that of a slow test would pass.
         let has_hung = failure.as_ref().is_some_and(|failure| failure.status == Status::TimedOut);
         let limit = || Span(Duration::from_millis(self.executor.usual_timeout(unit, test).as_millis().max(1) as u64));
-        let recipe = recipe.map(|recipe| Recipe { timeout: has_hung.then(limit), ..recipe });
+        let recipe = recipe.map(|recipe| {
+            let is_scheduled = recipe.conditions.iter().any(|condition| condition.kind() == Kind::Schedule);
+            Recipe { timeout: (has_hung && !is_scheduled).then(limit), ..recipe }
+        });
+        let margin = entry.margin.as_deref().filter(|_| verdict == Verdict::Passed);
         let only_in_shared_process = recipe.as_ref().is_some_and(|recipe| needs_shared_process(entry, recipe));
         let mut report = TestReport {
             resumed: self.resumed.get(&index).copied().unwrap_or_default(),
@@ -191,8 +218,13 @@ impl Summary<'_> {
             line: test.line,
             verdict,
             chances: Some(entry.chances),
+            margin_ms: margin.map(|margin| margin.stall.as_millis() as u64),
             seconds: entry.mean_time().as_secs_f64(),
-            note: test.skipped.clone().or_else(|| self.note(entry, verdict, failure.as_ref(), written)),
+            note: test
+                .skipped
+                .clone()
+                .or(margin.map(room))
+                .or_else(|| self.note(entry, verdict, failure.as_ref(), written)),
             failure: failure.or_else(|| entry.suspicion.clone()),
             replay: recipe.as_ref().map(|recipe| recipe.command(&self.hunt.options.selection)),
             recipe,
@@ -283,4 +315,9 @@ fn needs_shared_process(entry: &Entry, recipe: &Recipe) -> bool {
     entry.plain.failures == 0
         && needs_it(&recipe.conditions)
         && entry.witnesses.iter().all(|witness| needs_it(&witness.trial.conditions))
+}
+
+fn room(Margin { thread, stall, failure }: &Margin) -> String {
+    let place = failure.location.as_ref().map(|place| format!(" ({place})")).unwrap_or_default();
+    format!("passes, but fails if {} is {} ms late{place}", thread_name(*thread), stall.as_millis())
 }

@@ -46,7 +46,9 @@ impl Event {
         let Task { purpose, is_fresh, .. } = *task;
         let is_whole = !runs.iter().any(|run| run.was_cut_short);
         let has_failure = runs.iter().flat_map(|run| &run.outcomes).any(|outcome| outcome.failure.is_some());
-        let is_kept = purpose != Purpose::Experiment && !task.is_bare && (is_whole || has_failure);
+        let is_kept = !matches!(purpose, Purpose::Experiment | Purpose::Exploration)
+            && !task.is_bare
+            && (is_whole || has_failure);
         let runs = is_kept.then(|| runs.iter().map(Saved::of).collect())?;
         Some(Event {
             purpose: Some(purpose),

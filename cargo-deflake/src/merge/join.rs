@@ -65,6 +65,7 @@ fn join_test(seen: &[(&Part, &TestReport)]) -> TestReport {
             sureness,
             test.replay.is_some(),
             test.failure.is_some(),
+            test.margin_ms.map(std::cmp::Reverse),
         )
     };
     let mut joined = tests().rev().max_by_key(progress).cloned().unwrap_or_default();

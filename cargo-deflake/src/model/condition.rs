@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Resource;
+use super::schedule::Schedule;
 use crate::text;
 
 /// A family of trials that the user can switch on or off.
@@ -40,6 +41,8 @@ pub enum Kind {
     Cpus,
     /// Threads interrupted between any two steps
     Preempt,
+    /// One thread at a time, held at chosen steps, with sleeps and timeouts skipped
+    Schedule,
     /// Go's race detector
     RaceDetector,
     /// Busy CPUs
@@ -81,6 +84,7 @@ pub enum Condition {
     Locale(String),
     Cpus(u32),
     Preempt(Preempt),
+    Schedule(Schedule),
     RaceDetector,
     Load,
     /// The test's `request`th write to a TCP connection, counted from 0, reaches the server `length` late.
@@ -146,6 +150,7 @@ impl Condition {
             Condition::Locale(_) => Kind::Locale,
             Condition::Cpus(_) => Kind::Cpus,
             Condition::Preempt(_) => Kind::Preempt,
+            Condition::Schedule(_) => Kind::Schedule,
             Condition::RaceDetector => Kind::RaceDetector,
             Condition::Load => Kind::Load,
             Condition::LateReply { .. } => Kind::LateReply,
@@ -179,6 +184,7 @@ impl Condition {
             Condition::Cpus(cpus) => format!("on {}", text::count(*cpus as usize, "CPU")),
             Condition::Preempt(Preempt::Idle) => "not preempted".to_owned(),
             Condition::Preempt(_) => "threads preempted".to_owned(),
+            Condition::Schedule(schedule) => schedule.describe(),
             Condition::TestSeed(seed) => format!("with DEFLAKE_SEED={seed}"),
             Condition::RaceDetector => "under the race detector".to_owned(),
             Condition::LateReply { length, .. } => format!("with a server's reply {} late", text::duration(*length)),

@@ -3,6 +3,7 @@
 pub mod condition;
 pub mod footprint;
 pub mod outcome;
+pub mod schedule;
 pub mod seed;
 mod spelling;
 pub mod suite;

@@ -75,7 +75,9 @@ impl Failure {
                 || ours.first() == theirs.first()
                 || 2 * shared >= ours.len().min(theirs.len())
         };
-        self.status == other.status && self.location == other.location && is_worded_alike()
+        // A hang is the same whether a timeout ends it or the scheduler sees a deadlock.
+        (self.status, &self.location) == (other.status, &other.location)
+            && (self.status == Status::TimedOut || is_worded_alike())
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::condition::{Condition, Kind, Listing, Preempt, StallPoint};
+use super::schedule::Schedule;
 
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -52,6 +53,7 @@ impl fmt::Display for Condition {
             Condition::Preempt(Preempt::Seeded(seed)) | Condition::TestSeed(seed) => write!(f, "={seed}"),
             Condition::Preempt(Preempt::At(edge)) => write!(f, "=edge:{edge}"),
             Condition::Preempt(Preempt::Idle) => f.write_str("=idle"),
+            Condition::Schedule(schedule) => write!(f, "={schedule}"),
             Condition::LateReply { request, length } => write!(f, "={request}:{}", time(length)),
             Condition::Load | Condition::Offline | Condition::RaceDetector | Condition::SharedProcess => Ok(()),
         }
@@ -101,6 +103,7 @@ fn parse(text: &str) -> Option<Condition> {
         ("preempt", ["idle"]) => Condition::Preempt(Preempt::Idle),
         ("preempt", ["edge", edge]) => Condition::Preempt(Preempt::At(edge.parse().ok()?)),
         ("preempt", [seed]) => Condition::Preempt(Preempt::Seeded(seed.parse().ok()?)),
+        ("schedule", _) => Condition::Schedule(Schedule::parse(value)?),
         ("test-seed", [seed]) => Condition::TestSeed(seed.parse().ok()?),
         ("race-detector", [""]) => Condition::RaceDetector,
         ("late-reply", [request, length]) => {
@@ -161,6 +164,9 @@ mod tests {
         "preempt=7",
         "preempt=edge:12",
         "preempt=idle",
+        "schedule=fixed",
+        "schedule=fixed,real",
+        "schedule=1@17,2@5+30,0@9:150ms",
         "load",
         "race-detector",
         "late-reply=2:150ms",

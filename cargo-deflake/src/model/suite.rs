@@ -136,7 +136,7 @@ impl Unit {
         self.abilities.conditions.contains(&Kind::HashSeed)
     }
 
-    pub fn runnable(&self) -> impl Iterator<Item = usize> {
+    pub fn runnable(&self) -> impl Iterator<Item = usize> + Clone {
         (0..self.tests.len()).filter(|&test| self.tests[test].skipped.is_none())
     }
 

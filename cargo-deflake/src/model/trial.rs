@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::schedule::Schedule;
 use super::{Condition, Kind, Unit};
 
 /// Some tests of one unit, in order, under some conditions.
@@ -39,6 +40,16 @@ impl Trial {
 
     pub fn condition(&self, kind: Kind) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.kind() == kind)
+    }
+
+    pub fn schedule(&self) -> Option<&Schedule> {
+        self.conditions.iter().find_map(|it| if let Condition::Schedule(schedule) = it { Some(schedule) } else { None })
+    }
+
+    pub fn scheduled(&self, schedule: Schedule) -> Trial {
+        let mut trial = self.without(Kind::Schedule);
+        trial.conditions.insert(0, Condition::Schedule(schedule));
+        trial
     }
 
     /// Whether its tests get a process each, in a unit where they usually do.

@@ -3,6 +3,7 @@
 mod calendar;
 mod draws;
 mod entropy;
+pub mod holds;
 mod leftovers;
 mod machine;
 mod orders;
@@ -59,6 +60,15 @@ pub struct Subject<'a> {
     pub duration: Duration,
     /// The conditions that its unit can honour and its user allows.
     pub allowed: Vec<Kind>,
+    pub races: Races,
+}
+
+/// How far the scheduler covers the races inside a test. Naps and head starts are for the rest.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Races {
+    NotScheduled,
+    ToBeSearched,
+    Searched,
 }
 
 /// A trial, and why it is run.

@@ -1,17 +1,24 @@
 //! Preemption: inside a test that has threads, and between tests that may share memory.
 
-use super::{Aimed, Subject, Survey};
+use super::{Aimed, Races, Subject, Survey};
 use crate::model::condition::Preempt;
 use crate::model::{Condition, Kind, seed};
 
 const ROUNDS: u32 = 40;
+/// The scheduler sees no race on plain memory or inside C.
+const ROUNDS_AFTER_SCHEDULES: u32 = 4;
 const OVERLAP_ROUNDS: u32 = 12;
 const OVERLAP_THREADS: usize = 4;
 const MOST_OVERLAPPED: usize = 120;
 
 pub fn aim(subject: &Subject, survey: &Survey) -> Vec<Vec<Condition>> {
-    let rounds = if subject.footprint.threads > 0 { ROUNDS * survey.depth } else { 0 };
-    (0..rounds).map(|round| vec![naps(survey, "preempt", round)]).collect()
+    let rounds = match subject.races {
+        _ if subject.footprint.threads == 0 => 0,
+        Races::NotScheduled => ROUNDS,
+        Races::ToBeSearched => 0,
+        Races::Searched => ROUNDS_AFTER_SCHEDULES,
+    };
+    (0..rounds * survey.depth).map(|round| vec![naps(survey, "preempt", round)]).collect()
 }
 
 pub fn aim_detector(subject: &Subject, _: &Survey) -> Vec<Vec<Condition>> {

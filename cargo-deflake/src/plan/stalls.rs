@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{Subject, Survey};
+use super::{Races, Subject, Survey};
 use crate::model::condition::StallPoint;
 use crate::model::{Condition, Trait};
 
@@ -36,7 +36,11 @@ pub fn aim(subject: &Subject, survey: &Survey) -> Vec<Vec<Condition>> {
     }
     if footprint.is_concurrent() {
         let spawned = footprint.threads.clamp(1, 3);
-        stalls.extend((1..=spawned).chain([0]).map(|nth| (StallPoint::Thread(nth), most.min(HEAD_START))));
+        // The scheduler does better, but only with threads of the test's own process.
+        let is_needed = subject.races == Races::NotScheduled || !footprint.children.is_empty();
+        stalls.extend(
+            (1..=spawned).chain([0]).filter(|_| is_needed).map(|nth| (StallPoint::Thread(nth), most.min(HEAD_START))),
+        );
         stalls.extend(footprint.uses_timers().then_some((StallPoint::Thread(1), most)));
     }
     // A bound is most often checked by the last two readings. The rest are sampled evenly.

@@ -43,5 +43,7 @@ impl Switches<'_> {
 }
 
 fn passes(kind: Kind, only: Option<&[Kind]>, without: &[Kind]) -> bool {
-    !without.contains(&kind) && (PLAIN.contains(&kind) || only.is_none_or(|only| only.contains(&kind)))
+    // `--without preempt` is the way to skip the second build.
+    let is_off = without.contains(&kind) || (kind == Kind::Schedule && without.contains(&Kind::Preempt));
+    !is_off && (PLAIN.contains(&kind) || only.is_none_or(|only| only.contains(&kind)))
 }

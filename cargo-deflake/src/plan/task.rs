@@ -37,6 +37,8 @@ pub enum Purpose {
     /// A further try for a test that has only ever failed.
     Recheck,
     Aimed(Kind),
+    /// A step of a search through schedules, which says for itself what counts.
+    Exploration,
     /// A step of a diagnosis.
     Experiment,
 }
@@ -56,6 +58,7 @@ impl Task {
     pub fn kind(&self) -> Option<Kind> {
         match self.purpose {
             Purpose::Aimed(kind) => Some(kind),
+            Purpose::Exploration => Some(Kind::Schedule),
             Purpose::Recheck | Purpose::Experiment => None,
             _ if !self.trial.earlier.is_empty() => Some(Kind::Leftover),
             _ if self.trial.threads > 1 => Some(Kind::Parallel),

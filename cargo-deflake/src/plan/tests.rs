@@ -12,6 +12,7 @@ fn aimed_at(footprints: &[Footprint], now: &str) -> Vec<Trial> {
     let tests = (0..footprints.len()).map(|n| Test::new("shop::lib", &format!("m{n}::t"))).collect();
     let unit = Unit { id: "shop::lib".to_owned(), language: Language::Rust, tests, abilities: Abilities::default() };
     let subject = |(test, footprint)| Subject {
+        races: Races::NotScheduled,
         test,
         footprint,
         duration: Duration::ZERO,

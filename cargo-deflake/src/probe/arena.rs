@@ -10,10 +10,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::log;
 use super::touch::Touch;
 use super::wire::{self, Word, listing, preempt, stall};
+use super::{log, trace};
 use crate::model::condition::{Listing, Preempt, StallPoint};
+use crate::model::schedule::{Hold, Trace, Until};
 use crate::model::{Condition, Resource, seed};
 use crate::sys::Static;
 
@@ -37,8 +38,9 @@ pub enum Entry {
 pub struct Setup<'a> {
     pub seed: u64,
     pub conditions: &'a [Condition],
-    /// How many tests the process runs.
+    /// How many tests the process runs, and how many at once.
     pub tests: usize,
+    pub threads: usize,
     pub max_stall: Duration,
     pub observe: bool,
     pub locate: bool,
@@ -92,6 +94,13 @@ impl Arena {
         Ok(log::parse(&self.read(wire::LOG_AT, length)?, self.incomplete_tests()?))
     }
 
+    /// `None` unless the scheduler ran.
+    pub fn trace(&self) -> io::Result<Option<Trace>> {
+        let events @ 1.. = (self.get(Word::TraceLength) as usize).min(wire::MOST_EVENTS) else { return Ok(None) };
+        let bytes = self.read(wire::TRACE_AT, events * wire::EVENT_WORDS * 8)?;
+        Ok(trace::parse(&bytes, self.get(Word::ScheduleEnd), self.get(Word::ScheduleCost)))
+    }
+
     fn incomplete_tests(&self) -> io::Result<BTreeSet<u64>> {
         Ok(match self.get(Word::IncompleteTests) as usize {
             0 => BTreeSet::new(),
@@ -134,6 +143,16 @@ fn encode(watched: &Static) -> Vec<u8> {
     [head.as_flattened(), name.as_bytes()].concat()
 }
 
+fn encode_hold(hold: &Hold) -> Vec<u8> {
+    let (steps, time) = match hold.until {
+        Until::Idle => (0, 0),
+        Until::Steps(steps) => (steps.into(), 0),
+        Until::Time(time) => (0, time.as_nanos() as u64),
+    };
+    let words: [u64; wire::HOLD_WORDS] = [hold.thread.into(), hold.step.into(), steps, time];
+    words.map(u64::to_ne_bytes).concat()
+}
+
 /// The arena's header and texts before they are written.
 struct ArenaPlan {
     header: [u64; wire::HEADER_BYTES / 8],
@@ -167,11 +186,11 @@ impl ArenaPlan {
             Entry::WholeProcess(name) => plan.set(Word::WholeTest, seed::of_name(name)),
             Entry::Markers => {}
         }
-        setup.conditions.iter().for_each(|condition| plan.apply(condition, setup.tests));
+        setup.conditions.iter().for_each(|condition| plan.apply(condition, setup));
         plan
     }
 
-    fn apply(&mut self, condition: &Condition, tests: usize) {
+    fn apply(&mut self, condition: &Condition, &Setup { tests, threads, .. }: &Setup) {
         match condition {
             Condition::Stall { at, length } => {
                 let (point, which) = match *at {
@@ -210,6 +229,13 @@ impl ArenaPlan {
             Condition::Cpus(cpus) => self.set(Word::Cpus, (*cpus).into()),
             Condition::Preempt(Preempt::Seeded(seed)) => self.preempt(preempt::SEEDED, *seed),
             Condition::Preempt(Preempt::At(edge)) => self.preempt(preempt::AT_EDGE, *edge),
+            Condition::Schedule(schedule) => {
+                self.set(Word::UnscheduledTests, tests.saturating_sub(threads) as u64);
+                self.set(Word::ScheduledTests, threads as u64);
+                self.set(Word::RealTime, schedule.is_real_time.into());
+                self.set_text(Word::Holds, &schedule.holds.iter().flat_map(encode_hold).collect::<Vec<_>>());
+                schedule.stall().inspect(|&(_, length)| self.allow_stalls(length));
+            }
             Condition::LateReply { request, length } => {
                 self.set(Word::LateRequest, (*request).into());
                 self.set(Word::LateLength, length.as_nanos() as u64);

@@ -5,6 +5,7 @@ mod log;
 #[cfg(all(test, target_os = "linux", target_env = "gnu"))]
 mod tests;
 mod touch;
+mod trace;
 #[path = "../../probe/wire.rs"]
 mod wire;
 

@@ -64,6 +64,9 @@ pub struct Diagnosis {
     /// What the tests share: `env:NAME`, `path:PATH`, `port:N`, `static:PATH` or `cwd`.
     pub shared: Vec<String>,
     pub places: Vec<Place>,
+    /// The few steps of a schedule that matter, in order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub interleaving: Vec<Move>,
     pub ruled_out: Vec<String>,
     pub advice: String,
     /// The project's known patterns that the output matches.
@@ -102,6 +105,20 @@ pub struct Place {
     /// The state that the test leaves changed there, or changes under another.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub state: Option<State>,
+}
+
+/// What one thread does at one line.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Move {
+    /// Such as `the test` or `thread 1`.
+    pub thread: String,
+    pub what: String,
+    pub file: String,
+    pub line: u32,
+    /// `file:line`.
+    pub caller: Option<String>,
+    /// It is one of the two whose order decides the result.
+    pub races: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -20,9 +20,13 @@ pub fn render(report: &Report) -> String {
             [("uses", &context.uses), ("recent commits", &context.recent_commits), ("record", &context.record)]
         });
         let context = context.filter(|(_, items)| !items.is_empty()).map(|(key, items)| (key, items.join("; ")));
-        for (key, value) in terminal::rows(test).into_iter().filter(|(key, _)| *key != "replay").chain(context) {
+        let (steps, rows): (Vec<_>, Vec<_>) =
+            terminal::rows(test).into_iter().partition(|(key, _)| *key == terminal::STEPS);
+        for (key, value) in rows.into_iter().filter(|(key, _)| *key != "replay").chain(context) {
             let _ = writeln!(out, "- **{key}**: {}", markdown_text(&value));
         }
+        let steps = steps.into_iter().map(|(_, line)| line).reduce(|all, line| format!("{all}\n{line}"));
+        out.extend(steps.map(|steps| format!("\n{}", markdown_block("text", &steps))));
         out.extend(test.replay.iter().map(|replay| format!("\n{}", markdown_block("sh", replay))));
         out.extend(
             test.failure

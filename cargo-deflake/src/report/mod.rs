@@ -5,6 +5,7 @@ pub mod diagnosis;
 pub mod folder;
 mod junit;
 mod markdown;
+mod picture;
 pub mod terminal;
 
 use std::path::Path;
@@ -123,6 +124,8 @@ pub struct TestReport {
     pub chances: Option<u32>,
     /// The failure rate in plain trials, with its 95% interval.
     pub rate: Option<Rate>,
+    /// The shortest stall that fails it, where only one beyond `--max-stall` does.
+    pub margin_ms: Option<u64>,
     /// The mean time of one run.
     pub seconds: f64,
     pub failure: Option<Failure>,

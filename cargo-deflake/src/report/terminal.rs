@@ -5,12 +5,15 @@ use std::path::Path;
 
 use console::style;
 
-use super::{Cause, Diagnosis, Report, Stop, TestReport, Verdict};
+use super::{Cause, Diagnosis, Report, Stop, TestReport, Verdict, picture};
 use crate::stats::clean_bound;
 use crate::text::{self, one_line};
 
 /// Past this many findings with one verdict, the rest are only named.
 const MOST_IN_FULL: usize = 40;
+/// The key of the rows that are a picture.
+pub(super) const STEPS: &str = "steps";
+const MOST_NOTED: usize = 10;
 
 pub fn render(report: &Report, saved_in: Option<&Path>) -> String {
     let mut out = String::new();
@@ -146,16 +149,22 @@ fn explanation(test: &TestReport, diagnosis: &Diagnosis) -> Vec<(&'static str, S
         let who = if place.test == test.id { "" } else { "the culprit " };
         rows.push(("where", format!("{}:{} {who}{}", place.file, place.line, place.what)));
     }
+    rows.extend(picture::lines(&diagnosis.interleaving).into_iter().map(|line| (STEPS, line)));
     rows
 }
 
 /// The totals, the bound that clean runs give, and what the reader should know about the hunt.
 pub(super) fn closing_lines(report: &Report) -> Vec<String> {
     let mut lines: Vec<String> = report.notes.iter().map(|note| format!("note: {note}")).collect();
-    let noted = report
-        .with_verdict(Verdict::Passed)
-        .filter_map(|test| Some(format!("note: {}: {}", test.name, test.note.as_ref()?)));
-    lines.extend(noted.take(10));
+    let (mut fragile, others): (Vec<_>, Vec<_>) =
+        report.with_verdict(Verdict::Passed).partition(|test| test.margin_ms.is_some());
+    let noted = others.iter().filter_map(|test| Some(format!("note: {}: {}", test.name, test.note.as_ref()?)));
+    lines.extend(noted.take(MOST_NOTED));
+    fragile.sort_by_key(|test| test.margin_ms);
+    let room = fragile.iter().filter_map(|test| Some(format!("fragile: {} {}", test.name, test.note.as_ref()?)));
+    lines.extend(room.take(MOST_NOTED));
+    let more = fragile.len().saturating_sub(MOST_NOTED);
+    lines.extend((more > 0).then(|| format!("fragile: {more} more with more room; see `margin_ms` in report.json")));
     let ran: Vec<String> = report
         .conditions
         .iter()

@@ -45,10 +45,21 @@ pub trait Driver: Send + Sync {
         false
     }
 
-    /// Whether the code under test may hold state in memory that tests share.
-    fn may_share_memory(&self) -> bool {
+    /// Whether `prepare` has been through its slow work before, and has only changes to catch up with.
+    fn is_nearly_prepared(&self) -> bool {
         false
     }
+
+    /// Where the code under test may hold state in memory that tests share.
+    fn sharing(&self) -> Option<Sharing> {
+        None
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sharing {
+    InOwnCode,
+    InDependencies,
 }
 
 /// The part of a trial that one process runs.

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-pub use driver::{Decoder, Driver, Event, Job, Launch, Results, Seat, SetUp};
+pub use driver::{Decoder, Driver, Event, Job, Launch, Results, Seat, SetUp, Sharing};
 pub use foreign::read_junit;
 pub use selection::{Filter, Selection};
 pub use spec::{Spec, project_folder};

@@ -33,6 +33,10 @@ pub fn leave_network() -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
+pub fn with_fixed_addresses<T>(start: impl FnOnce() -> T) -> T {
+    start()
+}
+
 pub struct Symbols;
 
 impl Symbols {
@@ -44,7 +48,7 @@ impl Symbols {
         None
     }
 
-    pub fn lines(&self, _address: u64) -> Vec<(PathBuf, u32)> {
+    pub fn frames(&self, _address: u64) -> Vec<super::Frame> {
         Vec::new()
     }
 }

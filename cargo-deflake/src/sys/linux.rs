@@ -113,3 +113,16 @@ fn give_up_namespace_rights() -> io::Result<()> {
         if libc::geteuid() == 0 { 0 } else { libc::syscall(libc::SYS_capset, &mut of_this_thread, &none) as _ }
     })
 }
+
+/// The programs that `start` starts get the same addresses every time, unless a sandbox forbids that. Some locks hash
+/// addresses, so the steps of a schedule can depend on them.
+pub fn with_fixed_addresses<T>(start: impl FnOnce() -> T) -> T {
+    const ASK: libc::c_ulong = 0xffff_ffff;
+    // SAFETY: the call takes only a number, and changes only this thread.
+    let set = |flags| unsafe { libc::personality(flags) };
+    let usual = set(ASK).max(0) as libc::c_ulong;
+    set(usual | libc::ADDR_NO_RANDOMIZE as libc::c_ulong);
+    let started = start();
+    set(usual);
+    started
+}

@@ -24,7 +24,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 pub use extras::{Symbols, end_marked_processes, lacks_debug_information, mutable_statics, shared_file};
-pub use extras::{gain_namespace_rights, leave_network};
+pub use extras::{gain_namespace_rights, leave_network, with_fixed_addresses};
 pub use interrupts::{catch_interrupts, check_interrupt};
 pub use janitor::TempFolder;
 pub use platform::{Child, copy_access, fork, link, link_program, resource_limits, shell, short_temp_folder};
@@ -56,6 +56,14 @@ pub struct Static {
     pub path: String,
     pub address: u64,
     pub size: u64,
+}
+
+/// One call in a backtrace.
+pub struct Frame {
+    pub file: std::path::PathBuf,
+    pub line: u32,
+    /// The function that the line is in.
+    pub function: Option<String>,
 }
 
 pub fn cpus() -> usize {

@@ -1,11 +1,11 @@
 //! Reads names and lines from a program on Linux.
 
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use object::{Object, ObjectSection, ObjectSymbol};
 
-use crate::sys::Static;
+use crate::sys::{Frame, Static};
 
 /// A program's debug information.
 pub struct Symbols(addr2line::Loader);
@@ -20,11 +20,15 @@ impl Symbols {
         Some(addr2line::demangle_auto(self.0.find_symbol(address)?.into(), None).into_owned())
     }
 
-    /// The file and line of a return address, then those of the calls that it was inlined into.
-    pub fn lines(&self, address: u64) -> Vec<(PathBuf, u32)> {
+    /// The call that returns to `address`, then those that it was inlined into.
+    pub fn frames(&self, address: u64) -> Vec<Frame> {
         let Ok(mut frames) = self.0.find_frames(address.saturating_sub(1)) else { return Vec::new() };
-        let places = std::iter::from_fn(|| frames.next().ok().flatten()).filter_map(|frame| frame.location);
-        places.filter_map(|place| Some((place.file?.into(), place.line?))).collect()
+        let described = std::iter::from_fn(|| frames.next().ok().flatten()).filter_map(|frame| {
+            let (place, function) =
+                (frame.location?, frame.function.and_then(|name| Some(name.demangle().ok()?.into_owned())));
+            Some(Frame { file: place.file?.into(), line: place.line.unwrap_or(0), function })
+        });
+        described.collect()
     }
 }
 

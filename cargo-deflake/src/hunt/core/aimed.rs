@@ -4,15 +4,17 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
+use super::explorations::calls_for_schedules;
 use super::machine::Door;
-use super::{Hunt, Ledger, plain};
+use super::{Hunt, Ledger, Scheduling, plain};
 use crate::diagnose::Class;
 use crate::exec::Run;
 use crate::hunt::TestIndex;
 use crate::hunt::suspicion::weight;
 use crate::model::condition::Preempt;
 use crate::model::{Condition, Kind, Trait, Trial, seed};
-use crate::plan::{self, Aimed, Purpose, Subject, Survey, Task};
+use crate::plan::{self, Aimed, Purpose, Races, Subject, Survey, Task};
+use crate::runners::Sharing;
 
 /// What one test may cost under one kind of condition, if that is more than a few of its runs.
 const TEST_ALLOWANCE: Duration = Duration::from_secs(2);
@@ -37,7 +39,7 @@ pub struct AimedTrials {
     swept: HashMap<Kind, Duration>,
     sweep_allowance: Duration,
     allowance: Duration,
-    spent: Duration,
+    pub spent: Duration,
     unrun: usize,
     /// Footprints have stopped growing, so trials that are planned from many of them need wait no longer.
     is_ripe: bool,
@@ -66,10 +68,13 @@ impl AimedTrials {
     }
 
     /// Replaces what is waiting for these units. The marks keep any trial from running twice.
-    fn plan(&mut self, hunt: &Hunt, ledger: &Ledger, units: &[usize]) {
+    pub fn plan(&mut self, hunt: &Hunt, ledger: &Ledger, units: &[usize]) {
         self.queues
             .values_mut()
             .for_each(|queue| queue.trials.retain(|(it, _)| units.binary_search(&it.trial.unit).is_err()));
+        let is_new = |&wish: &(Kind, usize)| !self.asked.contains(&wish) && !ledger.unavailable.contains_key(&wish.0);
+        let wishes = units.iter().map(|&unit| (Kind::Schedule, unit)).filter(is_new);
+        self.wanted.extend(wishes.filter(|&(_, unit)| calls_for_schedules(hunt, ledger, unit)));
         for aimed in units.iter().filter(|_| !hunt.options.is_plain).flat_map(|&unit| aim(hunt, ledger, unit)) {
             let (unit, mut kinds) = (aimed.trial.unit, aimed.trial.conditions.iter().map(Condition::kind));
             match kinds.find(|&kind| hunt.units[unit].has(Trait::BuildsFor(kind))) {
@@ -101,27 +106,24 @@ impl AimedTrials {
         }
     }
 
-    /// The next build, if one may start. One that a short budget cannot hold is given up.
-    pub fn take_build(
-        &mut self,
-        hunt: &Hunt,
-        ledger: &mut Ledger,
-        limit: Option<Duration>,
-        may: bool,
-    ) -> Option<(usize, Kind)> {
-        self.wanted.retain(|(kind, _)| !ledger.unavailable.contains_key(kind));
-        let &(kind, unit) = self.wanted.iter().find(|wanted| may && !self.asked.contains(wanted))?;
+    /// The next build. One that a short budget cannot hold is given up.
+    pub fn take_build(&mut self, hunt: &Hunt, ledger: &mut Ledger, limit: Option<Duration>) -> Option<(usize, Kind)> {
+        let &(kind, unit) = self.wanted.iter().find(|wanted| !self.asked.contains(wanted))?;
         if limit.is_some_and(|limit| limit <= hunt.options.build_time) {
             ledger.unavailable.insert(kind, "the budget left no time for its second build".to_owned());
-            return self.take_build(hunt, ledger, limit, may);
+            self.built(hunt, ledger, unit, kind);
+            return self.take_build(hunt, ledger, limit);
         }
         self.asked.insert((kind, unit));
         Some((unit, kind))
     }
 
     pub fn built(&mut self, hunt: &Hunt, ledger: &Ledger, unit: usize, kind: Kind) {
-        self.wanted.remove(&(kind, unit));
-        self.plan(hunt, ledger, &[unit]);
+        // If it failed, no other unit will get its own, and their trials must do without.
+        let is_settled =
+            |it: &(Kind, usize)| *it == (kind, unit) || (it.0 == kind && ledger.unavailable.contains_key(&kind));
+        let units: Vec<usize> = self.wanted.extract_if(.., is_settled).map(|(_, unit)| unit).collect();
+        self.plan(hunt, ledger, &units);
     }
 
     pub fn learn(&mut self, hunt: &Hunt, ledger: &Ledger, task: &Task, runs: &[Run]) {
@@ -274,7 +276,17 @@ fn aim(hunt: &Hunt, ledger: &Ledger, index: usize) -> Vec<Aimed> {
     let subject = |test: usize| {
         let (footprint, duration) = (&*known.tests[test].known.footprint, known.tests[test].least_time());
         let allowed = hunt.switches().for_test(unit, &unit.tests[test], !footprint.servers.is_empty());
-        Subject { test, footprint, duration, allowed }
+        let races = match known.tests[test].scheduling {
+            _ if !allowed.contains(&Kind::Schedule) || ledger.unavailable.contains_key(&Kind::Schedule) => {
+                Races::NotScheduled
+            }
+            // The scheduler leaves out a test that has never passed, and a head start may be what that needs.
+            Scheduling::Pending if known.tests[test].total().passes() == 0 => Races::NotScheduled,
+            Scheduling::FellBack(_) => Races::NotScheduled,
+            Scheduling::Pending => Races::ToBeSearched,
+            Scheduling::Searched => Races::Searched,
+        };
+        Subject { test, footprint, duration, allowed, races }
     };
     let has_run = |&test: &usize| known.tests[test].plain.runs > 0 && !known.tests[test].is_dropped();
     let subjects: Vec<Subject> = unit.runnable().filter(has_run).map(subject).collect();
@@ -282,7 +294,7 @@ fn aim(hunt: &Hunt, ledger: &Ledger, index: usize) -> Vec<Aimed> {
         index,
         unit,
         may_share_memory: subjects.iter().any(|subject| subject.allows(Kind::Preempt))
-            && (hunt.may_share_memory)(index),
+            && (hunt.sharing)(index) == Some(Sharing::InOwnCode),
         subjects,
         shared_numbered: &known.shared_numbered,
         runs: hunt.options.runs,

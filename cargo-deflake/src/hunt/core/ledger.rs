@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Hunt;
-use crate::diagnose::{Class, Doubt, Evidence, Known, Witness};
+use crate::diagnose::{Class, Doubt, Evidence, Fallback, Known, Margin, Witness};
 use crate::exec::Run;
 use crate::hunt::TestIndex;
 use crate::model::{Failure, Footprint, Kind, Outcome, Status, Trial};
 use crate::plan::{self, Purpose, Task};
 use crate::probe;
-use crate::report::Verdict;
+use crate::report::{Cause, Verdict};
 use crate::stats::Tally;
 
 /// Of one failure in one class, and in all.
@@ -50,6 +50,17 @@ pub struct Entry {
     pub dismissed: Vec<Kind>,
     /// A patient search has had all the time that it wanted.
     pub is_settled: bool,
+    pub scheduling: Scheduling,
+    pub margin: Option<Box<Margin>>,
+}
+
+/// What the scheduler has made of a test.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Scheduling {
+    #[default]
+    Pending,
+    Searched,
+    FellBack(Fallback),
 }
 
 #[derive(Default)]
@@ -114,7 +125,7 @@ impl Ledger {
     pub fn cost(&self, hunt: &Hunt, task: &Task) -> Duration {
         let unit = task.trial.unit;
         task.trial.cost(&hunt.units[unit], self.start(hunt, unit, task.is_fresh), |test| {
-            self.entry((unit, test)).least_time()
+            self.entry((unit, test)).known.time_in(&task.trial)
         })
     }
 
@@ -123,10 +134,13 @@ impl Ledger {
         let (index, unit, mut suspects) = (task.trial.unit, &hunt.units[task.trial.unit], Vec::new());
         let is_fresh = task.is_fresh || unit.abilities.fork.is_none();
         task.kind().inspect(|&kind| *self.trials.entry(kind).or_default() += 1);
+        if task.purpose == Purpose::Exploration {
+            return suspects;
+        }
         let earlier = runs.iter().filter_map(|run| run.failed_earlier.as_deref()).map(|run| (run, true));
         for (run, is_earlier) in earlier.chain(runs.iter().map(|run| (run, false))) {
             let (trial, mut order) = (Arc::new(run.trial.clone()), None);
-            if task.purpose != Purpose::Experiment {
+            if task.purpose != Purpose::Experiment && trial.schedule().is_none() {
                 self.learn(hunt, run, is_fresh);
             }
             for outcome in &run.outcomes {
@@ -256,6 +270,14 @@ impl Entry {
         self.evidence.as_ref().and_then(|evidence| evidence.finding.as_ref()).is_some_and(|finding| finding.is_final())
     }
 
+    /// A schedule shows it failing with no stall at all, and its finding rests on a stall or on luck.
+    pub fn has_better_witness(&self) -> bool {
+        let cause =
+            self.evidence.as_ref().filter(|it| !it.is_exact_race()).and_then(|it| Some(it.finding.as_ref()?.cause));
+        matches!(cause, Some(Cause::Timing | Cause::Race))
+            && self.witnesses.iter().any(|it| !it.is_tried && Class::of(&it.trial) == Class::Scheduled)
+    }
+
     pub fn mean_time(&self) -> Duration {
         self.plain_time / self.plain.runs.max(1)
     }
@@ -324,11 +346,14 @@ impl Entry {
             self.provoked.add(failed);
         }
         trial.conditions.iter().for_each(|condition| self.by_kind.entry(condition.kind()).or_default().add(failed));
-        self.hangs += u32::from(outcome.status == Status::TimedOut);
+        self.hangs += u32::from(outcome.status == Status::TimedOut && trial.schedule().is_none());
         self.has_run_alone |= trial.tests.len() == 1 && trial.earlier.is_empty() && trial.is_plain();
         // A serial, plain trial says best what the test needs in order to pass.
         let is_simple = |trial: &Trial| trial.threads == 1 && trial.is_plain();
-        if !failed && self.known.pass.as_ref().is_none_or(|known| !is_simple(known) && is_simple(trial)) {
+        if !failed
+            && trial.schedule().is_none()
+            && self.known.pass.as_ref().is_none_or(|known| !is_simple(known) && is_simple(trial))
+        {
             self.known.pass = Some(Arc::clone(trial));
         }
     }

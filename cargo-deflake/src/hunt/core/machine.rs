@@ -61,7 +61,12 @@ impl Needs {
         let is_heavy = trial.tests.iter().any(|&test| hunt.units[trial.unit].tests[test].needs.is_heavy());
         let is_quiet = task.is_quiet || is_heavy || trial.condition(Kind::Load).is_some();
         let is_automatic = hunt.options.jobs.is_none();
-        let (asleep, cost) = (trial.pause() * trial.tests.len() as u32, ledger.cost(hunt, task));
+        let sleep = |&test: &usize| ledger.entry((trial.unit, test)).known.sleep();
+        let own: Duration = trial.tests.iter().filter(|_| trial.schedule().is_none()).map(sleep).sum();
+        let cost = ledger.cost(hunt, task);
+        // A trial that is nearly all the tests' own sleeps is as idle as one that is half our pauses.
+        let asleep =
+            trial.pause() * trial.tests.len() as u32 + if own > cost.mul_f64(0.85) { own } else { Duration::ZERO };
         let naps = matches!(task.purpose, Purpose::Aimed(Kind::Pair | Kind::Preempt)) && cost < SHORTER_THAN_NAPS;
         let sleeps = (naps || asleep * 2 > cost) && is_automatic && !hunt.has_slots.contains(&true);
         let workers = match task.purpose {

@@ -3,6 +3,7 @@
 //! It starts no process, reads no clock and prints nothing, so it is tested on simulated suites.
 
 mod aimed;
+mod explorations;
 mod ledger;
 mod machine;
 mod plain;
@@ -13,7 +14,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-pub use ledger::{Entry, Ledger};
+pub use ledger::{Entry, Ledger, Scheduling};
 pub use machine::Ticket;
 pub use plain::may_run_alone;
 
@@ -22,9 +23,11 @@ use crate::diagnose::Case;
 use crate::exec::Run;
 use crate::model::{Kind, Trial, Unit};
 use crate::plan::{Purpose, Switches, Task};
+use crate::runners::Sharing;
 use crate::settings::Settings;
 use crate::shard::Share;
 use aimed::AimedTrials;
+use explorations::Explorations;
 use machine::Machine;
 use plain::PlainTrials;
 use searches::Searches;
@@ -32,6 +35,8 @@ use searches::Searches;
 /// The shares of a budget after which patient searches begin, and after which no search for a failure does.
 const PATIENCE_FROM: f64 = 0.6;
 const SEARCH_UNTIL: f64 = 0.95;
+/// The share after which a search through schedules says what it has found, so that there is time to confirm it.
+const LAST_SCHEDULE: f64 = 0.9;
 
 /// What is fixed for a whole hunt.
 pub struct Hunt<'a> {
@@ -43,8 +48,10 @@ pub struct Hunt<'a> {
     pub has_slots: Vec<bool>,
     /// For each test of each unit, what the lint and the history hold against it. Nothing is 1.
     pub suspicion: Vec<Vec<f64>>,
-    /// Whether the code of a unit may hold state in memory that tests share.
-    pub may_share_memory: &'a dyn Fn(usize) -> bool,
+    /// Where the code of a unit may hold state in memory that tests share.
+    pub sharing: &'a dyn Fn(usize) -> Option<Sharing>,
+    /// The second builds have only changes to catch up with.
+    pub are_builds_warm: bool,
     pub cpus: usize,
     pub max_stall: Duration,
     pub date: Timestamp,
@@ -83,6 +90,7 @@ pub struct Core<'a> {
     machine: Machine,
     plain: PlainTrials,
     aimed: AimedTrials,
+    explorations: Explorations<'a>,
     searches: Searches<'a>,
     /// The marks of the tasks that have been given out.
     done: HashSet<u64>,
@@ -99,6 +107,13 @@ enum Stage {
     Searching,
     /// Nothing is left that could make a failure easier to explain.
     Settling,
+}
+
+#[derive(Clone, Copy)]
+enum Source {
+    Rounds,
+    Aimed,
+    Schedules,
 }
 
 impl Hunt<'_> {
@@ -139,9 +154,9 @@ impl Hunt<'_> {
 
 impl<'a> Core<'a> {
     pub fn new(hunt: &'a Hunt<'a>) -> Core<'a> {
-        let (news, machine, aimed, searches, done, spent) = Default::default();
+        let (news, machine, aimed, explorations, searches, done, spent) = Default::default();
         let (ledger, plain) = (Ledger::new(hunt), PlainTrials::new(hunt));
-        Core { hunt, ledger, news, machine, plain, aimed, searches, done, stage: Stage::FirstRun, spent }
+        Core { hunt, ledger, news, machine, plain, aimed, explorations, searches, done, stage: Stage::FirstRun, spent }
     }
 
     /// Counts a trial of the hunt that this one resumes.
@@ -186,11 +201,19 @@ impl<'a> Core<'a> {
                 self.aimed.learn(self.hunt, &self.ledger, task, &runs);
                 if let Some(search) = ticket.search {
                     self.searches.answer(search, runs);
+                } else if task.purpose == Purpose::Exploration {
+                    let is_late = self.hunt.time_left(LAST_SCHEDULE, now).is_some_and(|left| left.is_zero());
+                    let done =
+                        self.explorations.answer(self.hunt, &mut self.ledger, (task, runs), is_late, &mut self.news);
+                    done.inspect(|&unit| self.aimed.plan(self.hunt, &self.ledger, &[unit]));
                 }
                 self.searches.run(self.hunt, &mut self.ledger, now, &mut self.plain.urgent, &mut self.news);
             }
             (&Work::Build { unit, kind, .. }, Event::Built(result)) => {
                 self.ledger.unavailable.extend(result.err().map(|why| (kind, why)));
+                if kind == Kind::Schedule && !self.ledger.unavailable.contains_key(&kind) {
+                    self.explorations.begin(self.hunt, &self.ledger, unit);
+                }
                 self.aimed.built(self.hunt, &self.ledger, unit, kind);
             }
             _ => unreachable!("an event answers its own kind of work"),
@@ -204,7 +227,10 @@ impl<'a> Core<'a> {
 
     /// What the hunt has cost so far, and what it is expected to cost from here.
     pub fn work(&self) -> Option<(Duration, Duration)> {
-        let left = self.plain.left(self.hunt, &self.ledger) + self.aimed.left() + self.searches.left();
+        let left = self.plain.left(self.hunt, &self.ledger)
+            + self.aimed.left()
+            + self.explorations.left()
+            + self.searches.left();
         let done = self.spent[0] + self.spent[1] + self.searches.spent;
         (self.stage != Stage::FirstRun).then_some((done, left))
     }
@@ -217,6 +243,10 @@ impl<'a> Core<'a> {
     /// The tests that are being explained.
     pub fn explaining(&self) -> impl Iterator<Item = TestIndex> {
         self.searches.tests()
+    }
+
+    fn has_provoked_all(&self) -> bool {
+        self.aimed.is_over() && self.explorations.is_over()
     }
 
     /// Goes on to the next stage, if its time has come.
@@ -235,7 +265,7 @@ impl<'a> Core<'a> {
                 Stage::Searching
             }
             Stage::Searching
-                if !self.machine.is_searching() && (is_idle || self.plain.is_over() && self.aimed.is_over()) =>
+                if !self.machine.is_searching() && (is_idle || self.plain.is_over() && self.has_provoked_all()) =>
             {
                 self.searches.is_patient = true;
                 Stage::Settling
@@ -257,24 +287,44 @@ impl<'a> Core<'a> {
             self.searches.run(hunt, &mut self.ledger, now, &mut self.plain.urgent, &mut self.news);
             return None;
         }
+        let is_stopped = hunt.options.fail_fast && self.ledger.has_failure();
+        let looks = self.stage != Stage::FirstRun && !is_stopped && !is_over(SEARCH_UNTIL);
+        // A slow build keeps every failure from being confirmed, so it waits until those that can be have been.
+        let may_build = looks
+            && self.stage == Stage::Searching
+            && self.machine.door(hunt, &self.ledger).has_room()
+            && !self.searches.has_quick()
+            && !self.machine.is_building();
+        if let Some(build) = self.build(now, may_build && hunt.are_builds_warm) {
+            return Some(build);
+        }
         let mut door = self.machine.door(hunt, &self.ledger);
         let (mut search, mut task) = (None, self.plain.take_urgent(&mut self.done, &mut door));
         if task.is_none() {
             (search, task) = self.searches.take(&mut door, false).unzip();
         }
-        let is_stopped = hunt.options.fail_fast && self.ledger.has_failure();
-        let looks = self.stage != Stage::FirstRun && !is_stopped && !is_over(SEARCH_UNTIL);
         if task.is_none() && looks {
             door.time_left = hunt.time_left(1.0, now);
-            self.news.extend(self.plain.renew(hunt, &self.ledger, now, self.aimed.is_over(), self.machine.has_round()));
+            self.news.extend(self.plain.renew(
+                hunt,
+                &self.ledger,
+                now,
+                self.has_provoked_all(),
+                self.machine.has_round(),
+            ));
             // Rounds get half of the time, or a third where they cannot all fit anyway.
             let rounds_first = self.spent[0] * if self.plain.is_short { 2 } else { 1 } <= self.spent[1];
-            for is_round in [rounds_first, !rounds_first] {
-                task = task.or_else(|| match is_round {
-                    true => self.plain.take_round(hunt, &self.ledger, &self.done, &mut door),
-                    false => self.aimed.take(hunt, &self.ledger, &mut self.plain.alone, &self.done, &mut door),
-                });
-            }
+            let provoking = match self.explorations.spent <= self.aimed.spent {
+                true => [Source::Schedules, Source::Aimed],
+                false => [Source::Aimed, Source::Schedules],
+            };
+            let mut sources = provoking.to_vec();
+            sources.insert(if rounds_first { 0 } else { provoking.len() }, Source::Rounds);
+            task = sources.into_iter().find_map(|source| match source {
+                Source::Rounds => self.plain.take_round(hunt, &self.ledger, &self.done, &mut door),
+                Source::Aimed => self.aimed.take(hunt, &self.ledger, &mut self.plain.alone, &self.done, &mut door),
+                Source::Schedules => self.explorations.take(hunt, &self.ledger, &mut door),
+            });
             if let Some(task) = &task {
                 self.spent[usize::from(!matches!(task.purpose, Purpose::Round { .. }))] += self.ledger.cost(hunt, task);
                 self.done.extend(&task.marks);
@@ -287,13 +337,17 @@ impl<'a> Core<'a> {
         if let Some(task) = task {
             return Some((self.machine.admit(hunt, &self.ledger, &task, search), Work::Trial(task)));
         }
-        // A slow build keeps every failure from being confirmed, so it waits until those that can be have been.
-        let may_build = looks && door.has_room() && self.stage == Stage::Searching && !self.searches.has_quick();
-        let is_due = self.plain.is_over() || is_over(PATIENCE_FROM / 2.0);
+        let is_due = door.has_room() && (self.plain.is_over() || is_over(PATIENCE_FROM / 2.0));
+        self.build(now, may_build && is_due)
+    }
+
+    fn build(&mut self, now: Duration, may: bool) -> Option<(Ticket, Work)> {
+        if !may {
+            return None;
+        }
         let share = if self.searches.has_open(&self.ledger) { PATIENCE_FROM } else { 0.8 };
-        let limit = hunt.time_left(share, now);
-        let (unit, kind) =
-            self.aimed.take_build(hunt, &mut self.ledger, limit, may_build && is_due && !self.machine.is_building())?;
+        let limit = self.hunt.time_left(share, now);
+        let (unit, kind) = self.aimed.take_build(self.hunt, &mut self.ledger, limit)?;
         Some((self.machine.admit_build(), Work::Build { unit, kind, limit }))
     }
 }

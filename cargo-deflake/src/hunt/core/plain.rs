@@ -158,7 +158,7 @@ impl PlainTrials {
     }
 
     pub fn take_round(&mut self, hunt: &Hunt, ledger: &Ledger, done: &HashSet<u64>, door: &mut Door) -> Option<Task> {
-        for at in (0..self.units.len()).filter(|_| door.has_room()).collect::<Vec<_>>() {
+        for at in (0..self.units.len()).filter(|_| door.has_room() || door.has_room_for_sleeper()).collect::<Vec<_>>() {
             let unit = &mut self.units[at];
             while unit.ready.is_empty() && unit.given < unit.planned {
                 unit.plan_round(hunt, ledger, done);

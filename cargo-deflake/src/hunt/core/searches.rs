@@ -170,7 +170,14 @@ impl<'a> Searches<'a> {
         let is_sought = |failure: &_| case.witnesses[0].failure.resembles(failure);
         let worth = |it: &diagnose::Evidence| {
             let is_final = it.finding.as_ref().is_some_and(Finding::is_final);
-            (is_plain(&it.failure), it.is_proved(), is_sought(&it.failure), is_final, it.finding.is_some())
+            (
+                is_plain(&it.failure),
+                it.is_proved(),
+                is_sought(&it.failure),
+                is_final,
+                it.is_exact_race(),
+                it.finding.is_some(),
+            )
         };
         if entry.evidence.as_ref().is_none_or(|old| worth(&new) > worth(old)) {
             let is_general = |finding: &&Finding| finding.control.is_some() && finding.is_final();
@@ -194,6 +201,7 @@ impl<'a> Searches<'a> {
         let mut plain = entry.witnesses.iter().filter(|it| it.is_plain);
         let is_other = plain.clone().next().is_some() && !plain.any(is_known);
         let is_done = if hunt.options.explains { entry.is_explained() } else { entry.evidence.is_some() };
+        let is_done = is_done && !entry.has_better_witness();
         match () {
             () if !entry.is_mixed() || (is_done && !is_other) => None,
             () if entry.witnesses.iter().any(|it| !it.is_tried) => Some(Level::Quick),
@@ -309,10 +317,9 @@ impl<'a> Searches<'a> {
             witnesses,
             passes: entry.total().passes(),
             known,
-            confirmed: entry
-                .evidence
-                .as_ref()
-                .map(|it| (it.failure.clone(), entry.is_explained() || !hunt.options.explains)),
+            confirmed: entry.evidence.as_ref().map(|it| {
+                (it.failure.clone(), (entry.is_explained() || !hunt.options.explains) && !entry.has_better_witness())
+            }),
             // The team's own servers are cut off only on request.
             may_go_offline: switches.allows_test(Kind::Offline, unit, &unit.tests[test.1])
                 && (switches.asks_for(Kind::Offline, &unit.tests[test.1]) || !footprint.uses_private_server()),

@@ -10,14 +10,17 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 use super::events::LibtestDecoder;
+use super::instrument::Statics;
 use super::listing::{self, JSON_FLAGS, Listing, ORDER_FILE_VARIABLE, Protocol};
 use super::project::Binary;
 use super::{Shared, instrument, shuffle};
 use crate::model::condition::Preempt;
 use crate::model::{Condition, Kind, Status, Test};
 use crate::probe::Entry;
-use crate::runners::{Driver, Job, Launch, Results};
-use crate::sys::Static;
+use crate::runners::{Driver, Job, Launch, Results, Sharing};
+
+/// The conditions that run in the second build.
+const HOOKED: [Kind; 2] = [Kind::Preempt, Kind::Schedule];
 
 pub struct Libtest {
     shared: Arc<Shared>,
@@ -33,7 +36,7 @@ pub struct Build {
     /// As the kernel spells it.
     program: PathBuf,
     listing: Listing,
-    statics: OnceLock<Vec<Static>>,
+    statics: OnceLock<Statics>,
 }
 
 impl Build {
@@ -56,8 +59,8 @@ impl Libtest {
         }
     }
 
-    fn statics<'a>(&self, build: &'a Build) -> &'a [Static] {
-        build.statics.get_or_init(|| instrument::own_statics(&self.shared.project, &build.program))
+    fn statics<'a>(&self, build: &'a Build) -> &'a Statics {
+        build.statics.get_or_init(|| instrument::statics(&self.shared.project, &build.program))
     }
 
     fn alone(&self, build: &Build, job: &Job, mut command: Command) -> Launch {
@@ -114,8 +117,8 @@ impl Libtest {
 
 impl Driver for Libtest {
     fn launch(&self, job: &Job) -> Result<Launch> {
-        let build = match job.conditions.iter().any(|condition| condition.kind() == Kind::Preempt) {
-            true => self.instrumented.get().context("the build for preemption is missing")?,
+        let build = match job.conditions.iter().any(|condition| HOOKED.contains(&condition.kind())) {
+            true => self.instrumented.get().context("the second build is missing")?,
             false => &self.plain,
         };
         let mut command = build.binary.capture.command(&self.shared.project.runner);
@@ -148,7 +151,7 @@ impl Driver for Libtest {
             _ => self.choose_shuffle(build, job, &mut command),
         }
         let watched = if job.conditions.contains(&Condition::Preempt(Preempt::Idle)) {
-            self.statics(build).to_vec()
+            self.statics(build).own.clone()
         } else {
             Vec::new()
         };
@@ -158,7 +161,7 @@ impl Driver for Libtest {
     }
 
     fn prepare(&self, kind: Kind, until: Option<Instant>, announce: &dyn Fn(&str)) -> Result<()> {
-        if kind == Kind::Preempt && self.instrumented.get().is_none() {
+        if HOOKED.contains(&kind) && self.instrumented.get().is_none() {
             let binary = self.shared.instrumented.binary(&self.shared.project, &self.plain.binary, until, announce)?;
             let listing = listing::list(&binary, &self.shared.project.runner, self.shared.probe.as_deref())?;
             let names = |listing: &Listing| listing.tests.iter().map(|test| test.name.clone()).collect::<Vec<_>>();
@@ -176,8 +179,13 @@ impl Driver for Libtest {
         self.plain.listing.protocol != Protocol::Shuffle
     }
 
-    fn may_share_memory(&self) -> bool {
-        !self.statics(&self.plain).is_empty()
+    fn is_nearly_prepared(&self) -> bool {
+        instrument::has_been_built(&self.shared.project)
+    }
+
+    fn sharing(&self) -> Option<Sharing> {
+        let Statics { own, has_foreign } = self.statics(&self.plain);
+        if own.is_empty() { has_foreign.then_some(Sharing::InDependencies) } else { Some(Sharing::InOwnCode) }
     }
 }
 

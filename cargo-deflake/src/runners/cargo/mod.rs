@@ -182,14 +182,20 @@ fn abilities(binary: &Binary, listing: &Listing, is_serial: bool) -> Abilities {
     conditions.extend(parallel.then_some(Kind::Parallel));
     if listing.is_probed {
         conditions.extend(probe::CONDITIONS.iter().chain([&Kind::Preempt]));
+        conditions.extend((!process_per_test).then_some(Kind::Schedule));
         conditions.extend((parallel && !process_per_test).then_some(Kind::Pair));
     }
     Abilities { probed: listing.is_probed, parallel, process_per_test, conditions, ..common_abilities() }
 }
 
 fn common_abilities() -> Abilities {
-    let traits =
-        &[Trait::BuildsFor(Kind::Preempt), Trait::WorkStealing, Trait::CalendarStalls, Trait::DebugInformation];
+    let traits = &[
+        Trait::BuildsFor(Kind::Preempt),
+        Trait::BuildsFor(Kind::Schedule),
+        Trait::WorkStealing,
+        Trait::CalendarStalls,
+        Trait::DebugInformation,
+    ];
     Abilities { traits, start: Abilities::QUICK_START, ..Abilities::default() }
 }
 

@@ -1,5 +1,5 @@
 //! The roles that this program plays for cargo: a target runner that notes how a test binary would have been run,
-//! a wrapper for rustdoc, and a compiler wrapper that adds edge hooks.
+//! a wrapper for rustdoc, and a compiler wrapper that adds hooks.
 
 use std::env;
 use std::ffi::OsString;
@@ -18,6 +18,8 @@ pub const KEEP_VARIABLE: &str = "DEFLAKE_CAPTURE_KEEP";
 pub const FAIL_VARIABLE: &str = "DEFLAKE_CAPTURE_FAIL";
 /// The probe's library. While it is set, this program is the compiler wrapper.
 pub const INSTRUMENT_VARIABLE: &str = "DEFLAKE_INSTRUMENT";
+/// The folders of the workspace's packages, listed as in `PATH`.
+pub const MEMBERS_VARIABLE: &str = "DEFLAKE_MEMBERS";
 /// A file with a doctest's compile error. While it is set, this program prints that and fails.
 pub const ERROR_VARIABLE: &str = "DEFLAKE_COMPILE_ERROR";
 /// The real rustdoc. While it is set, this program stands in for rustdoc.
@@ -127,12 +129,17 @@ fn compile(words: &[OsString], library: &Path) -> Result<ExitCode> {
     let is_query = !has("--crate-name", &|name| name != "___");
     let runs_in_the_build = has("--crate-name", &|name| name.starts_with("build_script_"))
         || has("--crate-type", &|kind| kind == "proc-macro");
-    if !is_query && !runs_in_the_build {
+    let [members, package] = [MEMBERS_VARIABLE, "CARGO_MANIFEST_DIR"].map(|name| env::var_os(name).unwrap_or_default());
+    if !is_query && !runs_in_the_build && env::split_paths(&members).any(|member| member == package) {
         rustc.args([
             "-Cpasses=sancov-module",
             "-Cllvm-args=-sanitizer-coverage-level=3",
             "-Cllvm-args=-sanitizer-coverage-trace-pc-guard",
         ]);
+    }
+    if !is_query && !runs_in_the_build {
+        // With no sanitizer asked for, this pass changes nothing but atomics.
+        rustc.args(["-Cpasses=tsan", "-Cllvm-args=-tsan-instrument-func-entry-exit=0", "-Cforce-frame-pointers=yes"]);
     }
     if !is_query {
         // Anything that links an instrumented crate needs the hooks, build scripts too. Outside a trial they do nothing.

@@ -18,7 +18,7 @@ use tempfile::TempPath;
 
 pub use modules::Modules;
 
-use super::{Driver, Job, Launch, Request, Results, Suite, relative};
+use super::{Driver, Job, Launch, Request, Results, Sharing, Suite, relative};
 use crate::excerpt::Excerpt;
 use crate::exit::Problem;
 use crate::model::{Abilities, Condition, Kind, Language, Test, Trait, Unit};
@@ -225,7 +225,7 @@ impl Driver for GoTest {
         !self.has_parallel || self.builder.lack_of_hooks().is_none()
     }
 
-    fn may_share_memory(&self) -> bool {
-        self.has_parallel
+    fn sharing(&self) -> Option<Sharing> {
+        self.has_parallel.then_some(Sharing::InOwnCode)
     }
 }

@@ -99,6 +99,7 @@ impl JsPlan {
             | Condition::RaceDetector
             | Condition::Load
             | Condition::Preempt(_)
+            | Condition::Schedule(_)
             | Condition::TestSeed(_) => return Ok(()),
         };
         self.json[key] = value;

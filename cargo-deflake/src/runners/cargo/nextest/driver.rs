@@ -10,7 +10,7 @@ use super::super::project::Binary;
 use super::rules::{NO_GROUP, Terms};
 use super::scripts::Scripts;
 use crate::model::Kind;
-use crate::runners::{Driver, Job, Launch, SetUp};
+use crate::runners::{Driver, Job, Launch, SetUp, Sharing};
 
 pub struct Isolated {
     inner: Box<dyn Driver>,
@@ -82,8 +82,12 @@ impl Driver for Isolated {
         self.inner.prepare(kind, until, announce)
     }
 
-    fn may_share_memory(&self) -> bool {
-        self.inner.may_share_memory()
+    fn is_nearly_prepared(&self) -> bool {
+        self.inner.is_nearly_prepared()
+    }
+
+    fn sharing(&self) -> Option<Sharing> {
+        self.inner.sharing()
     }
 
     fn failures_hide_trouble(&self) -> bool {

@@ -1,0 +1,116 @@
+//! Narrows a schedule that fails down to the two operations whose order decides it.
+
+use super::experiment::{Experiments, Observation};
+use super::shrink::first_that;
+use super::{Finding, Halt, Witness};
+use crate::model::Trial;
+use crate::model::schedule::{Hold, Schedule, Until};
+use crate::report::Cause;
+
+/// No thread takes more steps than this under the scheduler.
+const MOST_STEPS: u32 = 1 << 23;
+
+/// A schedule whose last hold begins as late, and ends as soon, as it can and still change the result.
+#[derive(Clone, Debug)]
+pub struct Narrowed {
+    pub schedule: Schedule,
+    /// It is the fixed order that fails, and this that passes.
+    pub passes: bool,
+    /// The step just before the earliest one at which the last hold would do.
+    pub too_early: Option<u32>,
+}
+
+struct Narrowing<'a, 'b> {
+    experiments: &'a mut Experiments<'b>,
+    trial: &'a Trial,
+    schedule: Schedule,
+    effect: Observation,
+}
+
+pub async fn explain(
+    experiments: &mut Experiments<'_>,
+    witness: &Witness,
+    failing: &Schedule,
+) -> Result<Option<Finding>, Halt> {
+    let (case, trial, passes) = (experiments.case, &*witness.trial, failing.holds.is_empty());
+    let start = if passes { case.known[case.test].passing_schedule.as_deref() } else { Some(failing) };
+    let Some(schedule) = start.cloned() else { return Ok(None) };
+    let effect = if passes { Observation::Passed } else { Observation::Failed };
+    let mut narrowing = Narrowing { experiments, trial, schedule, effect };
+    narrowing.drop_spare_holds().await?;
+    let too_early = narrowing.slide().await?;
+    let (held, fixed) = (narrowing.schedule.clone(), failing.with_holds(Vec::new()));
+    narrowing.shorten().await?;
+    let narrowed = Narrowed { schedule: narrowing.schedule, passes, too_early };
+    let (on, off) = if passes { (fixed, held) } else { (held, fixed) };
+    let culprits: Vec<usize> = trial.tests.iter().copied().filter(|&other| other != case.test).collect();
+    let (cause, labels) = match on.stall() {
+        Some(_) => (Cause::Timing, (on.describe(), "on time".to_owned())),
+        None if culprits.is_empty() => (Cause::Race, (on.describe(), off.describe())),
+        None => {
+            let label = format!("interleaved with {}", experiments.names(&culprits));
+            (Cause::Contention, (label, "one after the other".to_owned()))
+        }
+    };
+    let (on, off) = (trial.scheduled(on), trial.scheduled(off));
+    let proof = experiments.prove((&on, labels.0), (&[off], labels.1)).await?.proof();
+    Ok(proof.map(|proof| Finding { culprits, narrowed: Some(narrowed), ..Finding::new(cause, on, proof) }))
+}
+
+impl Narrowing<'_, '_> {
+    async fn has_effect(&mut self, holds: Vec<Hold>) -> Result<bool, Halt> {
+        let trial = self.trial.scheduled(self.schedule.with_holds(holds));
+        Ok(self.experiments.observe(&trial, false).await? == self.effect)
+    }
+
+    async fn has_effect_with_last(&mut self, last: Hold) -> Result<bool, Halt> {
+        let mut holds = self.schedule.holds.clone();
+        holds.pop();
+        holds.push(last);
+        self.has_effect(holds).await
+    }
+
+    async fn drop_spare_holds(&mut self) -> Result<(), Halt> {
+        for at in (0..self.schedule.holds.len()).rev() {
+            let mut fewer = self.schedule.holds.clone();
+            fewer.remove(at);
+            if !fewer.is_empty() && self.has_effect(fewer.clone()).await? {
+                self.schedule.holds = fewer;
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves the last hold as late as it can go. Gives a step that is just too early for it, if there is one.
+    async fn slide(&mut self) -> Result<Option<u32>, Halt> {
+        let Some(&last) = self.schedule.holds.last() else { return Ok(None) };
+        let mut is_lost = async |step| Ok(!self.has_effect_with_last(Hold { step, ..last }).await?);
+        let later = gallop(MOST_STEPS, async |by| is_lost(last.step + by).await).await?;
+        let earlier = gallop(last.step, async |by| is_lost(last.step - by).await).await?;
+        self.schedule.holds.last_mut().into_iter().for_each(|hold| hold.step += later.map_or(0, |by| by - 1));
+        Ok(earlier.map(|by| last.step - by))
+    }
+
+    /// Ends the last hold as soon as it can end.
+    async fn shorten(&mut self) -> Result<(), Halt> {
+        let Some(&last) = self.schedule.holds.last().filter(|last| last.until == Until::Idle) else { return Ok(()) };
+        let after = |steps| Hold { until: Until::Steps(steps), ..last };
+        if let Some(steps) = gallop(MOST_STEPS, async |steps| self.has_effect_with_last(after(steps)).await).await? {
+            self.schedule.holds.last_mut().into_iter().for_each(|hold| *hold = after(steps));
+        }
+        Ok(())
+    }
+}
+
+/// A number up to `most` for which `holds` does and for whose predecessor it does not. It is taken not to for 0.
+async fn gallop(most: u32, mut holds: impl AsyncFnMut(u32) -> Result<bool, Halt>) -> Result<Option<u32>, Halt> {
+    let mut low = 0;
+    while low < most {
+        let high = (low * 3 + 1).min(most);
+        if holds(high).await? {
+            return first_that(low, high, holds).await.map(Some);
+        }
+        low = high;
+    }
+    Ok(None)
+}

@@ -1,0 +1,218 @@
+//! The searches through schedules: each test with threads or timers by itself, and then pairs that share a static.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use super::ledger::Scheduling;
+use super::machine::Door;
+use super::{Hunt, Ledger, News};
+use crate::diagnose::{self, Expedition, Explored, Halt, Search, Step};
+use crate::exec::Run;
+use crate::hunt::TestIndex;
+use crate::hunt::suspicion::weight;
+use crate::model::{Abilities, Condition, Kind, Trial, seed};
+use crate::plan::{Purpose, Task, holds};
+use crate::report::Cause;
+
+/// What one test may cost, and a pair; then all tests, all that are only traced, and all pairs.
+const TEST_ALLOWANCE: Duration = Duration::from_millis(1500);
+const PAIR_ALLOWANCE: Duration = Duration::from_millis(100);
+const WHOLE_ALLOWANCE: Duration = Duration::from_secs(600);
+const MOST_TRACED: usize = 1000;
+const MOST_PAIRS: usize = 40;
+/// What a test usually costs.
+const USUAL: Duration = Duration::from_millis(250);
+/// A slower test overlaps its neighbours in any parallel run.
+const QUICK: Duration = Duration::from_millis(50);
+
+#[derive(Default)]
+pub struct Explorations<'a> {
+    waiting: VecDeque<Expedition>,
+    active: Vec<Active<'a>>,
+    /// For each unit whose pairs are still to be chosen, whether each test writes each static that it uses.
+    statics: BTreeMap<usize, BTreeMap<usize, BTreeMap<u64, bool>>>,
+    pub spent: Duration,
+}
+
+struct Active<'a> {
+    unit: usize,
+    tests: Vec<usize>,
+    search: Search<'a, Explored>,
+    asks: Option<Task>,
+}
+
+fn allows(hunt: &Hunt, (unit, test): TestIndex, kind: Kind) -> bool {
+    hunt.switches().allows_test(kind, &hunt.units[unit], &hunt.units[unit].tests[test])
+}
+
+fn can_be_scheduled(hunt: &Hunt, ledger: &Ledger, test: TestIndex) -> bool {
+    let entry = ledger.entry(test);
+    allows(hunt, test, Kind::Schedule) && entry.total().passes() > 0 && !entry.needs_bare
+}
+
+fn is_own(hunt: &Hunt, test: TestIndex) -> bool {
+    hunt.judges(test) && hunt.shares[test.0].owns(hunt.units[test.0].tests[test.1].key)
+}
+
+fn may_be_paired(hunt: &Hunt, ledger: &Ledger, test: TestIndex) -> bool {
+    let entry = ledger.entry(test);
+    !hunt.units[test.0].abilities.process_per_test
+        && allows(hunt, test, Kind::Parallel)
+        && allows(hunt, test, Kind::Pair)
+        && entry.least_time() < QUICK
+        && !entry.is_hazard
+}
+
+/// Whether the unit is worth the second build.
+pub fn calls_for_schedules(hunt: &Hunt, ledger: &Ledger, unit: usize) -> bool {
+    let tests =
+        hunt.units[unit].runnable().map(|test| (unit, test)).filter(|&test| can_be_scheduled(hunt, ledger, test));
+    tests.clone().any(|test| is_own(hunt, test) && ledger.entry(test).known.footprint.threads > 0)
+        || (tests.filter(|&test| may_be_paired(hunt, ledger, test)).nth(1).is_some() && (hunt.sharing)(unit).is_some())
+}
+
+fn expedition(hunt: &Hunt, ledger: &Ledger, unit: usize, tests: Vec<usize>, allowance: Duration) -> Expedition {
+    let key = tests.iter().fold(0, |all, &test| seed::hash::mix(all, hunt.units[unit].tests[test].key));
+    let counts_cpus = tests.iter().any(|&test| ledger.entry((unit, test)).known.footprint.cpu_count);
+    let trial = Trial {
+        threads: tests.len(),
+        // A pool with another number of workers would take other steps, and the replay is for other machines too.
+        conditions: counts_cpus.then_some(Condition::Cpus(hunt.cpus as u32)).into_iter().collect(),
+        ..Trial::serial(unit, tests, seed::derive(hunt.options.seed, "schedule", key) % 1_000_000)
+    };
+    Expedition { trial, allowance: allowance * hunt.depth(), depth: hunt.depth(), max_stall: None }
+}
+
+impl<'a> Explorations<'a> {
+    /// The unit's second build is ready.
+    pub fn begin(&mut self, hunt: &Hunt, ledger: &Ledger, unit: usize) {
+        let is_searched = |&test: &TestIndex| {
+            let footprint = &ledger.entry(test).known.footprint;
+            is_own(hunt, test) && (footprint.threads > 0 || footprint.uses_timers())
+        };
+        let tests = hunt.units[unit].runnable().map(|test| (unit, test));
+        let (mut searched, mut others): (Vec<_>, Vec<_>) =
+            tests.filter(|&test| can_be_scheduled(hunt, ledger, test)).partition(is_searched);
+        searched.sort_by(|&one, &other| weight(hunt, ledger, other).total_cmp(&weight(hunt, ledger, one)));
+        let rivals = hunt.targets().filter(is_searched).count().max(1) as u32;
+        let whole = hunt.options.budget.map_or(WHOLE_ALLOWANCE, |budget| budget / 2 * hunt.jobs() as u32);
+        for test in searched {
+            let footprint = &ledger.entry(test).known.footprint;
+            let has_timers =
+                (footprint.uses_timers() || footprint.clock_readings > 1) && allows(hunt, test, Kind::Stall);
+            let alone = expedition(hunt, ledger, unit, vec![test.1], TEST_ALLOWANCE.min(whole / rivals));
+            self.waiting.push_back(Expedition { max_stall: has_timers.then_some(hunt.max_stall), ..alone });
+        }
+        others.retain(|&test| may_be_paired(hunt, ledger, test) && (hunt.sharing)(unit).is_some());
+        seed::shuffle(&mut others, hunt.options.seed, |&(_, test)| hunt.units[unit].tests[test].key);
+        others.sort_by_key(|&test| !hunt.judges(test));
+        let traced = others.into_iter().take(MOST_TRACED * hunt.depth() as usize);
+        self.waiting.extend(traced.map(|(_, test)| expedition(hunt, ledger, unit, vec![test], Duration::ZERO)));
+        self.statics.insert(unit, BTreeMap::new());
+    }
+
+    pub fn take(&mut self, hunt: &Hunt, ledger: &Ledger, door: &mut Door) -> Option<Task> {
+        while door.has_room() {
+            if let Some(active) =
+                self.active.iter_mut().find(|it| it.asks.as_ref().is_some_and(|task| door.admits(task)))
+            {
+                return active.asks.take();
+            }
+            if self.active.len() >= 2 * hunt.jobs() {
+                break;
+            }
+            let mut expedition = self.waiting.pop_front()?;
+            let (unit, tests) = (expedition.trial.unit, expedition.trial.tests.clone());
+            let cause = |&test: &usize| {
+                let entry = ledger.entry((unit, test));
+                entry.evidence.as_ref().filter(|_| entry.is_explained())?.finding.as_ref().map(|it| it.cause)
+            };
+            // A stall may have shown only one of the ways in which the test's threads can fail it.
+            match tests.iter().find_map(cause) {
+                Some(Cause::Timing | Cause::Race) if tests.len() == 1 => expedition.max_stall = None,
+                Some(_) => (expedition.allowance, expedition.max_stall) = (Duration::ZERO, None),
+                None => {}
+            }
+            let mut search = Search::new(|lab| async move { diagnose::explore(&lab, &expedition).await });
+            if let Step::Asks(task) = search.resume(None) {
+                self.active.push(Active { unit, tests, search, asks: Some(task) });
+            }
+        }
+        None
+    }
+
+    /// Gives the task's unit if that was the last of its explorations.
+    pub fn answer(
+        &mut self,
+        hunt: &Hunt,
+        ledger: &mut Ledger,
+        (task, runs): (&Task, Vec<Run>),
+        is_late: bool,
+        news: &mut Vec<News>,
+    ) -> Option<usize> {
+        let Trial { unit, ref tests, .. } = task.trial;
+        let at = self.active.iter().position(|it| (it.unit, &it.tests) == (unit, tests))?;
+        self.spent += Abilities::QUICK_START + runs.iter().flat_map(|run| &run.trace).map(|it| it.cost).sum();
+        let mut step = self.active[at].search.resume(Some(Ok(runs)));
+        while is_late && matches!(step, Step::Asks(_)) {
+            step = self.active[at].search.resume(Some(Err(Halt)));
+        }
+        match step {
+            Step::Asks(task) => self.active[at].asks = Some(task),
+            Step::Ends(explored) => {
+                self.active.remove(at);
+                self.conclude(hunt, ledger, (unit, tests), explored, news);
+            }
+        }
+        if self.has_work_in(unit) {
+            return None;
+        }
+        let statics = self.statics.remove(&unit).unwrap_or_default();
+        let pairs = holds::sharing_pairs(&statics, MOST_PAIRS * hunt.depth() as usize, hunt.options.seed).into_iter();
+        let pairs = pairs.filter(|pair| pair.iter().any(|&test| is_own(hunt, (unit, test))));
+        self.waiting.extend(pairs.map(|pair| expedition(hunt, ledger, unit, pair.into(), PAIR_ALLOWANCE)));
+        Some(unit)
+    }
+
+    fn conclude(
+        &mut self,
+        hunt: &Hunt,
+        ledger: &mut Ledger,
+        (unit, tests): (usize, &[usize]),
+        explored: Explored,
+        news: &mut Vec<News>,
+    ) {
+        let Explored { failing, passing, passes, margin, fallback, statics, was_cut_short } = explored;
+        if let &[test] = tests {
+            if may_be_paired(hunt, ledger, (unit, test)) {
+                self.statics.entry(unit).or_default().insert(test, statics);
+            }
+            let entry = ledger.entry_mut((unit, test));
+            (entry.margin, entry.known.passing_schedule) = (margin.map(Box::new), passing.map(Into::into));
+            entry.provoked.runs += passes;
+            entry.scheduling = match fallback {
+                Some(why) => Scheduling::FellBack(why),
+                None if was_cut_short => Scheduling::Pending,
+                None => Scheduling::Searched,
+            };
+        }
+        for run in failing {
+            let task = Task::new(run.trial.clone(), Purpose::Aimed(Kind::Schedule));
+            let suspects = ledger.record(hunt, &task, &[run], false).into_iter().filter(|&test| hunt.judges(test));
+            news.extend(suspects.map(|test| News::Suspect(test, task.trial.clone())));
+        }
+    }
+
+    fn has_work_in(&self, unit: usize) -> bool {
+        self.active.iter().any(|it| it.unit == unit) || self.waiting.iter().any(|it| it.trial.unit == unit)
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.active.is_empty() && self.waiting.is_empty()
+    }
+
+    pub fn left(&self) -> Duration {
+        let cost = |it: &Expedition| it.allowance.min(USUAL) + Abilities::QUICK_START;
+        self.waiting.iter().map(cost).sum::<Duration>() + USUAL / 2 * self.active.len() as u32
+    }
+}
