@@ -76,6 +76,10 @@ impl Recipe {
         }
     }
 
+    pub fn is_scheduled(&self) -> bool {
+        self.conditions.iter().any(|condition| matches!(condition, Condition::Schedule(_)))
+    }
+
     /// All the tests that it runs, or none if it does not name them.
     pub fn named_tests(&self) -> Vec<String> {
         let all = [std::slice::from_ref(&self.test), &self.after, &self.before, &self.earlier];

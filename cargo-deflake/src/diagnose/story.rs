@@ -10,7 +10,6 @@ use crate::model::Unit;
 use crate::model::schedule::{Event, Op, Trace, thread_name};
 use crate::report::diagnosis::{Move, Place};
 use crate::sys::{Frame, Symbols};
-use crate::text;
 
 /// How far back to look for a line of the project's, from an operation that has none.
 const LOOK_BACK: usize = 200;
@@ -88,7 +87,7 @@ impl Teller<'_> {
         let phrase = |it: &Move| format!("{} {} at {}:{}", it.thread, it.what, it.file, it.line);
         Story {
             order: pair.map(|_| moves.iter().filter(|it| it.races).map(phrase).collect::<Vec<_>>().join(" before ")),
-            places: racing.iter().chain(&stuck).copied().filter_map(place).collect(),
+            places: if racing.is_empty() { &stuck } else { &racing }.iter().copied().filter_map(place).collect(),
             is_product_bug: !narrowed.passes
                 && narrowed.schedule.stall().is_none()
                 && pair.zip(opener).is_some_and(|([early, late], opener)| self.breaks_one_call([opener, early, late])),
@@ -123,7 +122,13 @@ impl Teller<'_> {
             self.trace.frames.get(&event.site)?.iter().flat_map(|&at| self.symbols.frames(at)).collect();
         let own = |frame: &Frame| Some((own_file(self.root, &frame.file)?, frame.line)).filter(|_| frame.line > 0);
         let first = frames.iter().position(|frame| own(frame).is_some())?;
-        let mut lines: Vec<_> = frames[first..].iter().filter_map(own).collect();
+        // libtest calls a test through a closure that is named after it, and that has the line of its heading.
+        let is_wrapper = |at: usize| {
+            let [inner, outer] = [at - 1, at].map(|at| frames[at].function.as_deref().unwrap_or_default());
+            outer.strip_suffix("::{{closure}}") == Some(inner)
+        };
+        let calls = (first..frames.len()).filter(|&at| at == first || !is_wrapper(at));
+        let mut lines: Vec<_> = calls.filter_map(|at| own(&frames[at])).collect();
         lines.dedup();
         Some(Spot { lines, callee: first.checked_sub(1).and_then(|inner| frames[inner].function.clone()) })
     }
@@ -150,6 +155,8 @@ impl Teller<'_> {
             (_, Some(callee)) => format!("calls {callee}"),
             (Op::Read, None) => "reads".to_owned(),
             (Op::Write | Op::CountUp | Op::CountDown, None) => "writes".to_owned(),
+            (Op::Wake, None) => "wakes those that wait".to_owned(),
+            (Op::Wait | Op::Poll | Op::Join | Op::Sleep, None) => "waits".to_owned(),
             (_, None) => "goes on".to_owned(),
         };
         let caller = lines.get(1).map(|(file, line)| format!("{file}:{line}"));
@@ -162,19 +169,13 @@ impl Teller<'_> {
         let is_spawn = |it: &&Event| it.op == Op::Spawn && it.address == u64::from(event.thread);
         let start =
             self.trace.events.iter().find(is_spawn).and_then(|spawn| self.spot(spawn)?.lines.into_iter().next());
-        let about = [
-            caller.map(|at| format!("called from {at}")),
-            start.map(|(file, line)| format!("started at {file}:{line}")),
-        ];
-        let about = about.into_iter().flatten().collect::<Vec<_>>().join("; ");
-        let what = format!("{thread} {what}{}", if about.is_empty() { about } else { format!(" ({about})") });
-        Some(Place {
-            file,
-            line,
-            what: text::clip(&what, 200).into_owned(),
-            test: self.unit.tests[self.test].id.clone(),
-            state: None,
-        })
+        let start = start.map(|(file, line)| format!("{file}:{line}"));
+        let caller = caller.filter(|caller| Some(caller) != start.as_ref()).map(|at| format!(", called from {at}"));
+        let thread = (event.thread as usize >= self.trial.tests.len()).then(|| format!(", in {thread}"));
+        let start = start.map(|at| format!(" (started at {at})"));
+        let what = [Some(what), caller, thread, start].into_iter().flatten().collect::<String>();
+        let test = self.trial.tests.get(event.thread as usize).copied().unwrap_or(self.test);
+        Some(Place { file, line, what, test: self.unit.tests[test].id.clone(), state: None })
     }
 
     /// Holding the thread before `opener` or after `late` passes. If both are inside one call that the test makes, no
@@ -218,7 +219,9 @@ fn short_name(function: &str) -> String {
         }
     }
     let parts: Vec<&str> = plain.split("::").filter(|part| !part.is_empty() && !part.starts_with('{')).collect();
-    parts[parts.len().saturating_sub(if dropped.is_some() { 1 } else { 2 })..].join("::")
+    let has_type =
+        dropped.is_none() && parts.iter().nth_back(1).is_some_and(|part| part.starts_with(char::is_uppercase));
+    parts[parts.len().saturating_sub(1 + usize::from(has_type))..].join("::")
 }
 
 #[cfg(test)]
@@ -231,7 +234,7 @@ mod tests {
             ("<alloc::sync::Arc<T,A> as core::ops::drop::Drop>::drop", "Arc::drop"),
             ("tokio::sync::mutex::Mutex<T>::lock::{{closure}}", "Mutex::lock"),
             ("core::ptr::drop_in_place<std::sync::MutexGuard<alloc::vec::Vec<u8>>>", "MutexGuard"),
-            ("park", "park"),
+            ("std::thread::scoped::scope", "scope"),
         ];
         names.into_iter().for_each(|(whole, short)| assert_eq!(super::short_name(whole), short));
     }

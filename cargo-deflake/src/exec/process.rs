@@ -236,6 +236,7 @@ impl<'a> Process<'a> {
             (End::Deadlock(threads), _, running) => {
                 let why = match threads {
                     1 => "deadlock: the only thread that is left waits, and nothing can wake it".to_owned(),
+                    2 => "deadlock: both threads wait, and nothing can wake them".to_owned(),
                     _ => format!("deadlock: all {threads} threads wait, and nothing can wake them"),
                 };
                 for (test, _) in running.to_vec() {

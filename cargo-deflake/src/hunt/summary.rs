@@ -199,15 +199,14 @@ impl Summary<'_> {
         // Without its limit, the replay of a hang would wait for minutes, and that of a slow test would pass.
         let has_hung = failure.as_ref().is_some_and(|failure| failure.status == Status::TimedOut);
         let limit = || Span(Duration::from_millis(self.executor.usual_timeout(unit, test).as_millis().max(1) as u64));
-        let recipe = recipe.map(|recipe| {
-            let is_scheduled = recipe.conditions.iter().any(|condition| condition.kind() == Kind::Schedule);
-            Recipe { timeout: (has_hung && !is_scheduled).then(limit), ..recipe }
-        });
+        let recipe =
+            recipe.map(|recipe| Recipe { timeout: (has_hung && !recipe.is_scheduled()).then(limit), ..recipe });
         let margin = entry.margin.as_deref().filter(|_| verdict == Verdict::Passed);
         let only_in_shared_process = recipe.as_ref().is_some_and(|recipe| needs_shared_process(entry, recipe));
         let mut report = TestReport {
             resumed: self.resumed.get(&index).copied().unwrap_or_default(),
             was_printed: self.printed.contains(&index),
+            escaped_the_scheduler: entry.known.footprint.threads > 0 && entry.scheduling != Scheduling::Searched,
             only_in_shared_process,
             advisory: only_in_shared_process && !self.hunt.switches().asks_for(Kind::SharedProcess, test),
             id: test.id.clone(),

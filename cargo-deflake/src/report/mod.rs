@@ -5,7 +5,7 @@ pub mod diagnosis;
 pub mod folder;
 mod junit;
 mod markdown;
-mod picture;
+pub mod picture;
 pub mod terminal;
 
 use std::path::Path;
@@ -120,6 +120,9 @@ pub struct TestReport {
     /// Its finding was printed in full while the hunt ran.
     #[serde(skip)]
     pub was_printed: bool,
+    /// It has threads, and their schedules were not searched.
+    #[serde(skip)]
+    pub escaped_the_scheduler: bool,
     /// How many of its plain runs were independent, and like the project's own. The first release counted them all.
     pub chances: Option<u32>,
     /// The failure rate in plain trials, with its 95% interval.

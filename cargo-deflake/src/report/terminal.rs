@@ -156,15 +156,9 @@ fn explanation(test: &TestReport, diagnosis: &Diagnosis) -> Vec<(&'static str, S
 /// The totals, the bound that clean runs give, and what the reader should know about the hunt.
 pub(super) fn closing_lines(report: &Report) -> Vec<String> {
     let mut lines: Vec<String> = report.notes.iter().map(|note| format!("note: {note}")).collect();
-    let (mut fragile, others): (Vec<_>, Vec<_>) =
-        report.with_verdict(Verdict::Passed).partition(|test| test.margin_ms.is_some());
-    let noted = others.iter().filter_map(|test| Some(format!("note: {}: {}", test.name, test.note.as_ref()?)));
-    lines.extend(noted.take(MOST_NOTED));
-    fragile.sort_by_key(|test| test.margin_ms);
-    let room = fragile.iter().filter_map(|test| Some(format!("fragile: {} {}", test.name, test.note.as_ref()?)));
-    lines.extend(room.take(MOST_NOTED));
-    let more = fragile.len().saturating_sub(MOST_NOTED);
-    lines.extend((more > 0).then(|| format!("fragile: {more} more with more room; see `margin_ms` in report.json")));
+    let noted = report.with_verdict(Verdict::Passed).filter(|test| test.margin_ms.is_none());
+    let noted = noted.filter_map(|test| Some(format!("note: {}: {}", test.name, test.note.as_ref()?)));
+    lines.extend(noted.take(MOST_NOTED).chain(fragile(report)));
     let ran: Vec<String> = report
         .conditions
         .iter()
@@ -202,6 +196,16 @@ pub(super) fn closing_lines(report: &Report) -> Vec<String> {
     let time = text::duration(std::time::Duration::try_from_secs_f64(report.seconds).unwrap_or_default());
     lines.push(format!("{} in {time}, with --seed {}", totals.join(", "), report.seed));
     lines
+}
+
+/// The tests that pass with the least room.
+pub fn fragile(report: &Report) -> Vec<String> {
+    let mut tests: Vec<_> = report.with_verdict(Verdict::Passed).filter(|test| test.margin_ms.is_some()).collect();
+    tests.sort_by_key(|test| test.margin_ms);
+    let lines = tests.iter().filter_map(|test| Some(format!("fragile: {} {}", test.name, test.note.as_ref()?)));
+    let more = tests.len().saturating_sub(MOST_NOTED);
+    let rest = (more > 0).then(|| format!("fragile: {more} more with more room; see `margin_ms` in report.json"));
+    lines.take(MOST_NOTED).chain(rest).collect()
 }
 
 /// The bound that holds for the bulk of the tests that passed, and the names of those that had fewer chances.

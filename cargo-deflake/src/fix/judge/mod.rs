@@ -18,6 +18,7 @@ use crate::exit::{Exit, Problem};
 use crate::hooks::Hooks;
 use crate::hunt::{self, HuntOptions};
 use crate::model::{Condition, Kind, Language};
+use crate::recipe::Recipe;
 use crate::report::folder::OutFolder;
 use crate::report::{Cause, Report, TestReport, Verdict};
 use crate::runners::{Filter, Query, Selection, Suite};
@@ -210,6 +211,13 @@ impl<'a> Judge<'a> {
         let used = report.conditions.iter().filter(|used| used.trials > 0).map(|used| used.name.to_string());
         let used = used.collect::<Vec<_>>().join(", ");
         match again.verdict {
+            Verdict::Passed
+                if again.escaped_the_scheduler && test.recipe.as_ref().is_some_and(Recipe::is_scheduled) =>
+            {
+                let why =
+                    "the scheduler that found the failure cannot run the changed test, so no other schedule was tried";
+                ruling.add(Mark::Unknown, why.to_owned());
+            }
             Verdict::Passed => {
                 ruling.add(Mark::Passed, format!("it passed {} runs under neighbouring conditions: {used}", again.runs))
             }
@@ -244,7 +252,7 @@ pub fn stays_in_unit(test: &TestReport, changes: &[FileChange]) -> bool {
 fn neighbouring_kinds(test: &TestReport) -> BTreeSet<Kind> {
     let related: &[Kind] = match test.diagnosis.as_ref().map(|diagnosis| diagnosis.cause).unwrap_or_default() {
         Cause::Polluted | Cause::NeedsSetup | Cause::Leftover | Cause::Contention | Cause::Port => &[Kind::Pair],
-        Cause::Race => &[Kind::Preempt, Kind::Stall],
+        Cause::Race => &[Kind::Schedule, Kind::Preempt, Kind::Stall],
         Cause::Timing | Cause::Unknown => &[Kind::Stall],
         Cause::Clock | Cause::Timezone => &[Kind::Clock, Kind::Zone],
         Cause::DirOrder => &[Kind::Listing],
@@ -252,6 +260,9 @@ fn neighbouring_kinds(test: &TestReport) -> BTreeSet<Kind> {
         Cause::Network | Cause::Randomness => &[],
     };
     let recorded = test.recipe.iter().flat_map(|recipe| &recipe.conditions).map(Condition::kind);
+    // A schedule's number of CPUs is only there to keep it the same.
+    let recorded =
+        recorded.filter(|&kind| kind != Kind::Cpus || !test.recipe.as_ref().is_some_and(Recipe::is_scheduled));
     recorded.chain(related.iter().copied()).chain([Kind::Order, Kind::Parallel, Kind::Leftover]).collect()
 }
 

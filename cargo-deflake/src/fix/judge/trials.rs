@@ -61,7 +61,8 @@ pub fn reproduce(executor: &Executor, recipe: &Recipe, seed: u64) -> Result<Repr
         exact.add(run(executor, recipe)?.is_some());
     }
     let started = Instant::now();
-    while fresh.failures < ENOUGH_FAILURES
+    while !recipe.is_scheduled()
+        && fresh.failures < ENOUGH_FAILURES
         && fresh.runs < MOST_MEASURED
         && (fresh.runs < 3 || started.elapsed() < MEASURING_TIME)
     {
@@ -97,7 +98,8 @@ impl Reproduction {
     ) -> Result<()> {
         let replays =
             runs_to_catch(self.exact.smoothed_rate(), WORST_MISS).max(recipe.tries.unwrap_or(1)).max(LEAST_EXACT);
-        let (runs, miss) = self.plan(executor.settings.fix.min_runs);
+        // Any edit moves the steps of a schedule, so the search among neighbouring conditions is what judges that.
+        let (runs, miss) = if recipe.is_scheduled() { (0, 0.0) } else { self.plan(executor.settings.fix.min_runs) };
         text::say(&format!("running the failing trial {} times on the changed code", replays + runs));
         let exact = (0..replays).map(|_| ("the recorded trial still fails", recipe.clone()));
         let fresh = (0..runs).map(|nth| ("it still fails with another seed", vary(recipe, seed, "after", nth)));
@@ -112,6 +114,9 @@ impl Reproduction {
             Mark::Passed,
             format!("the recorded trial failed {} before the change, and 0/{replays} after it", self.exact),
         );
+        if runs == 0 {
+            return Ok(());
+        }
         let chance = if miss < 0.0001 { "under 0.01%".to_owned() } else { format!("{:.2}%", miss * 100.0) };
         let summary = format!(
             "fresh provoked trials failed {} before, and 0/{runs} after; at {}, the low end of that rate, the chance that a test which is still broken would pass them is {chance}",

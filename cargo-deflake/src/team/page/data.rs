@@ -14,7 +14,7 @@ use crate::history::Project;
 use crate::history::record::Sighting;
 use crate::history::{Origin, Record, Recording, Run, Standing, View};
 use crate::quarantine::Quarantine;
-use crate::report::{Report, TestReport};
+use crate::report::{Report, TestReport, picture, terminal};
 use crate::stats::Tally;
 use crate::team::quarantine::review;
 use crate::{secrets, text};
@@ -52,6 +52,7 @@ fn hunt_data(hunt: &Report, out: &Path) -> Value {
             "message": test.failure.as_ref().map(|failure| &failure.message),
             "output": test.failure.as_ref().map(|failure| shortened(&failure.output, LONGEST_OUTPUT)),
             "replay": test.replay, "diagnosis": diagnosis,
+            "steps": diagnosis.map(|diagnosis| picture::lines(&diagnosis.interleaving).join("\n")),
             "proof": diagnosis.and_then(|diagnosis| diagnosis.proof.as_ref()).map(ToString::to_string),
         })
     };
@@ -67,7 +68,7 @@ fn hunt_data(hunt: &Report, out: &Path) -> Value {
     hunt.tests.iter().for_each(|test| *counts.entry(test.verdict.name()).or_insert(0) += 1);
     json!({
         "seed": hunt.seed.to_string(), "started": hunt.started, "runs": hunt.runs, "commit": hunt.commit,
-        "stopped": hunt.stopped, "notes": hunt.notes, "counts": counts,
+        "stopped": hunt.stopped, "notes": ([hunt.notes.clone(), terminal::fragile(hunt)].concat()), "counts": counts,
         "findings": hunt.findings().into_iter().map(finding).collect::<Vec<_>>(),
         "fixes": hunt.tests.iter().filter_map(fix).collect::<Vec<_>>(),
     })

@@ -63,6 +63,7 @@ function findingCard(finding, open) {
       ["proof", finding.proof],
       ["culprits", diagnosis?.culprits.join("\n")],
       ["where", diagnosis?.places.map(({ file, line, what }) => `${file}:${line} ${what}`).join("\n") || finding.place],
+      ["steps", finding.steps && element("pre", { class: "columns", tabindex: "0" }, finding.steps)],
       ["fix", diagnosis?.advice],
       ["product bug", diagnosis?.product_bug && "The fault is in the code under test."],
       ["ruled out", diagnosis?.ruled_out.join(", ")],

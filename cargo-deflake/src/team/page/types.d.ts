@@ -30,6 +30,7 @@ export interface Finding {
   replay: string | null;
   diagnosis: Diagnosis | null;
   proof: string | null;
+  steps: string | null;
 }
 
 export interface Fix {
