@@ -70,7 +70,7 @@ pub enum Word {
     /// The scheduler waits before it lets the clock jump.
     RealTime,
     // Written by the probe.
-    /// An `End`, and the CPU time and real waits up to then.
+    /// An `End`, and what the work and the real waits up to then have cost.
     ScheduleEnd,
     ScheduleCost,
     /// How many events are at `TRACE_AT`.

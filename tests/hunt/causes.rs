@@ -79,7 +79,7 @@ fn the_same_seed_gives_the_same_failures() {
         Project::rust("#[test] fn coin() { use std::hash::*; assert_eq!(RandomState::new().hash_one(0) % 2, 0); }");
     let failures = || project.hunt("--runs 40 --plain --no-explain --lib", 1).test("coin")["plain"].clone();
     assert_eq!(failures(), failures());
-    assert!(!project.root.join("target/deflake-preempt").exists());
+    assert!(!project.root.join("target/deflake-hooks").exists());
 }
 
 #[test]

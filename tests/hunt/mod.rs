@@ -12,6 +12,7 @@ mod harm;
 mod loss;
 mod probe;
 mod replay;
+mod schedules;
 mod settings;
 mod verdicts;
 

@@ -220,11 +220,11 @@ impl Scheduler {
     }
 
     /// `is_over` is asked about each thread that waits.
-    pub fn next(&mut self, mut is_over: impl FnMut(usize, On) -> bool) -> Next {
+    pub fn next(&mut self, mut is_over: impl FnMut(usize) -> bool) -> Next {
         for seat in 0..self.used {
             let Seat { state, deadline, .. } = self.seats[seat];
             match state {
-                State::Waiting(on) if is_over(seat, on) => self.make_ready(seat, self.now),
+                State::Waiting(_) if is_over(seat) => self.make_ready(seat, self.now),
                 State::Waiting(_) if deadline <= self.now => {
                     self.seats[seat].has_timed_out = true;
                     self.make_ready(seat, deadline);

@@ -27,7 +27,9 @@ use op::End;
 
 /// Past this much work a test is a stress test. A switch of threads costs as much as many steps.
 const MOST_STEPS: u64 = 6_000_000;
-const STEPS_IN_A_SWITCH: u64 = 100;
+const STEPS_IN_A_SWITCH: u64 = 50;
+/// What a step usually costs, in nanoseconds.
+const STEP_COST: u64 = 300;
 
 const OFF: u8 = 0;
 const RUNNING: u8 = 1;
@@ -42,6 +44,8 @@ static BELLS: [AtomicU32; MOST_THREADS] = [const { AtomicU32::new(0) }; _];
 static THREAD_IDS: [AtomicI32; MOST_THREADS] = [const { AtomicI32::new(0) }; _];
 /// How many turns there have been, times `MOST_THREADS`, plus the seat that has this one.
 static TURN: AtomicU64 = AtomicU64::new(0);
+/// The steps so far, with switches counted in.
+static WORK: AtomicU64 = AtomicU64::new(0);
 static HAS_COMPANY: AtomicBool = AtomicBool::new(false);
 static TESTS_TO_ARRIVE: AtomicU64 = AtomicU64::new(0);
 static TESTS_TO_END: AtomicU64 = AtomicU64::new(0);
@@ -331,12 +335,13 @@ fn pass_turn() {
 
 impl Shared {
     fn choose(&mut self) -> Result<usize, End> {
-        if self.scheduler.steps + self.switches * STEPS_IN_A_SWITCH > MOST_STEPS {
+        WORK.store(self.scheduler.steps + self.switches * STEPS_IN_A_SWITCH, SeqCst);
+        if WORK.load(SeqCst) > MOST_STEPS {
             return Err(End::TooLong);
         }
         loop {
             // SAFETY: the thread whose stack the check is on waits for its bell, which nobody rings while we decide.
-            let is_over = |seat: usize, _| self.checks[seat].is_some_and(|check| unsafe { (*check)() });
+            let is_over = |seat: usize| self.checks[seat].is_some_and(|check| unsafe { (*check)() });
             let next = self.scheduler.next(is_over);
             time::publish(self.scheduler.now);
             match next {
@@ -371,7 +376,9 @@ impl Shared {
 
 fn report(end: End) {
     arena::set(Word::ScheduleEnd, end as u64);
-    arena::set(Word::ScheduleCost, c::now(c::CLOCK_PROCESS_CPUTIME) + idle::really_waited());
+    // Steps cost the same on a busy machine, and so the search is the same. CPU time counts only where it is far more.
+    let cpu_time = c::now(c::CLOCK_PROCESS_CPUTIME).saturating_sub(10 * c::MILLISECOND) / 2;
+    arena::set(Word::ScheduleCost, cpu_time.max(WORK.load(SeqCst) * STEP_COST) + idle::really_waited());
 }
 
 /// Does nothing while a thread is deciding.

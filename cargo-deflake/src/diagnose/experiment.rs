@@ -148,7 +148,8 @@ impl<'a> Experiments<'a> {
         self.last = self.lab.run(task).await?;
         let outcomes = || self.last.iter().flat_map(|run| &run.outcomes);
         let hung: Duration = outcomes().filter(|it| it.status == Status::TimedOut).map(|it| it.duration).sum();
-        self.allowance = self.allowance.saturating_sub(self.case.cost(trial) + hung);
+        let scheduled: Duration = self.last.iter().flat_map(|run| &run.trace).map(|trace| trace.cost).sum();
+        self.allowance = self.allowance.saturating_sub(self.case.cost(trial).max(scheduled) + hung);
         let was_let_go = self.last.iter().flat_map(|run| &run.trace).any(|trace| !trace.is_whole());
         let observation =
             if was_let_go { Observation::NotRun } else { Observation::of(&self.last, self.case.test, self.sought) };

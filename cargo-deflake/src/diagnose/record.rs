@@ -46,7 +46,7 @@ pub fn write_up(inquiry: &Inquiry, symbols: &mut SymbolCache) -> Diagnosis {
     let shares_server = finding.culprits.iter().any(|&culprit| !servers(culprit).is_disjoint(servers(test)));
     let advice = match (finding.is_fallout, product_bug) {
         (true, _) => advice::FALLOUT,
-        _ if finding.narrowed.is_some() && failure.status == Status::TimedOut => advice::DEADLOCK,
+        _ if finding.trial.schedule().is_some() && failure.status == Status::TimedOut => advice::DEADLOCK,
         (_, true) => advice::PRODUCT_BUG,
         _ if finding.cause == Cause::Randomness && test_seed_in(&failure.output).is_some() => advice::BAD_SEED,
         _ if places.iter().any(|place| matches!(place.state, Some(State::DefaultArgument(_)))) => {

@@ -157,6 +157,8 @@ impl Teller<'_> {
             (Op::Write | Op::CountUp | Op::CountDown, None) => "writes".to_owned(),
             (Op::Wake, None) => "wakes those that wait".to_owned(),
             (Op::Wait | Op::Poll | Op::Join | Op::Sleep, None) => "waits".to_owned(),
+            (Op::Receive, None) => "receives".to_owned(),
+            (Op::Send, None) => "sends".to_owned(),
             (_, None) => "goes on".to_owned(),
         };
         let caller = lines.get(1).map(|(file, line)| format!("{file}:{line}"));
@@ -203,6 +205,9 @@ impl Teller<'_> {
 /// `Mutex::lock` for `std::sync::Mutex<T>::lock`, and the type alone for the code that drops one.
 fn short_name(function: &str) -> String {
     let dropped = function.split_once("drop_in_place<").map(|(_, inner)| inner);
+    if dropped.is_some_and(|dropped| dropped.ends_with("}}>")) {
+        return "what a closure holds".to_owned();
+    }
     let (mut depth, mut plain) = (0_u32, String::new());
     let name = dropped.unwrap_or(function);
     // In `<Type as Trait>::method`, the type says more.

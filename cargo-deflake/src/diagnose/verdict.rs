@@ -168,7 +168,7 @@ impl Evidence {
     }
 
     pub fn is_exact_race(&self) -> bool {
-        self.finding.as_ref().is_some_and(|it| it.narrowed.is_some() && it.cause != Cause::Timing)
+        self.finding.as_ref().is_some_and(|it| it.proof.is_some() && Class::of(&it.trial) == Class::Scheduled)
     }
 
     pub fn is_proved(&self) -> bool {

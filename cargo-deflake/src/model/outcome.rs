@@ -49,7 +49,9 @@ static PLACE: LazyLock<Regex> = LazyLock::new(|| pattern(r"([\w./-]+\.(?:rs|py|g
 impl Failure {
     /// Reads the message and the place from a test's output.
     pub fn from_output(status: Status, output: String) -> Failure {
-        let (message, location) = match PANIC.captures(&output) {
+        // The first panic is usually the cause of the rest, but a test may make its threads panic and then check on them.
+        let last_check = PANIC.captures_iter(&output).last().filter(|panic| panic[2].starts_with("assertion"));
+        let (message, location) = match last_check.or_else(|| PANIC.captures(&output)) {
             Some(panic) => (panic[2].trim().to_owned(), Some(panic[1].to_owned())),
             None => (
                 output

@@ -43,7 +43,7 @@ pub struct Trace {
     /// The return addresses of each site, innermost first, if the run was located.
     pub frames: HashMap<u64, Vec<u64>>,
     pub end: End,
-    /// CPU time and real waits.
+    /// An estimate that a busy machine hardly changes.
     pub cost: Duration,
 }
 

@@ -1,6 +1,12 @@
 //! The command's side of the probe. The library itself is in `cargo-deflake/probe`.
 
 mod arena;
+#[cfg(test)]
+#[allow(dead_code)]
+#[path = "../../probe/schedule/decide.rs"]
+mod decide;
+#[cfg(test)]
+mod decide_tests;
 mod log;
 #[cfg(all(test, target_os = "linux", target_env = "gnu"))]
 mod tests;

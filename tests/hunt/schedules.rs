@@ -1,0 +1,173 @@
+//! The scheduler, on real threads.
+
+use serde_json::Value;
+
+use crate::support::{Project, Report};
+
+const SCHEDULES: &str = "--lib --runs 2 --only schedule";
+
+/// The lines of the two operations that race, in the order that fails.
+fn racing(test: &Value) -> Vec<String> {
+    let moves = test["diagnosis"]["interleaving"].as_array().into_iter().flatten().filter(|it| it["races"] == true);
+    moves.map(|it| format!("{}:{}", it["file"].as_str().unwrap(), it["line"])).collect()
+}
+
+fn notes(report: &Report) -> String {
+    report.0["notes"].to_string()
+}
+
+#[test]
+fn each_race_is_found_proved_and_replayed_and_no_twin_is_blamed() {
+    let project = Project::copy_of("tests/fixtures/races");
+    let report = project.hunt(&format!("{SCHEDULES} --skip radio --timeout 5s"), 1);
+    let races = [
+        ("a_berth_goes_to_one_ship", ["src/berths.rs:12", "src/berths.rs:19"], true),
+        ("the_manifest_weighs_every_sack", ["src/cargo.rs:22", "src/cargo.rs:25"], true),
+        ("an_audit_finds_no_unstamped_import", ["src/customs.rs:30", "src/customs.rs:14"], true),
+        ("crew_board_once_it_opens", ["src/gangway.rs:21", "src/gangway.rs:15"], true),
+        ("the_lamp_burns_at_full_power", ["src/lighthouse.rs:42", "src/lighthouse.rs:15"], false),
+        ("boats_never_meet_in_the_canal", ["src/locks.rs:28", "src/locks.rs:29"], true),
+        ("a_pilot_boards_before_leaving", ["src/pilots.rs:13", "src/pilots.rs:13"], false),
+        ("pumping_both_ways_keeps_the_total", ["src/tanks.rs:7", "src/tanks.rs:8"], true),
+        ("every_trolley_is_in_one_place", ["src/trolleys.rs:25", "src/trolleys.rs:25"], true),
+        ("passengers_from_both_gates_are_counted", ["src/turnstile.rs:13", "src/turnstile.rs:14"], true),
+    ];
+    assert_eq!(report.named("flaky").len(), races.len(), "{:?}", report.named("flaky"));
+    for (name, lines, is_in_product) in races {
+        let test = report.test(name);
+        assert_eq!((racing(test), &test["diagnosis"]["cause"]), (lines.map(String::from).into(), &"race".into()));
+        assert_eq!(test["diagnosis"]["product_bug"], is_in_product, "{name}");
+        assert!(!report.replay(name).contains("--tries"), "{}", report.replay(name));
+    }
+    assert!(notes(&report).contains("23 of 23 tests with threads ran under the scheduler"), "{}", notes(&report));
+    let waits = report.test("pumping_both_ways_keeps_the_total")["diagnosis"]["interleaving"].to_string();
+    assert_eq!(waits.matches("waits for ever in Mutex::lock").count(), 2, "{waits}");
+
+    // Other lines and other code elsewhere move every address.
+    project.write("src/tanks.rs", &format!("// More.\npub fn more() {{}}\n{}", project.read("src/tanks.rs")));
+    project.shell(report.replay("pumping_both_ways_keeps_the_total")).exits(1).says("deadlock");
+    for name in ["a_pilot_boards_before_leaving", "boats_never_meet_in_the_canal"] {
+        project.shell(report.replay(name)).exits(1).says(name);
+    }
+    let printed = project.shell(&format!("{} --print", report.replay("a_berth_goes_to_one_ship")));
+    project.shell(&printed.exits(0).stdout).exits(101).says("left: 2");
+    project.deflake("report --out out --html page.html").exits(0);
+    assert!(project.read("page.html").contains("berths.rs:19 calls Mutex::lock"));
+}
+
+#[test]
+fn a_stall_is_a_verdict_within_the_limit_and_a_margin_beyond_it() {
+    let project = Project::rust(
+        "use std::{sync::*, thread, time::Duration};
+        #[test] fn tight() {
+            let (sender, receiver) = mpsc::channel();
+            thread::spawn(move || sender.send(1));
+            receiver.recv_timeout(Duration::from_millis(900)).unwrap();
+        }
+        #[test] fn roomy() {
+            let (sender, receiver) = mpsc::channel();
+            thread::spawn(move || sender.send(1));
+            receiver.recv_timeout(Duration::from_secs(60)).unwrap();
+        }",
+    );
+    let hunt = project.deflake("--seed 1 --out out --lib --runs 2 --only schedule,stall");
+    hunt.exits(0).says("fragile: tight passes, but fails if thread 1 is 901 ms late");
+    let report = project.report();
+    assert_eq!((&report.test("tight")["margin_ms"], &report.test("roomy")["margin_ms"]), (&901.into(), &Value::Null));
+    let report = project.hunt("--lib --runs 2 --only schedule,stall --max-stall 950ms", 1);
+    assert_eq!((report.named("flaky"), &report.test("tight")["diagnosis"]["cause"]), (vec!["tight"], &"timing".into()));
+}
+
+#[test]
+fn a_test_that_fails_in_the_fixed_order_is_explained_by_one_that_passes() {
+    let project = Project::rust(
+        "use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+        static DONE: AtomicBool = AtomicBool::new(false);
+        #[test] fn hasty() {
+            std::thread::spawn(|| DONE.store(true, SeqCst));
+            // Unless the scheduler is on, this gives the thread all the time that it needs.
+            while option_env!(\"DEFLAKE_INSTRUMENT\").is_none() && !DONE.load(SeqCst) {}
+            assert!(DONE.load(SeqCst));
+        }",
+    );
+    let report = project.hunt(SCHEDULES, 1);
+    assert_eq!(racing(report.test("hasty")), ["src/lib.rs:7", "src/lib.rs:4"]);
+    assert!(report.replay("hasty").contains("schedule=fixed"), "{}", report.replay("hasty"));
+}
+
+#[test]
+fn correct_tests_that_the_scheduler_could_fool_pass_and_those_that_it_cannot_run_are_counted() {
+    let project = Project::copy_of("tests/fixtures/unschedulable");
+    let report = project.hunt(SCHEDULES, 0);
+    assert_eq!(report.named("passed").len(), 11);
+    let notes = notes(&report);
+    for part in [
+        "7 of 11 tests with threads ran under the scheduler",
+        "1 failed in every schedule, and got naps instead (works_longer_than_nothing)",
+        "1 blocked where the scheduler cannot see, and got naps instead (waits_on_a_semaphore)",
+        "1 took too many steps or too long, and got naps instead (counts_for_long)",
+        "1 had too many threads, and got naps instead (has_a_crowd)",
+    ] {
+        assert!(notes.contains(part), "no `{part}` in {notes}");
+    }
+}
+
+#[test]
+fn two_tests_are_interleaved_at_a_static_of_a_dependency() {
+    let project = Project::rust(
+        "#[test] fn loud() { logger::with_level(2, || assert_eq!(logger::level(), 2)); }
+        #[test] fn quiet() { assert_eq!(logger::level(), 0); }
+        #[test] fn apart() { assert_eq!(1 + 1, 2); }",
+    );
+    let logger = tempfile::tempdir().unwrap();
+    std::fs::write(
+        logger.path().join("Cargo.toml"),
+        "[package]\nname = \"logger\"\nedition = \"2021\"\n[lib]\npath = \"lib.rs\"\n",
+    )
+    .unwrap();
+    let source = "use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
+        static LEVEL: AtomicU8 = AtomicU8::new(0);
+        pub fn level() -> u8 { LEVEL.load(SeqCst) }
+        pub fn with_level(level: u8, work: fn()) { LEVEL.store(level, SeqCst); work(); LEVEL.store(0, SeqCst); }";
+    std::fs::write(logger.path().join("lib.rs"), source).unwrap();
+    let dependency = format!("[dependencies]\nlogger.path = {:?}\n", logger.path());
+    project.write("Cargo.toml", &(project.read("Cargo.toml") + &dependency));
+    let report = project.hunt(&format!("{SCHEDULES},pair"), 1);
+    let diagnosis = &report.test("quiet")["diagnosis"];
+    assert_eq!((report.named("flaky"), &diagnosis["cause"]), (vec!["quiet"], &"contention".into()));
+    assert_eq!(diagnosis["culprits"][0], "shop::lib::loud");
+    project.shell(report.replay("quiet")).exits(1).says("quiet");
+}
+
+#[test]
+fn verify_searches_afresh_so_a_race_that_only_moved_is_refused() {
+    let racy = "use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+pub fn bump(count: &AtomicU32) {
+    let old = count.load(SeqCst);
+    count.store(old + 1, SeqCst);
+}
+#[test]
+fn both_count() {
+    let count = AtomicU32::new(0);
+    std::thread::scope(|scope| {
+        scope.spawn(|| bump(&count));
+        scope.spawn(|| bump(&count));
+    });
+    assert_eq!(count.load(SeqCst), 2);
+}
+";
+    let project = Project::rust(racy);
+    project.write("deflake.toml", "without = [\"load\"]\n");
+    project.write(".gitignore", "out\nCargo.lock\n");
+    project.commit();
+    project.hunt(SCHEDULES, 1);
+    project.write(
+        "src/lib.rs",
+        &racy.replace("    let old", "    count.load(SeqCst);\n    count.load(SeqCst);\n    let old"),
+    );
+    project.deflake("verify both_count --out out").exits(1).says("still fails under a neighbouring condition");
+    let atomic =
+        racy.replace("let old = count.load(SeqCst);\n    count.store(old + 1, SeqCst);", "count.fetch_add(1, SeqCst);");
+    project.write("src/lib.rs", &atomic);
+    project.deflake("verify both_count --out out").exits(0).says("schedule");
+}
