@@ -175,10 +175,7 @@ hook!(pthread_create(id: *mut usize, attributes: *const c_void, routine: Routine
     }
     child.start.set(Some((routine, argument)));
     let pointer = core::ptr::from_ref(child).cast_mut().cast();
-    let result = schedule::spawning(child, || match real(id, attributes, run_thread, pointer) {
-        0 => Ok(*id),
-        error => Err(error),
-    });
+    let result = schedule::spawning(child, id, || real(id, attributes, run_thread, pointer));
     match result {
         0 => stall::after_spawn(),
         _ => c::free(pointer),

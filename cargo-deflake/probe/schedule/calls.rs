@@ -84,12 +84,27 @@ fn can(fd: c_int, events: i16) -> bool {
     fd < 0 || unsafe { is_ready(&mut Polled { fd, events, happened: 0 }, 1) }
 }
 
+/// Another thread may get there first, between a wake-up and this one's turn, and then the wait goes on.
+fn await_descriptor(turn: &Turn, limit: Option<u64>, is_over: &dyn Fn() -> bool) -> Woken {
+    let now = || turn.with(|shared| shared.scheduler.now).unwrap_or(0);
+    let deadline = limit.map(|limit| now().saturating_add(limit));
+    while !is_over() {
+        let left = deadline.map(|deadline| deadline.saturating_sub(now()));
+        if left == Some(0) {
+            return Woken::TimedOut;
+        }
+        if turn.wait(On::Descriptor, left, is_over) == Woken::LetGo {
+            return Woken::LetGo;
+        }
+    }
+    Woken::Yes
+}
+
 /// Waits for `is_over`, and then makes `call`, which must not block.
 fn polling<T>(limit: Option<u64>, is_over: &dyn Fn() -> bool, call: impl FnOnce() -> T) -> Option<T> {
     let turn = Turn::take()?;
-    let waits = limit != Some(0) && !is_over();
     turn.record(Op::Poll, 0);
-    if waits && turn.wait(On::Descriptor, limit, is_over) == Woken::LetGo {
+    if await_descriptor(&turn, limit, is_over) == Woken::LetGo {
         return None;
     }
     let result = call();
@@ -103,14 +118,8 @@ pub unsafe fn poll(fds: *mut Polled, count: usize, limit: Option<u64>, now: impl
     polling(limit, &|| unsafe { is_ready(fds, count) }, now)
 }
 
-/// A descriptor that is ready may have no event after all, and then a wait with no limit must go on.
-pub fn epoll(fd: c_int, limit: Option<u64>, now: impl Fn() -> c_int) -> Option<c_int> {
-    loop {
-        match polling(limit, &|| can(fd, POLLIN), &now)? {
-            0 if limit.is_none() => {}
-            events => return Some(events),
-        }
-    }
+pub fn epoll(fd: c_int, limit: Option<u64>, now: impl FnOnce() -> c_int) -> Option<c_int> {
+    polling(limit, &|| can(fd, POLLIN), now)
 }
 
 pub fn receiving(fd: c_int, flags: c_int, call: impl FnOnce() -> isize) -> isize {
@@ -130,13 +139,15 @@ fn transfer(op: Op, fd: c_int, flags: c_int, call: impl FnOnce() -> isize) -> is
     let is_over = || can(fd, if op == Op::Send { POLLOUT } else { POLLIN });
     let blocks =
         || flags & MSG_DONTWAIT == 0 && system_call(number::FCNTL, [fd as usize, F_GETFL, 0]) & O_NONBLOCK == 0;
-    let mut woken = Woken::Yes;
-    // Another thread may get there first, between the wake-up and this one's turn.
-    while woken == Woken::Yes && !is_over() && blocks() {
+    let mut has_timed_out = false;
+    if !is_over() && blocks() {
         turn.record(Op::Poll, 0);
-        woken = turn.wait(On::Descriptor, socket_timeout(fd, op), &is_over);
+        match op {
+            Op::Send => _ = turn.wait(On::Room, None, &is_over),
+            _ => has_timed_out = await_descriptor(&turn, receive_timeout(fd), &is_over) == Woken::TimedOut,
+        }
     }
-    let result = if woken == Woken::TimedOut && !is_over() { failure(EAGAIN) as isize } else { call() };
+    let result = if has_timed_out { failure(EAGAIN) as isize } else { call() };
     if op == Op::Send {
         sent_on(fd);
     }
@@ -144,13 +155,12 @@ fn transfer(op: Op, fd: c_int, flags: c_int, call: impl FnOnce() -> isize) -> is
     result
 }
 
-fn socket_timeout(fd: c_int, op: Op) -> Option<u64> {
+fn receive_timeout(fd: c_int) -> Option<u64> {
     const SOL_SOCKET: c_int = 1;
     const SO_RCVTIMEO: c_int = 20;
-    const SO_SNDTIMEO: c_int = 21;
-    let (mut time, name) = ([0; 2], if op == Op::Send { SO_SNDTIMEO } else { SO_RCVTIMEO });
+    let mut time = [0; 2];
     // SAFETY: the buffer has the size that is passed.
-    c::keeping_errno(|| unsafe { getsockopt(fd, SOL_SOCKET, name, &mut time, &mut 16) });
+    c::keeping_errno(|| unsafe { getsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &mut time, &mut 16) });
     Some(time[0].saturating_mul(SECOND).saturating_add(time[1] * MICROSECOND)).filter(|&time| time != 0)
 }
 
@@ -212,7 +222,7 @@ hook!(close(fd: c_int) -> c_int, |real| {
 });
 
 // After any of these the kernel acts in its own time. Each takes at most three numbers or pointers.
-hook!([kill, killpg, raise, pthread_kill, setitimer, timer_create, timerfd_create](a: usize, b: usize, c: usize) -> c_int, |real| {
+hook!([kill, killpg, setitimer, timerfd_create](a: usize, b: usize, c: usize) -> c_int, |real| {
     expect_outsiders();
     real(a, b, c)
 });

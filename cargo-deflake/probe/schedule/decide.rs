@@ -11,7 +11,8 @@ const SLICE: u64 = 1_000_000;
 const NEVER: u64 = u64::MAX;
 /// A thread spins once it has read this often and changed nothing.
 const SPIN_READS: u32 = 200;
-const SPIN_TIME: u64 = 50_000;
+/// Timers this near to a hold's start may fire in any order with it, so the hold waits for them.
+const TIMER_SLACK: u64 = 100_000;
 /// After this many turns in a row that end in a spin or a yield, the threads are taken to wait for a held one.
 const FRUITLESS_TURNS: u32 = 100;
 
@@ -44,6 +45,8 @@ pub enum On {
     Thread(u32),
     /// Something that only the kernel can tell.
     Descriptor,
+    /// Room to write. The kernel may take a write although it says that there is none.
+    Room,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -182,12 +185,7 @@ impl Scheduler {
         let reads = &mut self.seats[seat].reads;
         *reads = if matches!(effect, Effect::Read | Effect::Look) { *reads + 1 } else { 0 };
         let is_spinning = *reads >= SPIN_READS;
-        self.pass(match effect {
-            _ if is_spinning => SPIN_TIME,
-            Effect::Read | Effect::Write => 50,
-            Effect::Look | Effect::Call => 1_000,
-            Effect::Yield => 5_000,
-        });
+        self.pass(if matches!(effect, Effect::Read | Effect::Write) { 50 } else { 1_000 });
         if is_spinning || effect == Effect::Yield {
             (self.seats[seat].reads, self.turn_ends.0) = (0, 0);
             self.fruitless += 1;
@@ -236,14 +234,15 @@ impl Scheduler {
             }
         }
         let is_ready = |state| state == State::Ready;
-        if (self.first(is_ready).is_none() || self.fruitless > FRUITLESS_TURNS)
-            && let Some(held) = self.first(|state| matches!(state, State::Held { is_timed: false, .. }))
-        {
-            self.release(held);
+        if let Some(held) = self.first(|state| matches!(state, State::Held { is_timed: false, .. })) {
+            let is_idle = self.first(is_ready).is_none() && !self.has_timer_near(self.seats[held].queued.0);
+            if is_idle || self.fruitless > FRUITLESS_TURNS {
+                self.release(held);
+            }
         }
         let chosen = self.first(is_ready);
         let (mut turn_ends, mut soonest) = ((self.now.saturating_add(SLICE), NEVER), NEVER);
-        (self.is_holding, self.has_rivals) = (false, false);
+        (self.is_holding, self.has_rivals) = (false, self.has_timer_near(self.now));
         for (_, seat) in self.seats[..self.used].iter().enumerate().filter(|&(seat, _)| Some(seat) != chosen) {
             if let State::Held { until_step, .. } = seat.state {
                 turn_ends = (turn_ends.0.min(seat.deadline), turn_ends.1.min(until_step));
@@ -252,10 +251,17 @@ impl Scheduler {
             if matches!(seat.state, State::Held { .. } | State::Waiting(_)) {
                 soonest = soonest.min(seat.deadline);
             }
-            self.has_rivals |= matches!(seat.state, State::Ready | State::Held { .. } | State::Waiting(On::Descriptor));
+            self.has_rivals |=
+                matches!(seat.state, State::Ready | State::Held { .. } | State::Waiting(On::Descriptor | On::Room));
         }
         self.turn_ends = turn_ends;
         chosen.map_or_else(|| Next::Idle((soonest != NEVER).then(|| soonest - self.now)), Next::Run)
+    }
+
+    fn has_timer_near(&self, time: u64) -> bool {
+        let is_near =
+            |seat: &Seat| matches!(seat.state, State::Waiting(_)) && seat.deadline <= time.saturating_add(TIMER_SLACK);
+        self.seats[..self.used].iter().any(is_near)
     }
 
     /// It goes before all that are ready.

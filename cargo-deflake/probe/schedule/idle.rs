@@ -49,6 +49,10 @@ impl Idle {
 
     /// Lets some of the time pass until the next deadline, if there is one.
     pub fn pass(&mut self, scheduler: &mut Scheduler, length: Option<u64>) -> Result<(), End> {
+        // Only the real call can tell whether a writer is blocked. If it is, the watcher lets go.
+        if scheduler.wake(On::Room, 1) > 0 {
+            return Ok(());
+        }
         let polls = scheduler.taken().any(|seat| scheduler.waits_on(seat) == Some(On::Descriptor));
         let has_outsiders = HAS_OUTSIDERS.load(SeqCst);
         // This wait is kept off the clock, so that a replay does not depend on how long it takes.

@@ -139,9 +139,9 @@ pub fn admit_test(thread: &Thread, slot: u64) {
     }
 }
 
-/// Runs `create`, which starts `child` and gives its `pthread_t`.
-pub fn spawning(child: &Thread, create: impl FnOnce() -> Result<usize, c_int>) -> c_int {
-    let Some(turn) = Turn::take() else { return create().err().unwrap_or(0) };
+/// Runs `create`, which starts `child` and writes its `pthread_t` to `handle`.
+pub unsafe fn spawning(child: &Thread, handle: *const usize, create: impl FnOnce() -> c_int) -> c_int {
+    let Some(turn) = Turn::take() else { return create() };
     let seat = turn.with(|shared| shared.scheduler.spawn()).flatten();
     match seat {
         Some(seat) => {
@@ -154,13 +154,14 @@ pub fn spawning(child: &Thread, create: impl FnOnce() -> Result<usize, c_int>) -
     let created = create();
     let number = turn.with(|shared| {
         match created {
-            Ok(handle) => shared.handles[seat?] = handle,
-            Err(_) => shared.scheduler.end(seat?),
+            // SAFETY: the child has not had a turn, and so cannot have freed the place of its handle.
+            0 => shared.handles[seat?] = unsafe { *handle },
+            _ => shared.scheduler.end(seat?),
         }
         Some(shared.scheduler.seats[seat?].number)
     });
     turn.finish(Op::Spawn, number.flatten().unwrap_or(0) as usize, Effect::Call);
-    created.err().unwrap_or(0)
+    created
 }
 
 /// A new thread waits here for its first turn. The last test to arrive gives out the first of all.

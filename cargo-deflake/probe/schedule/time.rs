@@ -7,7 +7,8 @@ use super::decide::Effect;
 use super::op::End;
 use super::{Op, Turn};
 use crate::c::{self, CLOCK_MONOTONIC, CLOCK_REALTIME, MILLISECOND, SECOND, Timespec};
-use crate::threads;
+use crate::wire::Word;
+use crate::{arena, threads};
 
 /// The monotonic clock starts here in every run, since some generators seed themselves from it.
 const UPTIME: u64 = 100_000 * SECOND;
@@ -15,15 +16,22 @@ const UPTIME: u64 = 100_000 * SECOND;
 /// The calendar at the start; 0 unless this process is scheduled.
 static CALENDAR: AtomicU64 = AtomicU64::new(0);
 static ELAPSED: AtomicU64 = AtomicU64::new(0);
+/// The real monotonic clock at the start. In real time, readings are moved on by `LAG` so that they never fall behind it.
+static REAL_START: AtomicU64 = AtomicU64::new(0);
+static LAG: AtomicU64 = AtomicU64::new(0);
 /// What the real monotonic clock lacks to give `ELAPSED`, once the scheduler has let go.
 static SKEW: AtomicU64 = AtomicU64::new(0);
 
 pub(super) fn start() {
+    REAL_START.store(c::now(CLOCK_MONOTONIC), SeqCst);
     CALENDAR.store(c::now(CLOCK_REALTIME), SeqCst);
 }
 
 pub(super) fn publish(elapsed: u64) {
-    ELAPSED.store(elapsed, SeqCst);
+    if arena::get(Word::RealTime) != 0 {
+        LAG.fetch_max((c::now(CLOCK_MONOTONIC) - REAL_START.load(SeqCst)).saturating_sub(elapsed), SeqCst);
+    }
+    ELAPSED.store(elapsed.saturating_add(LAG.load(SeqCst)), SeqCst);
 }
 
 /// The margin keeps the clock from running backwards for a thread that is reading it just now.

@@ -1,4 +1,5 @@
-//! A thread of the probe's own, which lets go when the one that has the turn keeps the others waiting unseen.
+//! A thread of the probe's own, which lets go when the one that has the turn blocks unseen, or keeps the others
+//! waiting.
 
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::SeqCst;
@@ -36,10 +37,13 @@ extern "C" fn watch(_: *mut c_void) -> *mut c_void {
     while super::is_on() {
         c::nap(PERIOD);
         let (turn, cpu) = (TURN.load(SeqCst), c::now(CLOCK_PROCESS_CPUTIME));
-        if turn != last_turn || STATE.load(SeqCst) != RUNNING || !HAS_COMPANY.load(SeqCst) {
+        if turn != last_turn || STATE.load(SeqCst) != RUNNING {
             (last_turn, asleep, cpu_at_start) = (turn, 0, cpu);
         } else if is_asleep(THREAD_IDS[turn as usize % MOST_THREADS].load(SeqCst)) {
             asleep += PERIOD;
+        }
+        if !HAS_COMPANY.load(SeqCst) {
+            cpu_at_start = cpu;
         }
         if asleep + PERIOD >= LONGEST_TURN {
             let_go(End::UnseenWait);

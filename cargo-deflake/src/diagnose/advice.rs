@@ -13,8 +13,8 @@ pub const UNSEEDED: &str = "look for a generator that seeds itself, or an order 
 pub const PRODUCT_BUG: &str = "this is a bug in the code under test, so do not change the test: one call into it goes \
                                wrong if another thread gets in between its steps. Make them one step, under one lock \
                                or as one atomic operation";
-pub const DEADLOCK: &str = "take locks in one order everywhere, and change what a waiter checks under the lock that it \
-                            waits with; if a thread that should have woken it has panicked, start there";
+pub const DEADLOCK: &str = "if the threads wait for each other's locks, take them in one order everywhere; if a wake-up \
+                            came too soon, change what the waiter checks under the lock that it waits with";
 
 pub fn advice(cause: Cause, language: Language) -> &'static str {
     match (cause, language) {

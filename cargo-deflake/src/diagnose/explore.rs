@@ -25,6 +25,8 @@ const DEEPEST: usize = 4;
 const MOST_BRANCHES: usize = 32;
 /// So many different failures are reported, and so many that real time does not confirm end the search.
 const MOST_FAILURES: usize = 3;
+/// How often more a schedule must end the same way.
+const REPEATS: usize = 3;
 const LONGEST_MARGIN: Duration = Duration::from_secs(1);
 
 pub struct Expedition {
@@ -33,6 +35,8 @@ pub struct Expedition {
     /// Zero asks only for the trace of the fixed order.
     pub allowance: Duration,
     pub depth: u32,
+    /// A child or an outside server keeps its own time, so one schedule may end in more than one way.
+    pub has_outsiders: bool,
     /// Set if stalls are to be tried.
     pub max_stall: Option<Duration>,
 }
@@ -66,6 +70,7 @@ pub enum Fallback {
     UnseenWait,
     TooLong,
     TooManyThreads,
+    Unsteady,
     DidNotRun,
 }
 
@@ -110,6 +115,7 @@ impl Fallback {
             Fallback::UnseenWait => "blocked where the scheduler cannot see",
             Fallback::TooLong => "took too many steps or too long",
             Fallback::TooManyThreads => "had too many threads",
+            Fallback::Unsteady => "failed under a schedule, but not every time or not in real time",
             Fallback::DidNotRun => "gave no result",
         }
     }
@@ -144,12 +150,15 @@ impl Explorer<'_> {
                     self.search(trace).await?;
                 }
                 match self.found.passing {
-                    Some(_) => self.found.failing.push(*run),
+                    Some(_) => self.confirm(Vec::new(), *run).await?,
                     None => self.found.fallback = Some(Fallback::FailsInEverySchedule),
                 }
             }
-            // One after the other is enough to fail them, which is for the plain orders to find.
-            Ran::Failed(_) => {}
+            // That takes no luck, and so is for the plain rounds to find and tell from pollution.
+            Ran::Failed(_) => self.found.fallback = Some(Fallback::FailsInEverySchedule),
+        }
+        if self.unconfirmed > 0 && self.found.failing.is_empty() {
+            self.found.fallback.get_or_insert(Fallback::Unsteady);
         }
         Ok(())
     }
@@ -210,7 +219,13 @@ impl Explorer<'_> {
             Ran::Passed(trace) => Some(trace),
             Ran::Failed(run) if self.seeks_pass => run.trace,
             Ran::Failed(run) => return self.confirm(holds, *run).await,
-            Ran::Void(_) => None,
+            // A thread that is held inside a lock of C blocks the others unseen, and hides nothing by that.
+            Ran::Void(Fallback::UnseenWait) => None,
+            // It may have hung while another thread ticked on.
+            Ran::Void(why) => {
+                self.found.fallback = Some(why);
+                None
+            }
         };
         let is_new = |trace: &Trace| holds.len() < DEEPEST && self.fingerprints.insert(holds::fingerprint(trace));
         if let Some(trace) = trace.filter(is_new) {
@@ -220,15 +235,21 @@ impl Explorer<'_> {
         Ok(())
     }
 
-    /// A failure counts only if it also happens when the clock waits for whatever the scheduler may not know of.
+    /// A failure counts only if the schedule decides it, and if it also happens when the clock waits for whatever the
+    /// scheduler may not know of.
     async fn confirm(&mut self, holds: Vec<Hold>, run: Run) -> Result<(), Halt> {
         let is_alike = |other: &Run| failure(other).zip(failure(&run)).is_some_and(|(one, other)| one.resembles(other));
-        if !self.found.failing.iter().any(is_alike) {
-            match self.run(holds, true).await? {
-                Ran::Failed(again) if is_alike(&again) => self.found.failing.push(run),
-                _ => self.unconfirmed += 1,
+        if self.found.failing.iter().any(is_alike) {
+            return Ok(());
+        }
+        let repeats = if self.expedition.has_outsiders { 0 } else { REPEATS };
+        for is_real_time in std::iter::repeat_n(false, repeats).chain([true]) {
+            if !matches!(self.run(holds.clone(), is_real_time).await?, Ran::Failed(again) if is_alike(&again)) {
+                self.unconfirmed += 1;
+                return Ok(());
             }
         }
+        self.found.failing.push(run);
         Ok(())
     }
 

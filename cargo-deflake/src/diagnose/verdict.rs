@@ -196,9 +196,8 @@ pub fn plain_replay(
     Some((Recipe { tries, ..recipe_of(&witness.trial) }, witness.failure.clone()))
 }
 
-/// Children and outside servers keep their own time.
 fn is_scheduled_exactly(trial: &Trial, footprint: &Footprint) -> bool {
-    trial.schedule().is_some() && footprint.children.is_empty() && footprint.servers.is_empty()
+    trial.schedule().is_some() && !footprint.has_outsiders()
 }
 
 /// Runs the culprits and then `tests` once more, with backtraces.

@@ -1,5 +1,6 @@
 //! Runs trials. Everything else in deflake only makes trials and reads what comes back from here.
 
+mod changes;
 mod feed;
 mod inventory;
 mod load;
@@ -248,11 +249,13 @@ impl Drop for Site<'_> {
         let (sweeper, temp) = (&self.executor.sweeper, self.folder.path());
         // What such a trial made may be all that is left of the file.
         let spoiled = (was_killed || has_failed).then(|| sweeper.newly_spoiled(&touches)).flatten();
+        let changes = changes::Changes::of(&touches, temp);
         if !self.keeps_files {
-            sweeper.sweep(self.unit, temp, &touches, spoiled.is_some());
+            sweeper.sweep(self.unit, temp, &touches, &changes, spoiled.is_some());
         }
-        sweeper.leave(temp, &touches);
-        if let Some(file) = sweeper.last_copy_in(temp, &touches).or(spoiled) {
+        let last_copy = sweeper.last_copy_in(temp, &touches, &changes);
+        sweeper.leave(temp, changes);
+        if let Some(file) = last_copy.or(spoiled) {
             self.folder.keep(&format!("a test left {} changed or gone, and may have saved it", file.display()));
         } else if was_killed {
             self.folder.keep("a trial was stopped before its tests could tear down");

@@ -10,6 +10,7 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use super::changes::Changes;
 use super::inventory::Inventory;
 use crate::locks::Locked;
 use crate::model::Resource;
@@ -88,8 +89,8 @@ impl Sweeper {
     }
 
     /// Leaves what a trial made, as the framework itself would.
-    pub fn leave(&self, temp: &Path, touches: &[Touch]) {
-        let created = Changes::of(touches, temp).created.into_iter().map(|(_, path)| path);
+    pub fn leave(&self, temp: &Path, changes: Changes) {
+        let created = changes.created.into_iter().map(|(_, path)| path);
         self.state
             .locked()
             .left
@@ -129,7 +130,7 @@ impl Sweeper {
         notes.into_iter().flatten().collect()
     }
 
-    pub fn sweep(&self, unit: usize, temp: &Path, touches: &[Touch], may_hold_last_copy: bool) {
+    pub fn sweep(&self, unit: usize, temp: &Path, touches: &[Touch], changes: &Changes, may_hold_last_copy: bool) {
         if touches.is_empty() {
             return;
         }
@@ -139,7 +140,7 @@ impl Sweeper {
             What::Edit { path, .. } => before.has(Path::new(path)),
             _ => false,
         };
-        let Changes { created, moved } = Changes::of(touches, temp);
+        let Changes { created, moved } = changes;
         if touches.iter().any(is_edit)
             || moved.iter().any(|(_, now)| !now.starts_with(temp) && before.is_disposable(now))
         {
@@ -181,13 +182,12 @@ impl Sweeper {
     }
 
     /// A file of the user's that is now changed or gone, and whose old content may be in the temp folder.
-    pub fn last_copy_in(&self, temp: &Path, touches: &[Touch]) -> Option<PathBuf> {
+    pub fn last_copy_in(&self, temp: &Path, touches: &[Touch], changes: &Changes) -> Option<PathBuf> {
         let files = walkdir::WalkDir::new(temp).min_depth(1).into_iter().flatten();
         let by_length =
             || files.filter(|file| file.file_type().is_file()).find_map(|file| self.original_of(file.path(), touches));
-        let stranded =
-            Changes::of(touches, temp).moved.into_iter().find(|(_, now)| now.starts_with(temp) && now.exists());
-        stranded.map(|(was, _)| was).or_else(by_length)
+        let stranded = changes.moved.iter().find(|(_, now)| now.starts_with(temp) && now.exists());
+        stranded.map(|(was, _)| was.clone()).or_else(by_length)
     }
 
     /// The changed or missing file that was as long as `copy` is. This needs no record, so it covers every runner.
@@ -224,53 +224,6 @@ fn is_same(one: &Path, other: &Path) -> bool {
         }
     };
     compare().unwrap_or(false)
-}
-
-/// What a trial did to paths, followed through renames.
-#[derive(Default)]
-struct Changes {
-    /// Each with the test that made it.
-    created: Vec<(u64, PathBuf)>,
-    /// Where something that no test made was, and where it is now.
-    moved: Vec<(PathBuf, PathBuf)>,
-}
-
-impl Changes {
-    fn of(touches: &[Touch], temp: &Path) -> Changes {
-        let (mut changes, mut made) = (Changes::default(), HashSet::new());
-        for touch in touches {
-            match &touch.what {
-                What::Create(path) if made.insert(PathBuf::from(path)) => {
-                    changes.created.push((touch.test, path.into()))
-                }
-                What::Move { from, to } => {
-                    let (from, to) = (Path::new(from), Path::new(to));
-                    let follow =
-                        |path: &Path| Some(to.join(path.strip_prefix(from).ok()?).components().collect::<PathBuf>());
-                    let is_users = changes.moved.iter().any(|(_, now)| now == from);
-                    for (_, now) in &mut changes.moved {
-                        follow(now).into_iter().for_each(|new| *now = new);
-                    }
-                    if is_users || !(from.starts_with(temp) || made.contains(from)) {
-                        // The user's file has taken the place of whatever a test had made there.
-                        made.remove(to);
-                        changes.created.retain(|(_, path)| path != to);
-                        changes.moved.extend((!is_users).then(|| (from.to_owned(), to.to_owned())));
-                        continue;
-                    }
-                    // Only a folder has anything inside, and looking is quadratic.
-                    let inside = changes.created.iter().take(if to.is_file() { 0 } else { usize::MAX });
-                    let new: Vec<_> = inside.filter_map(|(_, path)| follow(path)).chain([to.to_owned()]).collect();
-                    changes.created.extend(
-                        new.into_iter().filter(|path| made.insert(path.clone())).map(|path| (touch.test, path)),
-                    );
-                }
-                _ => {}
-            }
-        }
-        changes.moved.retain(|(was, now)| was != now);
-        changes
-    }
 }
 
 /// Files that a runtime writes for itself, which say nothing about a test's own.

@@ -52,6 +52,8 @@ pub struct HuntOptions {
     pub prints_findings: bool,
     /// Hunt only this test, in the company of its unit, and try harder.
     pub focus: Option<TestIndex>,
+    /// A test of the same unit, beside which the focus is scheduled.
+    pub partner: Option<usize>,
     /// Trials to run before any other, such as one rebuilt from a CI log.
     pub leads: Vec<Trial>,
     /// A failure seen elsewhere. If the focus fails in several ways, the one like this is explained.

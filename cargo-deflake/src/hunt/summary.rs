@@ -206,7 +206,8 @@ impl Summary<'_> {
         let mut report = TestReport {
             resumed: self.resumed.get(&index).copied().unwrap_or_default(),
             was_printed: self.printed.contains(&index),
-            escaped_the_scheduler: entry.known.footprint.threads > 0 && entry.scheduling != Scheduling::Searched,
+            escaped_the_scheduler: (entry.known.footprint.threads > 0 && entry.scheduling != Scheduling::Searched)
+                || (self.hunt.options.partner.is_some() && entry.beside_partner != Scheduling::Searched),
             only_in_shared_process,
             advisory: only_in_shared_process && !self.hunt.switches().asks_for(Kind::SharedProcess, test),
             id: test.id.clone(),
@@ -271,7 +272,7 @@ impl Summary<'_> {
             _ if entry.suspicion.as_ref().is_some_and(|it| failures == 0 && it.status == Status::TimedOut) => "it may hang; hunt it with a longer --budget, or a shorter --timeout".to_owned(),
             _ if failures == 0 => "the process died while it and other tests were running, and did not when they were rerun one by one".to_owned(),
             _ if failures == runs => "it failed every time, but the hunt ended before it could be tried alone".to_owned(),
-            _ if !entry.is_settled => "the time ran out before its failure could be checked; try its replay, or `explain`".to_owned(),
+            _ if !entry.is_settled => "the hunt ended before its failure could be checked; try its replay, or `explain`".to_owned(),
             _ => "it failed, but never again in a new process with no other trial running, so the hunt itself may have been the cause".to_owned(),
         })
     }

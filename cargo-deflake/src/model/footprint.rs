@@ -105,6 +105,11 @@ impl Footprint {
         self.threads > 0 || !self.children.is_empty()
     }
 
+    /// Whether it depends on a child or a server that runs by itself.
+    pub fn has_outsiders(&self) -> bool {
+        !self.children.is_empty() || !self.servers.is_empty()
+    }
+
     pub fn uses_timers(&self) -> bool {
         self.timer_readings > 0 || !self.waits.is_empty()
     }

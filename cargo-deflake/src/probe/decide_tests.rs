@@ -126,6 +126,14 @@ fn only_a_timed_hold_outlasts_a_sleep_and_only_within_the_allowance() {
 }
 
 #[test]
+fn a_hold_waits_for_a_timer_that_is_due_at_about_the_same_time() {
+    let order = |later: u64| {
+        play(&[&[Do::Sleep(MILLISECOND), Do::Write], &[Do::Sleep(later), Do::Write]], &[hold(0, 2)]).order()
+    };
+    assert_eq!([order(MILLISECOND + 9_000), order(2 * MILLISECOND)], [[0, 1, 1, 0], [0, 0, 1, 1]]);
+}
+
+#[test]
 fn a_wake_that_comes_too_soon_is_a_deadlock() {
     let threads: [&[Do]; 2] = [&[Do::Wait(8)], &[Do::Wake(8)]];
     assert!(!play(&threads, &[]).is_deadlock);

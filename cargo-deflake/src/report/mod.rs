@@ -120,7 +120,7 @@ pub struct TestReport {
     /// Its finding was printed in full while the hunt ran.
     #[serde(skip)]
     pub was_printed: bool,
-    /// It has threads, and their schedules were not searched.
+    /// It has threads or a partner, and their schedules were not searched.
     #[serde(skip)]
     pub escaped_the_scheduler: bool,
     /// How many of its plain runs were independent, and like the project's own. The first release counted them all.

@@ -86,10 +86,17 @@ impl<'a> Judge<'a> {
 
     /// Hunts and diagnoses one test in the code before the change.
     pub fn hunt(&self, query: &str) -> Result<Report> {
-        self.with_executor(&self.base, Some(query), |executor, _| self.focus(executor, query, HUNTING_RUNS, true))
+        self.with_executor(&self.base, Some(query), |executor, _| self.focus(executor, query, None, HUNTING_RUNS, true))
     }
 
-    fn focus(&self, executor: &Executor, query: &str, runs: u32, explains: bool) -> Result<Report> {
+    fn focus(
+        &self,
+        executor: &Executor,
+        query: &str,
+        partner: Option<usize>,
+        runs: u32,
+        explains: bool,
+    ) -> Result<Report> {
         // Only the first slot's services have been set up.
         let has_slots = executor.suite.units.iter().any(|unit| self.settings.has_slots(executor.suite.env(unit)));
         let plan = HuntOptions {
@@ -97,6 +104,7 @@ impl<'a> Judge<'a> {
             seed: self.seed,
             jobs: if has_slots { Some(1) } else { self.settings.jobs.map(usize::from) },
             explains,
+            partner,
             focus: Some(recipe::find(query, executor.suite.units.iter())?),
             selection: self.arguments.clone(),
             ..HuntOptions::default()
@@ -202,18 +210,24 @@ impl<'a> Judge<'a> {
         ruling: &mut Ruling,
     ) -> Result<()> {
         text::say("hunting the changed test under neighbouring conditions");
+        let scheduled = test.recipe.as_ref().filter(|recipe| recipe.is_scheduled());
+        let recorded = scheduled.map(|recipe| recipe.resolve(executor.suite.units.iter())).transpose()?;
+        let partner = recorded.and_then(|(trial, test)| trial.tests.into_iter().find(|&other| other != test));
         let mut kinds = neighbouring_kinds(test);
         kinds.retain(|kind| !self.settings.without.contains(kind));
         let settings = Settings { only: Some(kinds.iter().copied().collect()), ..self.settings.clone() };
-        let report =
-            self.focus(&Executor::new(executor.suite, &settings, scratch), &test.id, NEIGHBOURING_RUNS, false)?;
+        let report = self.focus(
+            &Executor::new(executor.suite, &settings, scratch),
+            &test.id,
+            partner,
+            NEIGHBOURING_RUNS,
+            false,
+        )?;
         let again = &report.tests[report.position(&test.id)?];
         let used = report.conditions.iter().filter(|used| used.trials > 0).map(|used| used.name.to_string());
         let used = used.collect::<Vec<_>>().join(", ");
         match again.verdict {
-            Verdict::Passed
-                if again.escaped_the_scheduler && test.recipe.as_ref().is_some_and(Recipe::is_scheduled) =>
-            {
+            Verdict::Passed if again.escaped_the_scheduler && scheduled.is_some() => {
                 let why =
                     "the scheduler that found the failure cannot run the changed test, so no other schedule was tried";
                 ruling.add(Mark::Unknown, why.to_owned());

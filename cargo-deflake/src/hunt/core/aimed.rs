@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
-use super::explorations::calls_for_schedules;
+use super::explorations::expected_cost;
 use super::machine::Door;
 use super::{Hunt, Ledger, Scheduling, plain};
 use crate::diagnose::Class;
@@ -43,8 +43,8 @@ pub struct AimedTrials {
     unrun: usize,
     /// Footprints have stopped growing, so trials that are planned from many of them need wait no longer.
     is_ripe: bool,
-    /// The builds that trials are waiting for, and those that have been asked for.
-    wanted: BTreeSet<(Kind, usize)>,
+    /// The builds that trials are waiting for, with what is known to follow each, and those that have been asked for.
+    wanted: BTreeMap<(Kind, usize), Duration>,
     asked: BTreeSet<(Kind, usize)>,
 }
 
@@ -74,13 +74,13 @@ impl AimedTrials {
             .for_each(|queue| queue.trials.retain(|(it, _)| units.binary_search(&it.trial.unit).is_err()));
         let is_new = |&wish: &(Kind, usize)| !self.asked.contains(&wish) && !ledger.unavailable.contains_key(&wish.0);
         let wishes = units.iter().map(|&unit| (Kind::Schedule, unit)).filter(is_new);
-        self.wanted.extend(wishes.filter(|&(_, unit)| calls_for_schedules(hunt, ledger, unit)));
+        self.wanted.extend(wishes.filter_map(|wish| Some((wish, expected_cost(hunt, ledger, wish.1)?))));
         for aimed in units.iter().filter(|_| !hunt.options.is_plain).flat_map(|&unit| aim(hunt, ledger, unit)) {
             let (unit, mut kinds) = (aimed.trial.unit, aimed.trial.conditions.iter().map(Condition::kind));
             match kinds.find(|&kind| hunt.units[unit].has(Trait::BuildsFor(kind))) {
                 Some(kind) if ledger.unavailable.contains_key(&kind) => {}
-                Some(kind) if !self.asked.contains(&(kind, unit)) || self.wanted.contains(&(kind, unit)) => {
-                    _ = self.wanted.insert((kind, unit))
+                Some(kind) if !self.asked.contains(&(kind, unit)) || self.wanted.contains_key(&(kind, unit)) => {
+                    _ = self.wanted.entry((kind, unit)).or_default()
                 }
                 _ => {
                     let cost = ledger.cost(hunt, &task(&aimed, Vec::new()));
@@ -108,7 +108,7 @@ impl AimedTrials {
 
     /// The next build. One that a short budget cannot hold is given up.
     pub fn take_build(&mut self, hunt: &Hunt, ledger: &mut Ledger, limit: Option<Duration>) -> Option<(usize, Kind)> {
-        let &(kind, unit) = self.wanted.iter().find(|wanted| !self.asked.contains(wanted))?;
+        let &(kind, unit) = self.wanted.keys().find(|wanted| !self.asked.contains(wanted))?;
         if limit.is_some_and(|limit| limit <= hunt.options.build_time) {
             ledger.unavailable.insert(kind, "the budget left no time for its second build".to_owned());
             self.built(hunt, ledger, unit, kind);
@@ -120,9 +120,10 @@ impl AimedTrials {
 
     pub fn built(&mut self, hunt: &Hunt, ledger: &Ledger, unit: usize, kind: Kind) {
         // If it failed, no other unit will get its own, and their trials must do without.
-        let is_settled =
-            |it: &(Kind, usize)| *it == (kind, unit) || (it.0 == kind && ledger.unavailable.contains_key(&kind));
-        let units: Vec<usize> = self.wanted.extract_if(.., is_settled).map(|(_, unit)| unit).collect();
+        let is_settled = |it: &(Kind, usize), _: &mut Duration| {
+            *it == (kind, unit) || (it.0 == kind && ledger.unavailable.contains_key(&kind))
+        };
+        let units: Vec<usize> = self.wanted.extract_if(.., is_settled).map(|((_, unit), _)| unit).collect();
         self.plan(hunt, ledger, &units);
     }
 
@@ -257,7 +258,8 @@ impl AimedTrials {
             sum(false)
                 + sum(true).min(self.sweep_allowance.saturating_sub(self.swept.get(&kind).copied().unwrap_or_default()))
         };
-        self.queues.iter().map(of_queue).sum::<Duration>().min(self.allowance.saturating_sub(self.spent))
+        let queued = self.queues.iter().map(of_queue).sum::<Duration>();
+        queued.min(self.allowance.saturating_sub(self.spent)) + self.wanted.values().sum::<Duration>()
     }
 }
 

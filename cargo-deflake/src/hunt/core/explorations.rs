@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::ledger::Scheduling;
 use super::machine::Door;
 use super::{Hunt, Ledger, News};
-use crate::diagnose::{self, Expedition, Explored, Halt, Search, Step};
+use crate::diagnose::{self, Answer, Expedition, Explored, Halt, Search, Step};
 use crate::exec::Run;
 use crate::hunt::TestIndex;
 use crate::hunt::suspicion::weight;
@@ -21,7 +21,7 @@ const WHOLE_ALLOWANCE: Duration = Duration::from_secs(600);
 const MOST_TRACED: usize = 1000;
 const MOST_PAIRS: usize = 40;
 /// What a test usually costs.
-const USUAL: Duration = Duration::from_millis(250);
+const USUAL: Duration = Duration::from_millis(500);
 /// A slower test overlaps its neighbours in any parallel run.
 const QUICK: Duration = Duration::from_millis(50);
 
@@ -63,24 +63,35 @@ fn may_be_paired(hunt: &Hunt, ledger: &Ledger, test: TestIndex) -> bool {
         && !entry.is_hazard
 }
 
-/// Whether the unit is worth the second build.
-pub fn calls_for_schedules(hunt: &Hunt, ledger: &Ledger, unit: usize) -> bool {
+/// The focus and the partner that it is to be scheduled with, whatever they seem to share.
+fn named_pair(hunt: &Hunt) -> Option<(usize, [usize; 2])> {
+    let (unit, test) = hunt.options.focus.filter(|&focus| allows(hunt, focus, Kind::Schedule))?;
+    Some((unit, [test, hunt.options.partner?]))
+}
+
+/// What the unit's explorations will cost, if it is worth the second build.
+pub fn expected_cost(hunt: &Hunt, ledger: &Ledger, unit: usize) -> Option<Duration> {
     let tests =
         hunt.units[unit].runnable().map(|test| (unit, test)).filter(|&test| can_be_scheduled(hunt, ledger, test));
-    tests.clone().any(|test| is_own(hunt, test) && ledger.entry(test).known.footprint.threads > 0)
-        || (tests.filter(|&test| may_be_paired(hunt, ledger, test)).nth(1).is_some() && (hunt.sharing)(unit).is_some())
+    let threaded =
+        tests.clone().filter(|&test| is_own(hunt, test) && ledger.entry(test).known.footprint.threads > 0).count();
+    let has_pairs =
+        || tests.filter(|&test| may_be_paired(hunt, ledger, test)).nth(1).is_some() && (hunt.sharing)(unit).is_some();
+    (threaded > 0 || named_pair(hunt).is_some_and(|pair| pair.0 == unit) || has_pairs())
+        .then(|| USUAL * threaded as u32)
 }
 
 fn expedition(hunt: &Hunt, ledger: &Ledger, unit: usize, tests: Vec<usize>, allowance: Duration) -> Expedition {
     let key = tests.iter().fold(0, |all, &test| seed::hash::mix(all, hunt.units[unit].tests[test].key));
-    let counts_cpus = tests.iter().any(|&test| ledger.entry((unit, test)).known.footprint.cpu_count);
+    let footprints = || tests.iter().map(|&test| &ledger.entry((unit, test)).known.footprint);
+    let (counts_cpus, has_outsiders) = (footprints().any(|it| it.cpu_count), footprints().any(|it| it.has_outsiders()));
     let trial = Trial {
         threads: tests.len(),
         // A pool with another number of workers would take other steps, and the replay is for other machines too.
         conditions: counts_cpus.then_some(Condition::Cpus(hunt.cpus as u32)).into_iter().collect(),
         ..Trial::serial(unit, tests, seed::derive(hunt.options.seed, "schedule", key) % 1_000_000)
     };
-    Expedition { trial, allowance: allowance * hunt.depth(), depth: hunt.depth(), max_stall: None }
+    Expedition { trial, has_outsiders, allowance: allowance * hunt.depth(), depth: hunt.depth(), max_stall: None }
 }
 
 impl<'a> Explorations<'a> {
@@ -108,7 +119,10 @@ impl<'a> Explorations<'a> {
         others.sort_by_key(|&test| !hunt.judges(test));
         let traced = others.into_iter().take(MOST_TRACED * hunt.depth() as usize);
         self.waiting.extend(traced.map(|(_, test)| expedition(hunt, ledger, unit, vec![test], Duration::ZERO)));
-        self.statics.insert(unit, BTreeMap::new());
+        if let Some((_, [test, partner])) = named_pair(hunt).filter(|pair| pair.0 == unit) {
+            let both = [vec![test, partner], vec![partner, test]];
+            self.waiting.extend(both.map(|tests| expedition(hunt, ledger, unit, tests, TEST_ALLOWANCE)));
+        }
     }
 
     pub fn take(&mut self, hunt: &Hunt, ledger: &Ledger, door: &mut Door) -> Option<Task> {
@@ -146,55 +160,62 @@ impl<'a> Explorations<'a> {
         &mut self,
         hunt: &Hunt,
         ledger: &mut Ledger,
-        (task, runs): (&Task, Vec<Run>),
-        is_late: bool,
+        task: &Task,
+        runs: Vec<Run>,
         news: &mut Vec<News>,
     ) -> Option<usize> {
         let Trial { unit, ref tests, .. } = task.trial;
         let at = self.active.iter().position(|it| (it.unit, &it.tests) == (unit, tests))?;
         self.spent += Abilities::QUICK_START + runs.iter().flat_map(|run| &run.trace).map(|it| it.cost).sum();
-        let mut step = self.active[at].search.resume(Some(Ok(runs)));
-        while is_late && matches!(step, Step::Asks(_)) {
-            step = self.active[at].search.resume(Some(Err(Halt)));
-        }
-        match step {
-            Step::Asks(task) => self.active[at].asks = Some(task),
-            Step::Ends(explored) => {
-                self.active.remove(at);
-                self.conclude(hunt, ledger, (unit, tests), explored, news);
-            }
-        }
+        self.resume(at, Ok(runs), hunt, ledger, news);
         if self.has_work_in(unit) {
             return None;
         }
         let statics = self.statics.remove(&unit).unwrap_or_default();
         let pairs = holds::sharing_pairs(&statics, MOST_PAIRS * hunt.depth() as usize, hunt.options.seed).into_iter();
-        let pairs = pairs.filter(|pair| pair.iter().any(|&test| is_own(hunt, (unit, test))));
+        // A named pair has been searched already.
+        let is_new =
+            |pair: &[usize; 2]| named_pair(hunt).is_none_or(|(_, named)| named.iter().any(|it| !pair.contains(it)));
+        let pairs = pairs.filter(|pair| is_new(pair) && pair.iter().any(|&test| is_own(hunt, (unit, test))));
         self.waiting.extend(pairs.map(|pair| expedition(hunt, ledger, unit, pair.into(), PAIR_ALLOWANCE)));
         Some(unit)
     }
 
-    fn conclude(
-        &mut self,
-        hunt: &Hunt,
-        ledger: &mut Ledger,
-        (unit, tests): (usize, &[usize]),
-        explored: Explored,
-        news: &mut Vec<News>,
-    ) {
+    /// Ends each search that is not waiting for a trial, with what it has found. Says whether there was one.
+    pub fn stop(&mut self, hunt: &Hunt, ledger: &mut Ledger, news: &mut Vec<News>) -> bool {
+        self.waiting.clear();
+        let count = self.active.len();
+        while let Some(at) = self.active.iter().position(|it| it.asks.is_some()) {
+            self.resume(at, Err(Halt), hunt, ledger, news);
+        }
+        self.active.len() < count
+    }
+
+    fn resume(&mut self, at: usize, answer: Answer, hunt: &Hunt, ledger: &mut Ledger, news: &mut Vec<News>) {
+        let explored = match self.active[at].search.resume(Some(answer)) {
+            Step::Asks(task) => return self.active[at].asks = Some(task),
+            Step::Ends(explored) => explored,
+        };
+        let Active { unit, tests, .. } = self.active.remove(at);
         let Explored { failing, passing, passes, margin, fallback, statics, was_cut_short } = explored;
-        if let &[test] = tests {
+        let scheduling = match fallback {
+            Some(why) => Scheduling::FellBack(why),
+            None if was_cut_short => Scheduling::Pending,
+            None => Scheduling::Searched,
+        };
+        if let [test] = tests[..] {
             if may_be_paired(hunt, ledger, (unit, test)) {
                 self.statics.entry(unit).or_default().insert(test, statics);
             }
             let entry = ledger.entry_mut((unit, test));
             (entry.margin, entry.known.passing_schedule) = (margin.map(Box::new), passing.map(Into::into));
             entry.provoked.runs += passes;
-            entry.scheduling = match fallback {
-                Some(why) => Scheduling::FellBack(why),
-                None if was_cut_short => Scheduling::Pending,
-                None => Scheduling::Searched,
-            };
+            entry.scheduling = scheduling;
+        } else if let Some((_, pair)) =
+            named_pair(hunt).filter(|(_, pair)| pair.iter().all(|test| tests.contains(test)))
+        {
+            let beside = &mut ledger.entry_mut((unit, pair[0])).beside_partner;
+            *beside = scheduling.max(*beside);
         }
         for run in failing {
             let task = Task::new(run.trial.clone(), Purpose::Aimed(Kind::Schedule));

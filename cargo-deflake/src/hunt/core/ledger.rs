@@ -51,11 +51,13 @@ pub struct Entry {
     /// A patient search has had all the time that it wanted.
     pub is_settled: bool,
     pub scheduling: Scheduling,
+    /// The same beside the hunt's partner, in the worse of their two orders.
+    pub beside_partner: Scheduling,
     pub margin: Option<Box<Margin>>,
 }
 
 /// What the scheduler has made of a test.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scheduling {
     #[default]
     Pending,

@@ -202,9 +202,7 @@ impl<'a> Core<'a> {
                 if let Some(search) = ticket.search {
                     self.searches.answer(search, runs);
                 } else if task.purpose == Purpose::Exploration {
-                    let is_late = self.hunt.time_left(LAST_SCHEDULE, now).is_some_and(|left| left.is_zero());
-                    let done =
-                        self.explorations.answer(self.hunt, &mut self.ledger, (task, runs), is_late, &mut self.news);
+                    let done = self.explorations.answer(self.hunt, &mut self.ledger, task, runs, &mut self.news);
                     done.inspect(|&unit| self.aimed.plan(self.hunt, &self.ledger, &[unit]));
                 }
                 self.searches.run(self.hunt, &mut self.ledger, now, &mut self.plain.urgent, &mut self.news);
@@ -231,7 +229,7 @@ impl<'a> Core<'a> {
             + self.aimed.left()
             + self.explorations.left()
             + self.searches.left();
-        let done = self.spent[0] + self.spent[1] + self.searches.spent;
+        let done = self.spent[0] + self.spent[1] + self.searches.spent + self.explorations.spent;
         (self.stage != Stage::FirstRun).then_some((done, left))
     }
 
@@ -281,6 +279,9 @@ impl<'a> Core<'a> {
         let is_over = |share| hunt.time_left(share, now).is_some_and(|left| left.is_zero());
         if is_over(PATIENCE_FROM) && self.stage != Stage::FirstRun && !self.searches.is_patient {
             (self.searches.is_patient, self.searches.rechecks) = (true, true);
+            self.searches.run(hunt, &mut self.ledger, now, &mut self.plain.urgent, &mut self.news);
+        }
+        if is_over(LAST_SCHEDULE) && self.explorations.stop(hunt, &mut self.ledger, &mut self.news) {
             self.searches.run(hunt, &mut self.ledger, now, &mut self.plain.urgent, &mut self.news);
         }
         if is_over(1.0) {
