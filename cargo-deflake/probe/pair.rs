@@ -3,6 +3,7 @@
 //! The trial's first test, the holder, runs up to a chosen step and waits there while its partners run. With a swap,
 //! a partner is in turn held at one of its own steps while the holder finishes.
 
+use core::cell::Cell;
 use core::sync::atomic::Ordering::SeqCst;
 
 use crate::arena::{self, TestState};
@@ -13,6 +14,8 @@ use crate::{image, stall};
 
 const HOLDER_SLOT: u64 = 1;
 const POLL: u64 = 100 * MICROSECOND;
+/// A thread that an earlier test left running may hold the lock, but hardly for this long.
+const POLLS_WHILE_STUCK: u32 = 100;
 
 // Phases. They only ever go up.
 const PARTNERS_RUN: u64 = 1;
@@ -75,7 +78,12 @@ fn reach(test: &TestState, is_holder: bool, step: u64) {
         // Rust holds a lock around each call on the environment, so the pause must move to just after that lock.
         let is_locked_out =
             || arena::text(Word::PairResource).starts_with(b"env:") && arena::get(Word::PairPartnerIsBlocked) != 0;
-        hold(test, || partners_are_done() || is_locked_out());
+        let stuck_for = Cell::new(0);
+        let is_stuck = || {
+            stuck_for.set(if arena::get(Word::PairPartnersStuck) == 0 { 0 } else { stuck_for.get() + 1 });
+            stuck_for.get() > POLLS_WHILE_STUCK && arena::text(Word::PairResource).starts_with(b"static:")
+        };
+        hold(test, || partners_are_done() || is_locked_out() || is_stuck());
         arena::set(Word::PairAwaitsUnlock, u64::from(is_locked_out() && !partners_are_done()));
     } else if !is_holder && step + 1 == arena::get(Word::PairSwap) {
         advance(HOLDER_RESUMES);
@@ -87,11 +95,23 @@ fn partners_are_done() -> bool {
     phase() > PARTNERS_RUN || arena::get(Word::PairFinished) >= arena::get(Word::PairPartners)
 }
 
-pub fn before_blocking_on(lock: usize) {
-    let is_partner = || threads::in_test().is_some_and(|(thread, _)| thread.test_slot() != HOLDER_SLOT);
-    if is_on() && is_partner() && image::holding(lock, 1).is_some() {
-        arena::set(Word::PairPartnerIsBlocked, 1);
+/// A partner is waiting for something that only the holder can give it.
+pub struct Stuck;
+
+impl Drop for Stuck {
+    fn drop(&mut self) {
+        arena::word(Word::PairPartnersStuck).fetch_sub(1, SeqCst);
     }
+}
+
+pub fn blocking_on(lock: usize, is_untimed: bool) -> Option<Stuck> {
+    let partner = is_on().then(threads::in_test).flatten().filter(|(thread, _)| thread.test_slot() != HOLDER_SLOT);
+    let (_, test) = partner.filter(|_| image::holding(lock, 1).is_some())?;
+    arena::set(Word::PairPartnerIsBlocked, 1);
+    (is_untimed && test.threads.load(SeqCst) == 0).then(|| {
+        arena::word(Word::PairPartnersStuck).fetch_add(1, SeqCst);
+        Stuck
+    })
 }
 
 pub fn after_unlocking() {

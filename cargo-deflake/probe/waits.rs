@@ -151,9 +151,7 @@ unsafe fn futex(real: c::Syscall, [word, operation, value, timeout, other, mask]
     unsafe {
         let call = |time: *const Timespec| real(c::number::FUTEX, word, operation, value, time as usize, other, mask);
         let time = timeout as *const Timespec;
-        if matches!(operation & 0x7f, WAIT | WAIT_BITSET) {
-            pair::before_blocking_on(word);
-        }
+        let _blocked = matches!(operation & 0x7f, WAIT | WAIT_BITSET).then(|| pair::blocking_on(word, time.is_null()));
         // A word that is not private may be another process's too.
         let scheduled =
             |limit| (operation & PRIVATE != 0).then(|| calls::futex_wait(word, value as u32, limit)).flatten();

@@ -89,6 +89,8 @@ pub enum Word {
     /// A partner waits for a lock in the program's static data, and the holder is to pause again once it releases it.
     PairPartnerIsBlocked,
     PairAwaitsUnlock,
+    /// How many partners wait for such a lock now, with no timeout and no thread of their own.
+    PairPartnersStuck,
     LogLength,
     /// How many tests lost a record. Their names are at `INCOMPLETE_AT`, as far as there is room.
     IncompleteTests,

@@ -15,6 +15,9 @@ const SPIN_READS: u32 = 200;
 const TIMER_SLACK: u64 = 100_000;
 /// After this many turns in a row that end in a spin or a yield, the threads are taken to wait for a held one.
 const FRUITLESS_TURNS: u32 = 100;
+/// After this many, a thread that reads no clock is taken not to count its turns either.
+const TIRELESS_TURNS: u32 = 30_000;
+const HURRIED_CALL: u64 = 250_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Effect {
@@ -185,7 +188,15 @@ impl Scheduler {
         let reads = &mut self.seats[seat].reads;
         *reads = if matches!(effect, Effect::Read | Effect::Look) { *reads + 1 } else { 0 };
         let is_spinning = *reads >= SPIN_READS;
-        self.pass(if matches!(effect, Effect::Read | Effect::Write) { 50 } else { 1_000 });
+        let patience = if effect == Effect::Look { FRUITLESS_TURNS } else { TIRELESS_TURNS };
+        self.pass(match effect {
+            Effect::Read | Effect::Write => 50,
+            // It spins until a held thread is back. A busy machine may hold up both for that long.
+            Effect::Look | Effect::Yield if self.is_holding && self.fruitless > patience => {
+                self.turn_ends.0.saturating_sub(self.now).clamp(1_000, HURRIED_CALL)
+            }
+            _ => 1_000,
+        });
         if is_spinning || effect == Effect::Yield {
             (self.seats[seat].reads, self.turn_ends.0) = (0, 0);
             self.fruitless += 1;

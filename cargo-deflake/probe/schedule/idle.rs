@@ -13,6 +13,8 @@ use crate::wire::Word;
 const POLL: u64 = 200 * MICROSECOND;
 /// The kernel keeps back a small write to a TCP connection for up to 200 ms.
 const FOR_UNSENT_BYTES: u64 = 500 * MILLISECOND;
+/// Once it has sent them, another core may still be delivering them.
+const IN_FLIGHT: u64 = 20 * MILLISECOND;
 /// On request the clock jumps only after this long a wait. It is also how long an outsider has to end a deadlock.
 const BEFORE_A_JUMP: u64 = 2 * SECOND;
 const BEFORE_A_DEADLOCK: u64 = 100 * MILLISECOND;
@@ -26,6 +28,8 @@ static REALLY_WAITED: AtomicU64 = AtomicU64::new(0);
 pub struct Idle {
     /// How long this idle spell has really lasted.
     waited: u64,
+    /// How long it must last for all bytes to arrive; `None` until the sockets have been asked.
+    delivery: Option<u64>,
     /// The scheduler's time and the real one, when outsiders were first expected.
     anchor: Option<(u64, u64)>,
 }
@@ -44,7 +48,7 @@ pub fn really_waited() -> u64 {
 
 impl Idle {
     pub const fn new() -> Idle {
-        Idle { waited: 0, anchor: None }
+        Idle { waited: 0, delivery: None, anchor: None }
     }
 
     /// Lets some of the time pass until the next deadline, if there is one.
@@ -55,9 +59,7 @@ impl Idle {
         }
         let polls = scheduler.taken().any(|seat| scheduler.waits_on(seat) == Some(On::Descriptor));
         let has_outsiders = HAS_OUTSIDERS.load(SeqCst);
-        // This wait is kept off the clock, so that a replay does not depend on how long it takes.
-        if polls && self.waited < FOR_UNSENT_BYTES && has_unsent_bytes() {
-            self.nap(POLL);
+        if polls && self.awaits_bytes() {
             return Ok(());
         }
         let patience = match length {
@@ -79,6 +81,20 @@ impl Idle {
         Ok(())
     }
 
+    /// Whether to look at the descriptors again before the clock moves. This wait is kept off the clock, so that a
+    /// replay does not depend on how long it takes.
+    fn awaits_bytes(&mut self) -> bool {
+        // Bytes that were kept back at the first look may have gone out since.
+        let is_first_look = self.delivery.is_none();
+        let is_unsent = self.waited < FOR_UNSENT_BYTES && has_unsent_bytes();
+        self.delivery = Some(if is_unsent { self.waited + IN_FLIGHT } else { self.delivery.unwrap_or(0) });
+        let is_due = Some(self.waited) < self.delivery;
+        if is_due {
+            self.nap(POLL);
+        }
+        is_due || is_first_look
+    }
+
     /// A thread can run. Steps move the clock too, and outsiders must not fall behind it.
     pub fn end(&mut self, now: u64) {
         if HAS_OUTSIDERS.load(SeqCst) {
@@ -88,7 +104,7 @@ impl Idle {
                 self.nap(lead);
             }
         }
-        self.waited = 0;
+        (self.waited, self.delivery) = (0, None);
     }
 
     fn nap(&mut self, length: u64) -> u64 {

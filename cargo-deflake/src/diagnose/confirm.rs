@@ -1,5 +1,7 @@
 //! Decides whether a failure is the test's own, or one that the hunt caused.
 
+use std::time::Duration;
+
 use super::experiment::{Experiments, Observation};
 use super::{Halt, Witness, solo};
 use crate::model::{Kind, Trial, seed};
@@ -9,6 +11,8 @@ use crate::stats::runs_to_catch;
 const RERUNS: u32 = 20;
 /// The most that a quick search gives a failure to show itself with no other trial running.
 const QUICK_RERUNS: u32 = 12;
+/// The most that it spends on that while schedules are still to come.
+const BEFORE_SCHEDULES: Duration = Duration::from_millis(250);
 const MOST_QUIET_RERUNS: u32 = 1000;
 
 /// What the control of an intrusive condition says about a witness.
@@ -83,7 +87,13 @@ pub async fn happens_quietly(
     let others = witnesses.iter().map(|witness| &*witness.trial).filter(|_| best.is_none() || experiments.is_patient);
     let trials: Vec<&Trial> =
         std::iter::repeat_n(best.or(is_enough.then_some(&alone)), witnesses.len()).flatten().chain(others).collect();
+    let can_wait = experiments.case.awaits_schedules && !experiments.is_patient && seen.is_none();
+    let mut spent = Duration::ZERO;
     for trial in trials.into_iter().cycle().take(tries as usize) {
+        spent += experiments.case.cost(trial);
+        if can_wait && spent > BEFORE_SCHEDULES {
+            break;
+        }
         if experiments.observe(trial, true).await? == Observation::Failed {
             return Ok(true);
         }

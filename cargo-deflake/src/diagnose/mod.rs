@@ -87,6 +87,8 @@ pub struct Case<'a> {
     pub confirmed: Option<(Failure, bool)>,
     /// Whether the network may be cut to explain a failure.
     pub may_go_offline: bool,
+    /// Its threads are still to be scheduled, which is a quicker way to the failure than reruns of a slow trial.
+    pub awaits_schedules: bool,
     /// No filter has left tests out of the unit.
     pub is_whole_unit: bool,
     pub explains: bool,

@@ -45,6 +45,7 @@ fn attempt_from(witnesses: Vec<Witness>, most: u64, passing: Trial, luck: u64, r
         known: Arc::new(vec![Known { pass: Some(Arc::new(passing)), ..Known::default() }; unit.tests.len()]),
         confirmed: None,
         may_go_offline: false,
+        awaits_schedules: false,
         is_whole_unit: true,
         explains: true,
         is_patient: true,

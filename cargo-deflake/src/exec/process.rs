@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use super::feed::Feed;
 use super::progress::Progress;
 use super::run::Run;
-use super::{Executor, FIRST_TIMEOUT, LEAST_TIMEOUT, Options};
+use super::{Executor, FIRST_TIMEOUT, LEAST_STANDSTILL, LEAST_TIMEOUT, Options};
 use crate::locks::Locked;
 use crate::model::schedule;
 use crate::model::{Condition, Failure, Kind, Status, Trial};
@@ -49,6 +49,8 @@ enum End {
     },
     /// The scheduler ended it, with this many threads waiting.
     Deadlock(usize),
+    /// Without the scheduler, all its threads were seen to wait for each other.
+    Standstill(usize),
     /// It hung outside any test.
     Stuck,
     Deadline(Instant),
@@ -200,10 +202,23 @@ impl<'a> Process<'a> {
                 }
                 deadline = Some(Instant::now() + sys::TEARDOWN);
             }
-            if let Some(end) = self.overdue(progress) {
+            if let Some(end) = self.overdue(progress).or_else(|| self.standstill(child, progress, arena?)) {
                 return Ok(end);
             }
         }
+    }
+
+    /// A harness that can be scheduled runs no test on its first thread. A child could send a signal.
+    fn standstill(&self, child: &Child, progress: &Progress, arena: &Arena) -> Option<End> {
+        let (unit, &(first, _)) = (self.job.unit, progress.running.first()?);
+        let is_late =
+            |&(test, since): &(usize, Instant)| since.elapsed() > self.executor.standstill_limit(&unit.tests[test]);
+        let is_stuck = unit.abilities.conditions.contains(&Kind::Schedule)
+            && progress.last_event.elapsed() > LEAST_STANDSTILL
+            && progress.running.iter().all(is_late)
+            && !arena.saw_children()
+            && sys::stands_still(child);
+        is_stuck.then_some(End::Standstill(first))
     }
 
     fn overdue(&self, progress: &Progress) -> Option<End> {
@@ -242,6 +257,10 @@ impl<'a> Process<'a> {
                 for (test, _) in running.to_vec() {
                     progress.finish(test, Status::TimedOut, None, &explained(why.clone()));
                 }
+            }
+            (End::Standstill(test), ..) => {
+                let why = "deadlock: all threads wait, and nothing can wake them".to_owned();
+                progress.finish(test, Status::TimedOut, None, &explained(why));
             }
             (End::Stuck, ..) => trouble = Some(explained("its process hung outside any test".to_owned())),
             (End::TimedOut { test, limit }, ..) => {

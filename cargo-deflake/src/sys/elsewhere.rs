@@ -13,6 +13,10 @@ pub(super) fn heeds_interrupts(_group: u32) -> Option<bool> {
     None
 }
 
+pub(super) fn standstill(_process: u32) -> Option<u64> {
+    None
+}
+
 #[cfg(unix)]
 pub(super) fn end_of(_process: u32) -> Option<std::os::fd::OwnedFd> {
     None

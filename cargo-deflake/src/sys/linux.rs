@@ -33,6 +33,27 @@ pub(super) fn heeds_interrupts(group: u32) -> Option<bool> {
     Some(stats.filter_map(heeds).any(|heeds| heeds))
 }
 
+/// If every thread of the process waits to be woken by another, all but the first with no timeout: a number that
+/// changes whenever one of those has run.
+pub(super) fn standstill(process: u32) -> Option<u64> {
+    let switches = |thread: fs::DirEntry| {
+        // proc(5): the number of the call, and then its arguments in hexadecimal.
+        let call = fs::read_to_string(thread.path().join("syscall")).ok()?;
+        let [number, _, operation, _, timeout, ..] = call.split(' ').collect::<Vec<_>>()[..] else { return None };
+        let operation = i32::from_str_radix(operation.strip_prefix("0x")?, 16).ok()?;
+        if number.parse() != Ok(libc::SYS_futex) || operation & libc::FUTEX_PRIVATE_FLAG == 0 {
+            return None;
+        }
+        if thread.file_name().to_str()? == process.to_string() {
+            return Some(0);
+        }
+        let status = fs::read_to_string(thread.path().join("status")).ok().filter(|_| timeout == "0x0")?;
+        let count = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"))?;
+        count.trim().parse::<u64>().ok().filter(|_| status.contains("State:\tS"))
+    };
+    fs::read_dir(format!("/proc/{process}/task")).ok()?.map(|thread| switches(thread.ok()?)).sum()
+}
+
 pub(super) fn end_of(process: u32) -> Option<OwnedFd> {
     // SAFETY: the call takes only numbers, and the descriptor that it returns is new.
     unsafe {

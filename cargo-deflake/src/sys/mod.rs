@@ -114,6 +114,15 @@ pub fn stop(mut child: Child, watch: &mut dyn FnMut(&mut Child) -> io::Result<bo
     }
 }
 
+/// Whether only the child's first thread could ever wake any of its others. The threads cannot all be looked at in one
+/// instant, so none may have run between two looks.
+pub fn stands_still(child: &Child) -> bool {
+    extras::standstill(child.id()).is_some_and(|first| {
+        std::thread::sleep(TICK);
+        extras::standstill(child.id()) == Some(first)
+    })
+}
+
 /// From now on a build's messages go into its error, and not to the user.
 pub fn capture_builds() {
     CAPTURES_BUILDS.store(true, Ordering::SeqCst);

@@ -56,6 +56,10 @@ impl Child {
         Child { id, parent, pipes: pipes.map(|pipe| pipe.map(File::from)), end, stdout_is_busy: !is_roomy, charge }
     }
 
+    pub(super) fn id(&self) -> u32 {
+        self.id
+    }
+
     /// Waits for at most a tick and passes on any output. Returns whether the child has ended.
     pub fn pump(&mut self, sink: &mut dyn FnMut(Stream, &[u8])) -> io::Result<bool> {
         let watch = |fd: Option<i32>, events| libc::pollfd { fd: fd.unwrap_or(-1), events, revents: 0 };

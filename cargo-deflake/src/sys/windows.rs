@@ -26,6 +26,10 @@ impl Child {
         Ok(Child { _charge: Charge::group(process.id()), process, output })
     }
 
+    pub(super) fn id(&self) -> u32 {
+        self.process.id()
+    }
+
     /// Waits for at most a tick and passes on any output. Returns whether the child has ended.
     pub fn pump(&mut self, sink: &mut dyn FnMut(Stream, &[u8])) -> io::Result<bool> {
         let has_ended = self.status()?.is_some();

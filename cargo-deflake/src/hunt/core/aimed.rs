@@ -106,13 +106,23 @@ impl AimedTrials {
         }
     }
 
-    /// The next build. One that a short budget cannot hold is given up.
-    pub fn take_build(&mut self, hunt: &Hunt, ledger: &mut Ledger, limit: Option<Duration>) -> Option<(usize, Kind)> {
-        let &(kind, unit) = self.wanted.keys().find(|wanted| !self.asked.contains(wanted))?;
-        if limit.is_some_and(|limit| limit <= hunt.options.build_time) {
+    /// The next build. Unless it `may_be_slow`, that is the scheduler's for a unit whose naps have built the same.
+    /// One that a short budget cannot hold is given up.
+    pub fn take_build(
+        &mut self,
+        hunt: &Hunt,
+        ledger: &mut Ledger,
+        limit: Option<Duration>,
+        may_be_slow: bool,
+    ) -> Option<(usize, Kind)> {
+        let is_done = |build| self.asked.contains(&build) && !ledger.unavailable.contains_key(&Kind::Preempt);
+        let mut waiting = self.wanted.keys().filter(|wanted| !self.asked.contains(wanted));
+        let quick = waiting.clone().find(|&&(kind, unit)| kind == Kind::Schedule && is_done((Kind::Preempt, unit)));
+        let &(kind, unit) = quick.or(waiting.next().filter(|_| may_be_slow))?;
+        if quick.is_none() && limit.is_some_and(|limit| limit <= hunt.options.build_time) {
             ledger.unavailable.insert(kind, "the budget left no time for its second build".to_owned());
             self.built(hunt, ledger, unit, kind);
-            return self.take_build(hunt, ledger, limit);
+            return self.take_build(hunt, ledger, limit, may_be_slow);
         }
         self.asked.insert((kind, unit));
         Some((unit, kind))

@@ -51,6 +51,8 @@ pub struct Door<'a> {
     ledger: &'a Ledger,
     /// A task is waiting for others to end. Nothing may overtake it, or it would never find the machine free.
     is_held: bool,
+    /// That task is quiet, so not even a sleeper may.
+    is_shut: bool,
     /// A task that would take longer is of no use.
     pub time_left: Option<Duration>,
 }
@@ -67,13 +69,15 @@ impl Needs {
         // A trial that is nearly all the tests' own sleeps is as idle as one that is half our pauses.
         let asleep =
             trial.pause() * trial.tests.len() as u32 + if own > cost.mul_f64(0.85) { own } else { Duration::ZERO };
-        let naps = matches!(task.purpose, Purpose::Aimed(Kind::Pair | Kind::Preempt)) && cost < SHORTER_THAN_NAPS;
+        let is_paired = trial.condition(Kind::Pair).is_some();
+        let naps = (is_paired || task.purpose == Purpose::Aimed(Kind::Preempt)) && cost < SHORTER_THAN_NAPS;
         let sleeps = (naps || asleep * 2 > cost) && is_automatic && !hunt.has_slots.contains(&true);
         let workers = match task.purpose {
             _ if is_quiet => jobs,
             _ if sleeps => 0,
-            // Whether two tests meet depends on each having a core.
-            Purpose::Experiment => trial.threads.min(jobs),
+            // Unless a pause or a schedule decides it, whether two tests meet depends on each having a core.
+            _ if trial.schedule().is_some() => 1,
+            Purpose::Experiment if !is_paired => trial.threads.min(jobs),
             _ => trial.threads.div_ceil(2).min(jobs),
         };
         let is_hazard = is_automatic
@@ -84,7 +88,8 @@ impl Needs {
 
 impl Machine {
     pub fn door<'a>(&'a self, hunt: &'a Hunt, ledger: &'a Ledger) -> Door<'a> {
-        Door { machine: self, hunt, ledger, is_held: self.has(|running| running.needs.is_quiet), time_left: None }
+        let is_shut = self.has(|running| running.needs.is_quiet);
+        Door { machine: self, hunt, ledger, is_held: is_shut, is_shut, time_left: None }
     }
 
     pub fn admit(&mut self, hunt: &Hunt, ledger: &Ledger, task: &Task, search: Option<u64>) -> Ticket {
@@ -150,7 +155,7 @@ impl Door<'_> {
 
     pub fn has_room_for_sleeper(&self) -> bool {
         let sleepers = self.machine.running.iter().filter(|running| running.needs.workers == 0).count();
-        !self.is_held && sleepers < SLEEPERS * self.hunt.jobs()
+        !self.is_shut && sleepers < SLEEPERS * self.hunt.jobs()
     }
 
     pub fn is_too_long(&self, task: &Task) -> bool {
@@ -158,17 +163,19 @@ impl Door<'_> {
     }
 
     pub fn admits(&mut self, task: &Task) -> bool {
-        if self.is_held {
+        let needs = Needs::of(self.hunt, self.ledger, task);
+        if self.is_shut || (self.is_held && (needs.workers > 0 || needs.is_hazard)) {
             return false;
         }
-        let needs = Needs::of(self.hunt, self.ledger, task);
         let fits = match needs.workers {
             _ if needs.is_quiet => self.machine.is_idle(),
             0 => self.has_room_for_sleeper(),
             workers => workers <= self.free_workers(),
         };
         // A build is too long to keep the others waiting for.
-        self.is_held = !fits && (needs.is_quiet || needs.workers > 1) && !self.machine.is_building();
+        let waits = !fits && !self.machine.is_building();
+        self.is_held |= waits && (needs.is_quiet || needs.workers > 1);
+        self.is_shut = waits && needs.is_quiet;
         fits && !(needs.is_hazard && self.machine.has(|running| running.needs.is_hazard))
     }
 }

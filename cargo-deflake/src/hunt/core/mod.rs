@@ -294,25 +294,19 @@ impl<'a> Core<'a> {
         let may_build = looks
             && self.stage == Stage::Searching
             && self.machine.door(hunt, &self.ledger).has_room()
-            && !self.searches.has_quick()
             && !self.machine.is_building();
-        if let Some(build) = self.build(now, may_build && hunt.are_builds_warm) {
+        let is_calm = !self.searches.has_quick();
+        if let Some(build) = may_build.then(|| self.build(now, is_calm && hunt.are_builds_warm)).flatten() {
             return Some(build);
         }
-        let mut door = self.machine.door(hunt, &self.ledger);
+        let (has_provoked_all, mut door) = (self.has_provoked_all(), self.machine.door(hunt, &self.ledger));
         let (mut search, mut task) = (None, self.plain.take_urgent(&mut self.done, &mut door));
         if task.is_none() {
-            (search, task) = self.searches.take(&mut door, false).unzip();
+            (search, task) = self.searches.take(&mut door, has_provoked_all && hunt.options.budget.is_none()).unzip();
         }
         if task.is_none() && looks {
             door.time_left = hunt.time_left(1.0, now);
-            self.news.extend(self.plain.renew(
-                hunt,
-                &self.ledger,
-                now,
-                self.has_provoked_all(),
-                self.machine.has_round(),
-            ));
+            self.news.extend(self.plain.renew(hunt, &self.ledger, now, has_provoked_all, self.machine.has_round()));
             // Rounds get half of the time, or a third where they cannot all fit anyway.
             let rounds_first = self.spent[0] * if self.plain.is_short { 2 } else { 1 } <= self.spent[1];
             let provoking = match self.explorations.spent <= self.aimed.spent {
@@ -339,16 +333,13 @@ impl<'a> Core<'a> {
             return Some((self.machine.admit(hunt, &self.ledger, &task, search), Work::Trial(task)));
         }
         let is_due = door.has_room() && (self.plain.is_over() || is_over(PATIENCE_FROM / 2.0));
-        self.build(now, may_build && is_due)
+        may_build.then(|| self.build(now, is_calm && is_due)).flatten()
     }
 
-    fn build(&mut self, now: Duration, may: bool) -> Option<(Ticket, Work)> {
-        if !may {
-            return None;
-        }
+    fn build(&mut self, now: Duration, may_be_slow: bool) -> Option<(Ticket, Work)> {
         let share = if self.searches.has_open(&self.ledger) { PATIENCE_FROM } else { 0.8 };
         let limit = self.hunt.time_left(share, now);
-        let (unit, kind) = self.aimed.take_build(self.hunt, &mut self.ledger, limit)?;
+        let (unit, kind) = self.aimed.take_build(self.hunt, &mut self.ledger, limit, may_be_slow)?;
         Some((self.machine.admit_build(), Work::Build { unit, kind, limit }))
     }
 }

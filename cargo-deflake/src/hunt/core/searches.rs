@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::ledger::Entry;
 use super::machine::Door;
-use super::{Hunt, Ledger, News};
+use super::{Hunt, Ledger, News, Scheduling};
 use crate::diagnose::{self, Answer, Attempt, Case, Doubt, Finding, Halt, Recheck, Search, Step, Witness};
 use crate::exec::Run;
 use crate::hunt::TestIndex;
@@ -72,12 +72,12 @@ enum Ending {
 }
 
 impl<'a> Searches<'a> {
-    /// The task that most needs to run. A recheck can wait for an idle worker until the hunt is settling.
-    pub fn take(&mut self, door: &mut Door, is_idle: bool) -> Option<(u64, Task)> {
+    /// The task that most needs to run. Any other trial may make a recheck needless, so that waits for spare time.
+    pub fn take(&mut self, door: &mut Door, has_spare_time: bool) -> Option<(u64, Task)> {
         // The oldest quick search gives its finding soonest. The slow ones share the time.
         self.active
             .sort_by_key(|it| (it.level, if it.level == Level::Quick { Duration::ZERO } else { it.spent }, it.number));
-        let is_due = |it: &&mut Active| it.level != Level::Recheck || is_idle || self.is_patient;
+        let is_due = |it: &&mut Active| it.level != Level::Recheck || has_spare_time || self.is_patient;
         let active = self
             .active
             .iter_mut()
@@ -323,6 +323,10 @@ impl<'a> Searches<'a> {
             // The team's own servers are cut off only on request.
             may_go_offline: switches.allows_test(Kind::Offline, unit, &unit.tests[test.1])
                 && (switches.asks_for(Kind::Offline, &unit.tests[test.1]) || !footprint.uses_private_server()),
+            awaits_schedules: footprint.threads > 0
+                && entry.scheduling == Scheduling::Pending
+                && switches.allows_test(Kind::Schedule, unit, &unit.tests[test.1])
+                && !ledger.unavailable.contains_key(&Kind::Schedule),
             is_whole_unit: !hunt.options.is_filtered,
             explains: hunt.options.explains
                 && is_own
