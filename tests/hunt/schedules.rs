@@ -205,7 +205,7 @@ fn a_deadlock_in_a_plain_run_is_not_waited_out_and_a_long_wait_is_none() {
             thread::spawn(move || receiver.recv_timeout(wait)).join().unwrap().unwrap_err();
         }",
     );
-    project.deflake("--seed 1 --out out --lib --runs 2 --plain --no-explain --timeout 1h");
+    project.deflake("--seed 1 --out out --lib --runs 2 --plain --no-explain --timeout 1m");
     let report = project.report();
     assert_eq!(report.named("passed"), ["patient"]);
     assert!(report.test("every_other_run").to_string().contains("deadlock: all threads wait"));

@@ -18,7 +18,7 @@ const SINGLES: (u32, f64) = (160, 0.55);
 const DOUBLES: (u32, f64) = (120, 0.85);
 const BY_LOT: (u32, f64) = (24, 1.0);
 const STALLS: (u32, f64) = (32, 1.3);
-/// A stage gets this many, whatever they cost.
+/// A stage gets this many, whatever they cost, while the scheduler can run the test.
 const LEAST_TRIES: u32 = 3;
 const DEEPEST: usize = 4;
 /// How many further holds are kept for each schedule.
@@ -200,7 +200,8 @@ impl Explorer<'_> {
 
     fn may_try(&self, tries: usize, (most, share): (u32, f64)) -> bool {
         let is_over = self.found.passing.is_some() || self.found.failing.len().max(self.unconfirmed) >= MOST_FAILURES;
-        let has_time = tries < LEAST_TRIES as usize || self.spent < self.expedition.allowance.mul_f64(share);
+        let is_owed = tries < LEAST_TRIES as usize && self.found.fallback.is_none();
+        let has_time = is_owed || self.spent < self.expedition.allowance.mul_f64(share);
         !is_over && has_time && tries < (most * self.expedition.depth) as usize
     }
 

@@ -36,12 +36,15 @@ pub(super) fn heeds_interrupts(group: u32) -> Option<bool> {
 /// If every thread of the process waits to be woken by another, all but the first with no timeout: a number that
 /// changes whenever one of those has run.
 pub(super) fn standstill(process: u32) -> Option<u64> {
+    let threads = PathBuf::from(format!("/proc/{process}/task"));
     let switches = |thread: fs::DirEntry| {
         // proc(5): the number of the call, and then its arguments in hexadecimal.
         let call = fs::read_to_string(thread.path().join("syscall")).ok()?;
-        let [number, _, operation, _, timeout, ..] = call.split(' ').collect::<Vec<_>>()[..] else { return None };
-        let operation = i32::from_str_radix(operation.strip_prefix("0x")?, 16).ok()?;
-        if number.parse() != Ok(libc::SYS_futex) || operation & libc::FUTEX_PRIVATE_FLAG == 0 {
+        let [number, _, operation, value, timeout, ..] = call.split(' ').collect::<Vec<_>>()[..] else { return None };
+        let [operation, value] = [operation, value].map(|text| u64::from_str_radix(text.trim_start_matches("0x"), 16));
+        // Another process could wake a word that is not private, unless it is a join's, which holds a thread's id.
+        let is_private = operation.ok()? & libc::FUTEX_PRIVATE_FLAG as u64 != 0;
+        if number.parse() != Ok(libc::SYS_futex) || !(is_private || threads.join(value.ok()?.to_string()).exists()) {
             return None;
         }
         if thread.file_name().to_str()? == process.to_string() {
@@ -51,7 +54,7 @@ pub(super) fn standstill(process: u32) -> Option<u64> {
         let count = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"))?;
         count.trim().parse::<u64>().ok().filter(|_| status.contains("State:\tS"))
     };
-    fs::read_dir(format!("/proc/{process}/task")).ok()?.map(|thread| switches(thread.ok()?)).sum()
+    fs::read_dir(&threads).ok()?.map(|thread| switches(thread.ok()?)).sum()
 }
 
 pub(super) fn end_of(process: u32) -> Option<OwnedFd> {
