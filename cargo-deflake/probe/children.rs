@@ -1,12 +1,13 @@
 //! Tells each child process which test it belongs to.
 
 use core::ffi::{c_char, c_int, c_void};
+use core::sync::atomic::Ordering::SeqCst;
 
 use crate::c::Path;
 use crate::spawn_actions::{self, Actions};
 use crate::text::{self, Text};
-use crate::wire::{ARENA_VARIABLE, IDENTITY_VARIABLE, touch};
-use crate::{c, environment, record, threads};
+use crate::wire::{ARENA_VARIABLE, IDENTITY_VARIABLE, Word, touch};
+use crate::{arena, c, environment, record, threads};
 
 pub type List = *const *const c_char;
 
@@ -39,8 +40,26 @@ pub fn die_with_parent() {
     unsafe { prctl(PR_SET_PDEATHSIG, SIGKILL) };
 }
 
+/// A program takes back its own count when it loads the probe.
+pub fn count_programs(change: i64) {
+    if arena::is_open() {
+        arena::word(Word::UnprobedPrograms).fetch_add(change as u64, SeqCst);
+    }
+}
+
+fn starting_shell() {
+    record::touch(touch::CHILD, b"sh", 0);
+    count_programs(1);
+}
+
 /// Calls `start` with `variables` plus the child's identity. A test that cleared the environment gets it cleared.
 pub unsafe fn starting(program: Path, variables: List, start: impl FnOnce(List) -> c_int) -> c_int {
+    let start = |variables| {
+        count_programs(1);
+        let failure = start(variables);
+        count_programs(-i64::from(failure != 0));
+        failure
+    };
     // SAFETY: the caller passes a C string and a null-terminated list of them.
     unsafe {
         let name = c::bytes(program).rsplit(|&byte| byte == b'/').next().filter(|name| !name.is_empty());
@@ -144,19 +163,19 @@ variadic!(execle, exec_with_trailing_variables);
 
 // libc starts these shells past the hooks, so they get no identity and work for whichever test is running.
 hook!(system(command: Path) -> c_int, |real| {
-    record::touch(touch::CHILD, b"sh", 0);
+    starting_shell();
     real(command)
 });
 
 hook!(popen(command: Path, mode: *const c_char) -> *mut c_void, |real| {
-    record::touch(touch::CHILD, b"sh", 0);
+    starting_shell();
     real(command, mode)
 });
 
 hook!(wordexp(words: *const c_char, expanded: *mut c_void, flags: c_int) -> c_int, |real| {
     const WRDE_NOCMD: c_int = 4;
     if flags & WRDE_NOCMD == 0 && [&b"$("[..], b"`"].iter().any(|start| text::find(c::bytes(words), start).is_some()) {
-        record::touch(touch::CHILD, b"sh", 0);
+        starting_shell();
     }
     real(words, expanded, flags)
 });

@@ -62,6 +62,7 @@ fn start() {
     if !arena::open() {
         return;
     }
+    children::count_programs(-i64::from(arena::get(Word::FirstProcess) != 0));
     arena::set_once(Word::FirstProcess, c::process_id());
     image::measure();
     record::prepare();

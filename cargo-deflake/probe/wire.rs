@@ -80,6 +80,8 @@ pub enum Word {
     HarnessProcess,
     /// Set once any process of the trial starts another.
     HasChildren,
+    /// The programs that have been started, less those that have loaded the probe.
+    UnprobedPrograms,
     TestsStarted,
     CurrentSlot,
     PairPhase,

@@ -189,3 +189,18 @@ fn what_a_failed_test_made_stays_if_it_left_a_file_changed() {
     Ran::of(replay.args(["replay", "into_project", "--seed=1", "--lib"]).env("RC", home.root.join("rc"))).exits(1);
     assert_eq!(project.read("rc.bak"), "packed mine");
 }
+
+#[test]
+fn trials_do_not_overlap_if_a_shell_escapes_the_probe() {
+    let project = Project::rust(
+        r#"#[test] fn swaps() {
+            let script = "cp config config.bak; echo test > config; sleep 0.05; mv config.bak config";
+            let mut shell = std::process::Command::new("sh");
+            // The names of the shell's own children are never seen.
+            assert!(shell.env_remove("LD_PRELOAD").args(["-c", script]).status().unwrap().success());
+        }"#,
+    );
+    project.write("config", "precious");
+    assert_eq!(project.hunt("--lib --runs 12 --plain", 0).named("passed"), ["swaps"]);
+    assert_eq!(project.read("config"), "precious");
+}

@@ -138,6 +138,7 @@ fn two_tests_are_interleaved_at_a_static_of_a_dependency() {
     let diagnosis = &report.test("quiet")["diagnosis"];
     assert_eq!((report.named("flaky"), &diagnosis["cause"]), (vec!["quiet"], &"contention".into()));
     assert_eq!(diagnosis["culprits"][0], "shop::lib::loud");
+    assert_eq!(diagnosis["shared"], serde_json::json!(["static:logger::LEVEL"]));
     project.shell(report.replay("quiet")).exits(1).says("quiet");
 
     // The recorded steps move, and the culprit becomes too slow to be paired unasked.
@@ -197,6 +198,16 @@ fn a_deadlock_in_a_plain_run_is_not_waited_out_and_a_long_wait_is_none() {
             if mark.exists() { thread::spawn(|| loop { thread::park() }).join().unwrap(); }
             std::fs::write(mark, \"\").unwrap();
         }
+        #[test] fn woken_by_a_signal() {
+            unsafe extern \"C\" { fn signal(number: i32, handler: extern \"C\" fn(i32)) -> usize; fn alarm(after: u32) -> u32; }
+            static WAITER: OnceLock<thread::Thread> = OnceLock::new();
+            extern \"C\" fn wake(_: i32) { WAITER.get().unwrap().unpark() }
+            if std::env::var_os(\"ALARM\").is_some() {
+                WAITER.get_or_init(thread::current);
+                unsafe { signal(14, wake); alarm(2); }
+                thread::park();
+            }
+        }
         #[test] fn patient() {
             let is_slow = std::path::Path::new(\"out/slow\").exists();
             std::fs::write(\"out/slow\", \"\").unwrap();
@@ -207,6 +218,26 @@ fn a_deadlock_in_a_plain_run_is_not_waited_out_and_a_long_wait_is_none() {
     );
     project.deflake("--seed 1 --out out --lib --runs 2 --plain --no-explain --timeout 1m");
     let report = project.report();
-    assert_eq!(report.named("passed"), ["patient"]);
+    assert_eq!(report.named("passed"), ["patient", "woken_by_a_signal"]);
     assert!(report.test("every_other_run").to_string().contains("deadlock: all threads wait"));
+    project.shell("ALARM=1 cargo deflake replay woken_by_a_signal --seed 1").exits(0);
+}
+
+#[test]
+fn a_writer_does_not_time_out_because_the_scheduler_keeps_its_reader_back() {
+    let project = Project::rust(
+        "use std::{io::*, thread, time::Duration};
+        #[test] fn streams() {
+            let (mut writer, mut reader) = std::os::unix::net::UnixStream::pair().unwrap();
+            // Only the scheduler's build has a limit that a busy machine could break.
+            let limit = option_env!(\"DEFLAKE_INSTRUMENT\").map(|_| Duration::from_millis(100));
+            writer.set_write_timeout(limit).unwrap();
+            let reading = thread::spawn(move || reader.read_to_end(&mut Vec::new()).unwrap());
+            thread::sleep(Duration::from_millis(1));
+            (0..100).for_each(|_| writer.write_all(&[0; 4096]).unwrap());
+            drop(writer);
+            assert_eq!(reading.join().unwrap(), 409600);
+        }",
+    );
+    assert_eq!(project.hunt(&format!("{SCHEDULES},stall --max-stall 20ms"), 0).named("passed"), ["streams"]);
 }

@@ -73,7 +73,7 @@ fn a_hang_at_the_end_of_a_budget_is_not_forgotten() {
     let project = Project::rust(
         r#"#[test] fn drains() {
             if std::env::var("DEFLAKE_HUNT_SEED").unwrap().ends_with('7') {
-                loop { std::thread::park() }
+                loop { std::thread::park_timeout(std::time::Duration::from_secs(1)) }
             }
         }"#,
     );

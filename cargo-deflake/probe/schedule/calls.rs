@@ -7,11 +7,14 @@ use core::ffi::{c_int, c_long, c_uint, c_void};
 use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 
 use super::decide::{Effect, On};
-use super::{Op, Turn, Woken, expect_outsiders, sent_on, step, system_call};
+use super::op::End;
+use super::{Op, Turn, Woken, expect_outsiders, let_go, sent_on, step, system_call};
 use crate::c::{self, MICROSECOND, SECOND, number};
 
 const EAGAIN: c_int = 11;
 const ETIMEDOUT: c_int = 110;
+const SO_RCVTIMEO: c_int = 20;
+const SO_SNDTIMEO: c_int = 21;
 const POLLIN: i16 = 1;
 const POLLOUT: i16 = 4;
 
@@ -143,8 +146,14 @@ fn transfer(op: Op, fd: c_int, flags: c_int, call: impl FnOnce() -> isize) -> is
     if !is_over() && blocks() {
         turn.record(Op::Poll, 0);
         match op {
-            Op::Send => _ = turn.wait(On::Room, None, &is_over),
-            _ => has_timed_out = await_descriptor(&turn, receive_timeout(fd), &is_over) == Woken::TimedOut,
+            Op::Send => {
+                turn.wait(On::Room, None, &is_over);
+                // The real call may now time out, while the reader cannot run.
+                if !is_over() && timeout(fd, SO_SNDTIMEO).is_some() {
+                    let_go(End::UnseenWait);
+                }
+            }
+            _ => has_timed_out = await_descriptor(&turn, timeout(fd, SO_RCVTIMEO), &is_over) == Woken::TimedOut,
         }
     }
     let result = if has_timed_out { failure(EAGAIN) as isize } else { call() };
@@ -155,12 +164,11 @@ fn transfer(op: Op, fd: c_int, flags: c_int, call: impl FnOnce() -> isize) -> is
     result
 }
 
-fn receive_timeout(fd: c_int) -> Option<u64> {
+fn timeout(fd: c_int, option: c_int) -> Option<u64> {
     const SOL_SOCKET: c_int = 1;
-    const SO_RCVTIMEO: c_int = 20;
     let mut time = [0; 2];
     // SAFETY: the buffer has the size that is passed.
-    c::keeping_errno(|| unsafe { getsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &mut time, &mut 16) });
+    c::keeping_errno(|| unsafe { getsockopt(fd, SOL_SOCKET, option, &mut time, &mut 16) });
     Some(time[0].saturating_mul(SECOND).saturating_add(time[1] * MICROSECOND)).filter(|&time| time != 0)
 }
 

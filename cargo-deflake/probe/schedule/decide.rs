@@ -17,6 +17,8 @@ const TIMER_SLACK: u64 = 100_000;
 const FRUITLESS_TURNS: u32 = 100;
 /// After this many, a thread that reads no clock is taken not to count its turns either.
 const TIRELESS_TURNS: u32 = 30_000;
+/// In steps. Threads that keep themselves busy would otherwise use up all that a schedule may take.
+const LONGEST_HOLD: u64 = 1_000_000;
 const HURRIED_CALL: u64 = 250_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -166,7 +168,11 @@ impl Scheduler {
         (self.steps, self.last_step) = (self.steps + 1, (number, steps));
         let hold = self.holds.iter().map_while(|hold| *hold).find(|hold| (hold.thread, hold.step) == (number, steps));
         if let Some(Hold { steps, time, .. }) = hold {
-            let until_step = if steps == 0 { NEVER } else { self.steps + u64::from(steps) };
+            let until_step = match (steps, time) {
+                (0, 0) => self.steps + LONGEST_HOLD,
+                (0, _) => NEVER,
+                _ => self.steps + u64::from(steps),
+            };
             self.seats[seat].state = State::Held { is_timed: time != 0, until_step };
             self.seats[seat].deadline = self.now + if time == 0 { self.stall_left } else { time.min(self.stall_left) };
             self.seats[seat].queued = self.ticket(self.now);

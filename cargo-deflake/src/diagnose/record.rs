@@ -33,8 +33,10 @@ pub struct Inquiry<'a> {
 pub fn write_up(inquiry: &Inquiry, symbols: &mut SymbolCache) -> Diagnosis {
     let Inquiry { case, finding, failure, root, .. } = *inquiry;
     let (unit, test) = (case.unit, case.test);
-    let shared = shared(case, finding);
-    let Story { order, moves, mut places, is_product_bug: product_bug } = story(inquiry, symbols).unwrap_or_default();
+    let Story { order, moves, mut places, statics, is_product_bug: product_bug } =
+        story(inquiry, symbols).unwrap_or_default();
+    let mut shared = shared(case, finding);
+    shared.extend(statics.into_iter().filter(|_| finding.cause == Cause::Contention));
     // A stall's own lines do not say which sleep or timeout it outlasts.
     if let Some(run) = inquiry.located.filter(|_| places.is_empty() || finding.cause == Cause::Timing) {
         let mut more = Locator { root, unit, test, finding, shared: &shared, run }.places(symbols);
@@ -58,7 +60,7 @@ pub fn write_up(inquiry: &Inquiry, symbols: &mut SymbolCache) -> Diagnosis {
     };
     let mut diagnosis = Diagnosis {
         summary: match finding.trial.schedule().filter(|_| finding.proof.is_some()) {
-            Some(schedule) => scheduled_summary(inquiry, schedule, order),
+            Some(schedule) => scheduled_summary(inquiry, schedule, order, &shared),
             None => summary(case, finding, &shared, &places) + &also_needed(case, finding),
         },
         interleaving: moves,
@@ -88,17 +90,20 @@ fn scheduled_summary(
     &Inquiry { case, finding, failure, .. }: &Inquiry,
     schedule: &Schedule,
     order: Option<String>,
+    shared: &BTreeSet<Resource>,
 ) -> String {
     let verb = if failure.status == Status::TimedOut { "deadlocks" } else { "fails" };
     let beside =
         finding.culprits.first().map(|&it| format!("beside {}, ", case.unit.tests[it].name)).unwrap_or_default();
+    let things = Vec::from_iter(shared.iter().take(3).map(Resource::describe)).join(" and ");
+    let sharing = if things.is_empty() { things } else { format!("; they share {things}") };
     match (schedule.stall(), order) {
         (Some((thread, time)), order) => {
             let order = order.map(|order| format!(", since then {order}")).unwrap_or_default();
             format!("it {verb} if {} is {} late{order}", thread_name(thread), text::duration(time))
         }
-        (None, Some(order)) => format!("{beside}it {verb} if {order}"),
-        (None, None) => format!("{beside}it {verb} in some orders of the threads"),
+        (None, Some(order)) => format!("{beside}it {verb} if {order}{sharing}"),
+        (None, None) => format!("{beside}it {verb} in some orders of the threads{sharing}"),
     }
 }
 

@@ -5,9 +5,8 @@ use std::path::Path;
 
 use super::places::{is_product_code, own_file};
 use super::race::Narrowed;
-use crate::model::Trial;
-use crate::model::Unit;
 use crate::model::schedule::{Event, Op, Trace, thread_name};
+use crate::model::{Resource, Trial, Unit};
 use crate::report::diagnosis::{Move, Place};
 use crate::sys::{Frame, Symbols};
 
@@ -30,6 +29,8 @@ pub struct Story {
     pub order: Option<String>,
     pub moves: Vec<Move>,
     pub places: Vec<Place>,
+    /// The statics that the operations which race are on.
+    pub statics: Vec<Resource>,
     /// One call from the test into the product goes wrong only if it is interrupted in the middle.
     pub is_product_bug: bool,
 }
@@ -85,7 +86,9 @@ impl Teller<'_> {
         });
         let place = |at: usize| self.place(&events[at]);
         let phrase = |it: &Move| format!("{} {} at {}:{}", it.thread, it.what, it.file, it.line);
+        let statics = racing.iter().map(|&at| &events[at]).filter(|it| it.is_static);
         Story {
+            statics: statics.filter_map(|it| self.symbols.name(it.address)).map(Resource::Static).collect(),
             order: pair.map(|_| moves.iter().filter(|it| it.races).map(phrase).collect::<Vec<_>>().join(" before ")),
             places: if racing.is_empty() { &stuck } else { &racing }.iter().copied().filter_map(place).collect(),
             is_product_bug: !narrowed.passes

@@ -37,8 +37,6 @@ const DEFAULT_MAX_STALL: Duration = Duration::from_millis(150);
 /// The timeout of a test that has not yet been seen to finish.
 const FIRST_TIMEOUT: Duration = Duration::from_secs(300);
 const LEAST_TIMEOUT: Duration = Duration::from_secs(10);
-/// Before this a test whose threads all wait may yet be woken by a signal.
-const LEAST_STANDSTILL: Duration = Duration::from_millis(500);
 /// Later timeouts are this many times the test's longest run.
 const TIMEOUT_FACTOR: u32 = 20;
 
@@ -196,12 +194,6 @@ impl<'a> Executor<'a> {
         let learned = longest(test.key).map(|longest| (longest * TIMEOUT_FACTOR).max(least));
         let learned = learned.into_iter().chain(test.needs.timeout).min().unwrap_or(FIRST_TIMEOUT);
         chosen.map_or(learned, |span| span.0)
-    }
-
-    /// How long a test may run before threads that all wait count as a deadlock.
-    fn standstill_limit(&self, test: &Test) -> Duration {
-        let longest = self.longest_runs.locked().get(&test.key).copied();
-        longest.map_or(LEAST_TIMEOUT, |longest| LEAST_STANDSTILL.max(longest * TIMEOUT_FACTOR))
     }
 
     fn timeout(&self, trial: &Trial, test: usize) -> Duration {

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use super::feed::Feed;
 use super::progress::Progress;
 use super::run::Run;
-use super::{Executor, FIRST_TIMEOUT, LEAST_STANDSTILL, LEAST_TIMEOUT, Options};
+use super::{Executor, FIRST_TIMEOUT, LEAST_TIMEOUT, Options};
 use crate::locks::Locked;
 use crate::model::schedule;
 use crate::model::{Condition, Failure, Kind, Status, Trial};
@@ -21,6 +21,8 @@ use crate::{secrets, text};
 
 /// A test that has run for this long is named in the progress display.
 const SLOW: Duration = Duration::from_secs(5);
+/// After this long with no news from a process, its threads are looked at for a deadlock.
+const SILENCE: Duration = Duration::from_millis(500);
 
 pub struct Process<'a> {
     executor: &'a Executor<'a>,
@@ -202,21 +204,17 @@ impl<'a> Process<'a> {
                 }
                 deadline = Some(Instant::now() + sys::TEARDOWN);
             }
-            if let Some(end) = self.overdue(progress).or_else(|| self.standstill(child, progress, arena?)) {
+            if let Some(end) = self.overdue(progress).or_else(|| self.standstill(child, progress)) {
                 return Ok(end);
             }
         }
     }
 
-    /// A harness that can be scheduled runs no test on its first thread. A child could send a signal.
-    fn standstill(&self, child: &Child, progress: &Progress, arena: &Arena) -> Option<End> {
-        let (unit, &(first, _)) = (self.job.unit, progress.running.first()?);
-        let is_late =
-            |&(test, since): &(usize, Instant)| since.elapsed() > self.executor.standstill_limit(&unit.tests[test]);
-        let is_stuck = unit.abilities.conditions.contains(&Kind::Schedule)
-            && progress.last_event.elapsed() > LEAST_STANDSTILL
-            && progress.running.iter().all(is_late)
-            && !arena.saw_children()
+    /// A harness that can be scheduled runs no test on its first thread.
+    fn standstill(&self, child: &Child, progress: &Progress) -> Option<End> {
+        let &(first, _) = progress.running.first()?;
+        let is_stuck = self.job.unit.abilities.conditions.contains(&Kind::Schedule)
+            && progress.last_event.elapsed() > SILENCE
             && sys::stands_still(child);
         is_stuck.then_some(End::Standstill(first))
     }
@@ -248,13 +246,13 @@ impl<'a> Process<'a> {
                 run.unfinished.extend(running.iter().map(|&(test, since)| (test, at - since)));
                 run.was_cut_short = true;
             }
-            (End::Deadlock(threads), _, running) => {
+            (End::Deadlock(threads), ..) => {
                 let why = match threads {
                     1 => "deadlock: the only thread that is left waits, and nothing can wake it".to_owned(),
                     2 => "deadlock: both threads wait, and nothing can wake them".to_owned(),
                     _ => format!("deadlock: all {threads} threads wait, and nothing can wake them"),
                 };
-                for (test, _) in running.to_vec() {
+                for (test, _) in progress.running.clone() {
                     progress.finish(test, Status::TimedOut, None, &explained(why.clone()));
                 }
             }

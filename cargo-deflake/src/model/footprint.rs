@@ -6,12 +6,6 @@ use std::net::IpAddr;
 use std::str::FromStr;
 use std::time::Duration;
 
-/// Children that change files only through libc, where the probe sees it. Any other may be a static program.
-const WATCHED_CHILDREN: &[&str] = &[
-    "a fork", "sh", "bash", "dash", "env", "sleep", "echo", "printf", "cat", "true", "false", "test", "yes", "seq",
-    "head", "tail", "tr", "wc", "grep",
-];
-
 /// Something that two tests can share.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Resource {
@@ -42,6 +36,8 @@ pub struct Wait {
 pub struct Footprint {
     pub threads: u32,
     pub children: BTreeSet<String>,
+    /// One of them may do what the probe does not see.
+    pub has_unseen_child: bool,
     pub waits: BTreeSet<Wait>,
     pub wait_calls: u32,
     /// Readings of the monotonic clock.
@@ -88,6 +84,7 @@ impl Footprint {
         self.timer_readings = self.timer_readings.max(other.timer_readings);
         self.clock_readings = self.clock_readings.max(other.clock_readings);
         self.requests = self.requests.max(other.requests);
+        self.has_unseen_child |= other.has_unseen_child;
         self.zone |= other.zone;
         self.locale |= other.locale;
         self.cpu_count |= other.cpu_count;
@@ -146,9 +143,7 @@ impl Footprint {
 
     /// The same, if each run had servers of its own.
     pub fn changes_the_machine(&self) -> bool {
-        let is_unwatched = |child: &String| self.has_outside_view || !WATCHED_CHILDREN.contains(&child.as_str());
-        self.children.iter().any(is_unwatched)
-            || self.resources.iter().any(|(resource, &usage)| resource.is_hazard(usage))
+        self.has_unseen_child || self.resources.iter().any(|(resource, &usage)| resource.is_hazard(usage))
     }
 
     /// What both tests use and at least one changes.
@@ -234,16 +229,6 @@ fn is_private(server: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_child_that_the_probe_can_follow_lets_trials_overlap() {
-        let starting = |child: &str| Footprint { children: [child.to_owned()].into(), ..Footprint::default() };
-        assert!(!starting("sh").changes_the_machine());
-        assert!(starting("docker").changes_the_machine());
-        assert!(Footprint { has_outside_view: true, ..starting("sh") }.changes_the_machine());
-    }
-
     #[test]
     fn a_service_container_is_private_and_a_public_host_or_this_machine_is_not() {
         assert!(["postgres", "172.18.0.2:5432", "fd00:0:0:0:0:0:0:2:5432"].into_iter().all(super::is_private));

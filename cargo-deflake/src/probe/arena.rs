@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::touch::Touch;
+use super::touch::{Touch, What};
 use super::wire::{self, Word, listing, preempt, stall};
 use super::{log, trace};
 use crate::model::condition::{Listing, Preempt, StallPoint};
@@ -91,7 +91,13 @@ impl Arena {
 
     pub fn touches(&self) -> io::Result<Vec<Touch>> {
         let length = (self.get(Word::LogLength) as usize).min(wire::LOG_BYTES);
-        Ok(log::parse(&self.read(wire::LOG_AT, length)?, self.incomplete_tests()?))
+        let mut touches = log::parse(&self.read(wire::LOG_AT, length)?, self.incomplete_tests()?);
+        if self.get(Word::UnprobedPrograms) == 0 {
+            let parents = touches.iter().filter(|touch| matches!(touch.what, What::Child(_))).map(|touch| touch.test);
+            let parents: BTreeSet<u64> = parents.collect();
+            touches.extend(parents.into_iter().map(|test| Touch::of(test, What::ProbedChildren, 1, None)));
+        }
+        Ok(touches)
     }
 
     /// `None` unless the scheduler ran.

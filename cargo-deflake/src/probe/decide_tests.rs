@@ -149,6 +149,21 @@ fn a_spinning_thread_starves_no_ready_sleeping_or_held_one() {
 }
 
 #[test]
+fn a_hold_ends_although_another_thread_keeps_busy() {
+    let mut scheduler = Box::new(Scheduler::new());
+    (scheduler.stall_left, scheduler.holds[0]) = (u64::MAX / 2, Some(hold(0, 0)));
+    let [held, busy] = [(); 2].map(|()| scheduler.spawn().unwrap());
+    assert_eq!((scheduler.next(|_| false), scheduler.reach(held)), (Next::Run(held), Pause::Hold));
+    while scheduler.next(|_| false) == Next::Run(busy) {
+        while scheduler.reach(busy) == Pause::No {
+            scheduler.account(busy, Effect::Write);
+        }
+        assert!(scheduler.steps < 2_000_000);
+    }
+    assert!(scheduler.steps > 500_000);
+}
+
+#[test]
 fn a_seat_is_used_again_and_a_number_is_not() {
     let mut scheduler = Box::new(Scheduler::new());
     assert_eq!(std::iter::from_fn(|| scheduler.spawn()).count(), MOST_THREADS);

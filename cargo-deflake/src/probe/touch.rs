@@ -8,6 +8,12 @@ use super::wire::touch;
 use crate::model::footprint::Wait;
 use crate::model::{Footprint, Resource, Test, Unit, seed};
 
+/// These change files only through libc. Any other program may load the probe and still bypass it, as Go's do.
+const PLAIN_PROGRAMS: &[&str] = &[
+    "a fork", "sh", "bash", "dash", "env", "sleep", "echo", "printf", "cat", "true", "false", "yes", "seq", "head",
+    "tail", "tr", "wc", "grep",
+];
+
 /// One thing that a test did.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Touch {
@@ -29,6 +35,8 @@ pub struct Touch {
 pub enum What {
     Thread,
     Child(String),
+    /// Every child of the test has loaded the probe.
+    ProbedChildren,
     Wait(Wait),
     TimerReading,
     ClockReading,
@@ -130,10 +138,11 @@ pub fn footprints(unit: &Unit, tests: &[usize], touches: &[Touch]) -> HashMap<us
         tests.iter().flat_map(|&test| aliases(&unit.tests[test]).map(|hash| (hash, test))).collect();
     let listening = |touch: &Touch| if let What::Listen(address) = &touch.what { Some(address.clone()) } else { None };
     let own_servers: BTreeSet<String> = touches.iter().filter_map(listening).collect();
+    let probed: BTreeSet<u64> = touches.iter().filter(|it| it.what == What::ProbedChildren).map(|it| it.test).collect();
     let mut footprints: HashMap<usize, Footprint> = HashMap::new();
     for touch in touches {
         if let Some(&test) = by_name.get(&touch.test) {
-            add(footprints.entry(test).or_default(), touch, &own_servers);
+            add(footprints.entry(test).or_default(), touch, &own_servers, probed.contains(&touch.test));
         } else if matches!(touch, Touch { test: 0, what: What::Lost, count: 0, .. }) {
             tests.iter().for_each(|&test| footprints.entry(test).or_default().merge(Footprint::unknown()));
         }
@@ -141,10 +150,13 @@ pub fn footprints(unit: &Unit, tests: &[usize], touches: &[Touch]) -> HashMap<us
     footprints
 }
 
-fn add(footprint: &mut Footprint, touch: &Touch, own_servers: &BTreeSet<String>) {
+fn add(footprint: &mut Footprint, touch: &Touch, own_servers: &BTreeSet<String>, are_children_probed: bool) {
     match &touch.what {
         What::Thread => footprint.threads = footprint.threads.max(touch.count),
-        What::Child(program) => _ = footprint.children.insert(program.clone()),
+        What::Child(program) => {
+            footprint.has_unseen_child |= !(are_children_probed && PLAIN_PROGRAMS.contains(&program.as_str()));
+            footprint.children.insert(program.clone());
+        }
         What::Wait(wait) => {
             footprint.waits.insert(*wait);
             footprint.wait_calls += 1;
@@ -168,6 +180,7 @@ fn add(footprint: &mut Footprint, touch: &Touch, own_servers: &BTreeSet<String>)
         }
         What::Lost => footprint.merge(Footprint::unknown()),
         What::Connect(_)
+        | What::ProbedChildren
         | What::Listen(_)
         | What::Create(_)
         | What::Move { .. }
@@ -182,6 +195,21 @@ fn add(footprint: &mut Footprint, touch: &Touch, own_servers: &BTreeSet<String>)
 mod tests {
     use super::*;
     use crate::model::{Abilities, Language};
+
+    #[test]
+    fn only_a_plain_child_that_loaded_the_probe_lets_trials_overlap() {
+        let tests = vec![Test::new("shop::lib", "a")];
+        let unit =
+            Unit { id: "shop::lib".to_owned(), language: Language::Rust, tests, abilities: Abilities::default() };
+        let is_hazard = |all: &[What]| {
+            let touches = Vec::from_iter(all.iter().map(|what| Touch::of(seed::of_name("a"), what.clone(), 1, None)));
+            footprints(&unit, &[0], &touches)[&0].changes_the_machine()
+        };
+        let child = |name: &str| What::Child(name.to_owned());
+        assert!(!is_hazard(&[child("sh"), What::ProbedChildren]));
+        assert!(is_hazard(&[child("sh")]));
+        assert!(is_hazard(&[child("sh"), child("docker"), What::ProbedChildren]));
+    }
 
     #[test]
     fn a_loss_makes_unknown_the_footprints_that_it_may_concern() {

@@ -65,7 +65,6 @@ pub struct Diagnosis {
     pub shared: Vec<String>,
     pub places: Vec<Place>,
     /// The few steps of a schedule that matter, in order.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub interleaving: Vec<Move>,
     pub ruled_out: Vec<String>,
     pub advice: String,

@@ -33,9 +33,11 @@ pub(super) fn heeds_interrupts(group: u32) -> Option<bool> {
     Some(stats.filter_map(heeds).any(|heeds| heeds))
 }
 
-/// If every thread of the process waits to be woken by another, all but the first with no timeout: a number that
-/// changes whenever one of those has run.
+/// If every thread of the process waits to be woken by another, all but the first with no timeout, and no signal
+/// handler could do that: a number that changes whenever one of those has run.
 pub(super) fn standstill(process: u32) -> Option<u64> {
+    /// Rust handles these itself, and glibc the two after SIGSYS.
+    const ALWAYS_CAUGHT: u64 = 1 << (libc::SIGSEGV - 1) | 1 << (libc::SIGBUS - 1) | 0b11 << libc::SIGSYS;
     let threads = PathBuf::from(format!("/proc/{process}/task"));
     let switches = |thread: fs::DirEntry| {
         // proc(5): the number of the call, and then its arguments in hexadecimal.
@@ -51,8 +53,10 @@ pub(super) fn standstill(process: u32) -> Option<u64> {
             return Some(0);
         }
         let status = fs::read_to_string(thread.path().join("status")).ok().filter(|_| timeout == "0x0")?;
-        let count = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"))?;
-        count.trim().parse::<u64>().ok().filter(|_| status.contains("State:\tS"))
+        let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+        let handlers = u64::from_str_radix(field("SigCgt:")?, 16).ok()? & !ALWAYS_CAUGHT;
+        let is_asleep = field("State:")?.starts_with('S');
+        field("voluntary_ctxt_switches:")?.parse::<u64>().ok().filter(|_| is_asleep && handlers == 0)
     };
     fs::read_dir(&threads).ok()?.map(|thread| switches(thread.ok()?)).sum()
 }
