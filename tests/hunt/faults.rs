@@ -42,7 +42,7 @@ fn hanging_hunt() -> (Project, Child, String) {
         r#"#[test] fn stuck() {
             if std::fs::read("state").unwrap().is_empty() { return std::fs::write("state", "passed").unwrap(); }
             std::fs::write("process", format!("{}\n", std::process::id())).unwrap();
-            loop { std::thread::park() }
+            loop { std::thread::park_timeout(std::time::Duration::from_secs(3600)) }
         }"#,
     );
     project.write("state", "");
@@ -92,7 +92,7 @@ fn after_a_kill_nothing_that_a_test_started_or_made_is_left() {
             let daemon = Command::new("sleep").arg("600").process_group(0).spawn().unwrap();
             let left = format!("{}\n{}\n{}\n", child.id(), daemon.id(), std::env::temp_dir().display());
             std::fs::write("left", left).unwrap();
-            loop { std::thread::park() }
+            loop { std::thread::park_timeout(std::time::Duration::from_secs(3600)) }
         }"#,
     );
     project.write("left", "");
@@ -108,7 +108,9 @@ fn after_a_kill_nothing_that_a_test_started_or_made_is_left() {
 
 #[test]
 fn a_budget_ends_a_hunt_in_the_middle_of_a_test() {
-    let project = Project::rust("#[test] fn endless() { loop { std::thread::park() } }");
+    let project = Project::rust(
+        "#[test] fn endless() { loop { std::thread::park_timeout(std::time::Duration::from_secs(3600)) } }",
+    );
     let report = project.hunt("--lib --budget 1s", 5);
     assert_eq!((report.named("not-run"), &report.0["stopped"]), (vec!["endless"], &"budget".into()));
 }

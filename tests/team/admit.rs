@@ -60,7 +60,7 @@ fn an_interrupted_admission_shows_what_it_found_and_admits_nothing() {
     let repo = Repo::of(Project::rust(
         "#[test]\nfn fails() { panic!(); }\n#[test]\nfn sound() {}\n#[test]\nfn waits() {
     std::fs::write(\"../started\", \"\").unwrap();
-    loop { std::thread::park(); }
+    loop { std::thread::park_timeout(std::time::Duration::from_secs(3600)); }
 }\n",
     ));
     let mut admit = repo.deflake_command("admit src/lib.rs --lib");
