@@ -21,6 +21,13 @@ pub struct TestState {
     pub requests: AtomicU64,
     pub pair_calls: AtomicU64,
     pub reads_recorded: AtomicU64,
+    pub table_calls: AtomicU64,
+    pub releases: AtomicU64,
+    pub spawns: AtomicU64,
+    pub creations: AtomicU64,
+    pub writes: AtomicU64,
+    pub sites: AtomicU64,
+    pub backtraces: AtomicU64,
     /// How long the test has been held up so far, and until when.
     pub stalled: AtomicU64,
     pub stalled_until: AtomicU64,

@@ -22,6 +22,11 @@ pub mod number {
     pub const GETTID: i64 = of(186, 178);
     pub const READ: i64 = of(0, 63);
     pub const CLOSE: i64 = of(3, 57);
+    pub const FSTAT: i64 = of(5, 80);
+    pub const KILL: i64 = of(62, 129);
+    pub const WAIT4: i64 = of(61, 260);
+    pub const EXIT_GROUP: i64 = of(231, 94);
+    pub const UTIMENSAT: i64 = of(280, 88);
     pub const FCNTL: i64 = of(72, 25);
     pub const IOCTL: i64 = of(16, 29);
     pub const FSTATFS: i64 = of(138, 44);
@@ -87,7 +92,82 @@ unsafe extern "C" {
     pub safe fn calloc(count: usize, size: usize) -> *mut c_void;
     pub fn realloc(block: *mut c_void, size: usize) -> *mut c_void;
     pub fn free(block: *mut c_void);
-    pub fn readlink(path: *const c_char, buffer: *mut u8, size: usize) -> isize;
+}
+
+/// `struct stat`, whose layout differs between the two targets.
+#[repr(C)]
+#[derive(Default)]
+pub struct Status([u64; 18]);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum FileType {
+    File,
+    Link,
+    Pipe,
+    Socket,
+    Other,
+}
+
+impl Status {
+    /// This and `at` leave errno alone. libc has no symbol for either before 2.33.
+    pub fn of(fd: c_int) -> Option<Status> {
+        let mut status = Status::default();
+        (keeping_errno(|| system_call(number::FSTAT, [fd as usize, &raw mut status as usize])) == 0).then_some(status)
+    }
+
+    pub unsafe fn at(folder: c_int, path: Path, follows_links: bool) -> Result<Status, c_int> {
+        const NO_FOLLOW: usize = 0x100;
+        let (mut status, flags) = (Status::default(), if follows_links { 0 } else { NO_FOLLOW });
+        let arguments = [folder as usize, path as usize, &raw mut status as usize, flags];
+        keeping_errno(|| if system_call(number::NEWFSTATAT, arguments) == 0 { Ok(status) } else { Err(errno()) })
+    }
+
+    pub fn inode(&self) -> u64 {
+        self.0[1]
+    }
+
+    pub fn length(&self) -> u64 {
+        self.0[6]
+    }
+
+    /// The major and the minor number, for a device.
+    pub fn device(&self) -> u64 {
+        self.0[if cfg!(target_arch = "x86_64") { 5 } else { 4 }]
+    }
+
+    pub fn file_type(&self) -> FileType {
+        match self.0[if cfg!(target_arch = "x86_64") { 3 } else { 2 }] & 0o170000 {
+            0o100000 => FileType::File,
+            0o120000 => FileType::Link,
+            0o010000 => FileType::Pipe,
+            0o140000 => FileType::Socket,
+            _ => FileType::Other,
+        }
+    }
+}
+
+/// Goes past the hooks. The caller passes what its call takes, and the other arguments are zero.
+pub fn system_call<const COUNT: usize>(number: c_long, arguments: [usize; COUNT]) -> c_long {
+    let [a, b, c, d, e, f] = core::array::from_fn(|at| arguments.get(at).copied().unwrap_or(0));
+    // SAFETY: the kernel checks the arguments, and each caller's buffers have the size that its call needs.
+    unsafe { real!(syscall(c_long, usize, usize, usize, usize, usize, usize) -> c_long)(number, a, b, c, d, e, f) }
+}
+
+/// Reads as much of a small file as fits.
+pub fn read_file(path: Path, buffer: &mut [u8]) -> &[u8] {
+    const READ_ONLY_CLOEXEC: usize = 0o2000000;
+    let length = keeping_errno(|| {
+        let fd = system_call(number::OPENAT, [AT_FDCWD as usize, path as usize, READ_ONLY_CLOEXEC]) as usize;
+        let length = system_call(number::READ, [fd, buffer.as_mut_ptr() as usize, buffer.len()]);
+        system_call(number::CLOSE, [fd]);
+        length
+    });
+    &buffer[..length.max(0) as usize]
+}
+
+pub unsafe fn readlink(path: Path, buffer: *mut u8, size: usize) -> isize {
+    // SAFETY: the caller passes a C string and a buffer of that size.
+    unsafe { real!(readlink(Path, *mut u8, usize) -> isize)(path, buffer, size) }
 }
 
 /// The probe's own descriptors are no step of a schedule.

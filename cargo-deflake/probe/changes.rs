@@ -1,8 +1,9 @@
 //! Records what a test creates, edits and moves outside its temp folder. The command cleans up by these records, so
 //! each holds whole paths or is counted as lost.
 
-use core::ffi::{c_int, c_long, c_uint};
+use core::ffi::{c_int, c_uint};
 
+use crate::c::{FileType, Status};
 use crate::paths::{self, Place};
 use crate::text::Text;
 use crate::wire::{Word, touch};
@@ -20,25 +21,14 @@ enum Found {
 }
 
 fn look(place: Place, follows_links: bool) -> Found {
-    const NO_FOLLOW: usize = 0x100;
     const ENOENT: c_int = 2;
-    // Where the fields lie in `struct stat`, in words.
-    const MODE: usize = if cfg!(target_arch = "x86_64") { 3 } else { 2 };
-    const SIZE: usize = 6;
-    let (mut status, flags) = ([0_u64; 18], if follows_links { 0 } else { NO_FOLLOW });
-    c::keeping_errno(|| {
-        // SAFETY: the path is a C string, and `status` has room. libc has no `fstatat` symbol before 2.33.
-        let result = unsafe {
-            let call = real!(syscall(c_long, c_long, c::Path, *mut u64, usize) -> c_long);
-            call(c::number::NEWFSTATAT, place.folder.into(), place.as_c(), status.as_mut_ptr(), flags)
-        };
-        match status[MODE] & 0o170000 {
-            _ if result != 0 && c::errno() == ENOENT => Found::Nothing,
-            0o100000 => Found::File { length: status[SIZE] },
-            0o120000 => Found::Link,
-            _ => Found::Other,
-        }
-    })
+    // SAFETY: the path is a C string.
+    match unsafe { Status::at(place.folder, place.as_c(), follows_links) } {
+        Err(ENOENT) => Found::Nothing,
+        Ok(status) if status.file_type() == FileType::File => Found::File { length: status.length() },
+        Ok(status) if status.file_type() == FileType::Link => Found::Link,
+        _ => Found::Other,
+    }
 }
 
 pub fn exists(place: Place) -> bool {

@@ -7,7 +7,7 @@ use crate::c::Path;
 use crate::spawn_actions::{self, Actions};
 use crate::text::{self, Text};
 use crate::wire::{ARENA_VARIABLE, IDENTITY_VARIABLE, Word, touch};
-use crate::{arena, c, environment, record, threads};
+use crate::{arena, c, descriptors, environment, outputs, record, threads};
 
 pub type List = *const *const c_char;
 
@@ -55,6 +55,8 @@ fn starting_shell() {
 /// Calls `start` with `variables` plus the child's identity. A test that cleared the environment gets it cleared.
 pub unsafe fn starting(program: Path, variables: List, start: impl FnOnce(List) -> c_int) -> c_int {
     let start = |variables| {
+        outputs::before_spawn();
+        descriptors::linger_before_exec();
         count_programs(1);
         let failure = start(variables);
         count_programs(-i64::from(failure != 0));
@@ -64,6 +66,7 @@ pub unsafe fn starting(program: Path, variables: List, start: impl FnOnce(List) 
     unsafe {
         let name = c::bytes(program).rsplit(|&byte| byte == b'/').next().filter(|name| !name.is_empty());
         record::touch(touch::CHILD, name.unwrap_or(b"a program"), 0);
+        descriptors::record_program(program);
         let Some(thread) = threads::current().filter(|thread| !thread.is_stray.get() && !variables.is_null()) else {
             return start(variables);
         };
@@ -95,9 +98,11 @@ fn with_list<const ROOM: usize>(entries: impl Iterator<Item = Path>, start: impl
 }
 
 hook!([posix_spawn, posix_spawnp, pidfd_spawn, pidfd_spawnp](id: *mut c_int, program: Path, actions: *const Actions, attributes: *const c_void, arguments: List, variables: List) -> c_int, |real| {
-    spawn_actions::performing(actions, &|| {
+    let failure = spawn_actions::performing(actions, &|| {
         starting(program, variables, |variables| real(id, program, actions, attributes, arguments, variables))
-    })
+    });
+    outputs::after_spawn();
+    failure
 });
 
 hook!(fexecve(fd: c_int, arguments: List, variables: List) -> c_int, |real| {

@@ -3,9 +3,10 @@
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::SeqCst;
 
-use crate::c::{self, CLOCK_REALTIME, MICROSECOND, MILLISECOND, SECOND, Timespec};
+use crate::arena::{self, TestState};
+use crate::c::{self, CLOCK_MONOTONIC, CLOCK_REALTIME, MICROSECOND, MILLISECOND, SECOND, Timespec};
 use crate::wire::{Word, stall, touch};
-use crate::{arena, record, schedule, threads};
+use crate::{record, schedule, sites, threads};
 
 /// A test's first reading falls this far short of the boundary that it is to cross.
 const APPROACH: u64 = 20 * MILLISECOND;
@@ -20,22 +21,42 @@ pub fn true_deadline(clock: c_int, deadline: Timespec) -> Timespec {
         offset if offset != 0 && clock == CLOCK_REALTIME => {
             Timespec::of(deadline.total().saturating_add_signed(-offset))
         }
+        _ if let Some(now) = seeded_uptime().filter(|_| clock != CLOCK_REALTIME) => {
+            Timespec::of(c::now(clock).saturating_add(deadline.total().saturating_sub(now)))
+        }
         _ => schedule::time::true_deadline(clock, deadline),
     }
 }
 
 /// How long it is until a deadline that the test has set.
 pub fn until(clock: c_int, deadline: Timespec) -> u64 {
-    let real = || if clock == CLOCK_REALTIME { moved(c::now(clock)) } else { c::now(clock) };
+    let real = || {
+        if clock == CLOCK_REALTIME { moved(c::now(clock)) } else { seeded_uptime().unwrap_or_else(|| c::now(clock)) }
+    };
     deadline.total().saturating_sub(schedule::time::now(clock).unwrap_or_else(real))
 }
 
-/// Moves a file's time if the file was touched during the trial. Older files just look older.
-pub fn move_file_time(time: Timespec) -> Timespec {
-    let start = arena::get(Word::ClockMovedAt);
-    // The kernel stamps files from a coarse clock that lags by a tick.
-    let is_recent = start != 0 && (start - 20 * MILLISECOND..c::now(CLOCK_REALTIME) + SECOND).contains(&time.total());
-    if is_recent { Timespec::of(moved(time.total())) } else { time }
+/// The monotonic clock as the seed decides it, if it does. It moves in leaps, so that a generator which seeds itself
+/// from one of the first readings gets the same number every time.
+fn seeded_uptime() -> Option<u64> {
+    const LEAP: u64 = 50 * MILLISECOND;
+    let start = Some(arena::get(Word::Uptime)).filter(|&start| start != 0 && threads::in_test().is_some())?;
+    let now = c::now(CLOCK_MONOTONIC);
+    arena::set_once(Word::UptimeSince, now);
+    Some(start + now.saturating_sub(arena::get(Word::UptimeSince)) / LEAP * LEAP)
+}
+
+fn read_timer(test: &TestState, clock: c_int, real: Timespec) -> u64 {
+    record::touch(touch::TIMER_READING, b"", 0);
+    let step = sites::reach(test).map(|site| 2 * site);
+    step.inspect(|&step| crate::stall::pause_at(test, stall::SITE, step));
+    let real = || if step.is_some() { c::now(clock) } else { real.total() };
+    let time = schedule::time::read(clock).or_else(seeded_uptime).unwrap_or_else(real);
+    step.inspect(|&step| crate::stall::pause_at(test, stall::SITE, step + 1));
+    if arena::get(Word::StallPoint) == stall::READING {
+        crate::stall::pause_at(test, stall::READING, test.timer_readings.fetch_add(1, SeqCst));
+    }
+    time
 }
 
 fn read_calendar() -> u64 {
@@ -66,13 +87,7 @@ hook!(clock_gettime(clock: c_int, time: *mut Timespec) -> c_int, |real| {
         if clock == CLOCK_REALTIME || clock == REALTIME_COARSE {
             *time = Timespec::of(read_calendar());
         } else if let Some((_, test)) = threads::in_test().filter(|_| MONOTONIC_CLOCKS.contains(&clock)) {
-            record::touch(touch::TIMER_READING, b"", 0);
-            if let Some(now) = schedule::time::read(clock) {
-                *time = Timespec::of(now);
-            }
-            if arena::get(Word::StallPoint) == stall::READING {
-                crate::stall::pause_at(test, stall::READING, test.timer_readings.fetch_add(1, SeqCst));
-            }
+            *time = Timespec::of(read_timer(test, clock, *time));
         }
     }
     result

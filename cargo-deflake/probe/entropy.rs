@@ -1,9 +1,30 @@
 //! Seeded entropy: one stream for each thread below each test.
 
 use core::ffi::{c_int, c_uint};
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use crate::c::Status;
 use crate::wire::{Word, touch};
 use crate::{arena, hash, record, threads};
+
+/// Until a device of entropy has been opened, no read needs a closer look.
+static HAS_DEVICE: AtomicBool = AtomicBool::new(false);
+
+pub fn before_opening(path: &[u8]) {
+    if matches!(path, b"/dev/urandom" | b"/dev/random") {
+        HAS_DEVICE.store(true, Relaxed);
+    }
+}
+
+/// Replaces what a read has put in the buffer, if that came from such a device.
+pub unsafe fn after_reading(fd: c_int, buffer: *mut u8, length: isize) -> isize {
+    const DEVICES: [u64; 2] = [0x108, 0x109];
+    if length > 0 && HAS_DEVICE.load(Relaxed) && Status::of(fd).is_some_and(|it| DEVICES.contains(&it.device())) {
+        // SAFETY: the read has filled that many bytes.
+        unsafe { fill(buffer, length as usize) };
+    }
+    length
+}
 
 /// Fills the buffer from the calling thread's stream. Returns false if it has none.
 pub unsafe fn fill(buffer: *mut u8, length: usize) -> bool {

@@ -6,7 +6,7 @@ use crate::c::{self, Path};
 use crate::paths::{self, Place};
 use crate::text::Text;
 use crate::wire::touch;
-use crate::{changes, record};
+use crate::{changes, entropy, outputs, record};
 
 pub const WRITES: c_int = 0o3;
 pub const CREATES: c_int = 0o100;
@@ -19,9 +19,11 @@ pub fn is_writing(flags: c_int) -> bool {
 
 /// Here and below, a negative result is a failure.
 pub fn opening(place: Place, flags: c_int, call: impl FnOnce() -> c_int) -> c_int {
+    entropy::before_opening(place.name());
     match flags & (WRITES | TRUNCATES) {
         _ if !is_writing(flags) => paths::using(touch::READ, place, call),
         0 => making(place, call),
+        _ if flags & (CREATES | TRUNCATES) != 0 => outputs::emptying(place, || writing(place, call)),
         _ => writing(place, call),
     }
 }

@@ -21,7 +21,6 @@ static MID_LINE: AtomicBool = AtomicBool::new(false);
 struct Part(*const u8, usize);
 
 unsafe extern "C" {
-    fn fcntl(fd: c_int, command: c_int, ...) -> c_int;
     fn dup2(from: c_int, to: c_int) -> c_int;
     fn writev(fd: c_int, parts: *const Part, count: c_int) -> isize;
 }
@@ -43,7 +42,7 @@ pub fn take_over_stdout() {
     const FIRST_FREE: c_int = 60;
     // SAFETY: these calls take only numbers.
     unsafe {
-        let channel = fcntl(1, F_DUPFD_CLOEXEC, FIRST_FREE);
+        let channel = real!(fcntl(c_int, c_int, c_int) -> c_int)(1, F_DUPFD_CLOEXEC, FIRST_FREE);
         if channel >= 0 && dup2(2, 1) >= 0 {
             CHANNEL.store(channel, Relaxed);
         }
@@ -51,11 +50,10 @@ pub fn take_over_stdout() {
 }
 
 hook!(write(fd: c_int, buffer: *const u8, length: usize) -> isize, |real| {
-    crate::requests::before_sending(fd);
     let channel = CHANNEL.load(Relaxed);
     let harness = (fd == 1 && channel >= 0 && length > 0).then(threads::current).flatten();
     let Some(harness) = harness.filter(|thread| thread.is_harness.get()) else {
-        return crate::schedule::calls::sending(fd, 0, || real(fd, buffer, length));
+        return crate::outputs::writing(fd, 0, || real(fd, buffer, length));
     };
     let written = core::slice::from_raw_parts(buffer, length);
     if let Some(name) = started_name(written) {

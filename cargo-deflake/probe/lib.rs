@@ -15,8 +15,10 @@ mod c;
 mod changes;
 mod children;
 mod clock;
+mod descriptors;
 mod entropy;
 mod environment;
+mod file_times;
 mod files;
 mod forks;
 mod harness;
@@ -25,6 +27,7 @@ mod image;
 mod listing;
 mod network;
 mod order;
+mod outputs;
 mod pair;
 mod paths;
 mod plugin;
@@ -33,6 +36,7 @@ mod record;
 mod requests;
 mod schedule;
 mod shared_memory;
+mod sites;
 mod spawn_actions;
 mod stall;
 mod statics;
@@ -78,6 +82,7 @@ fn start() {
         harness::take_over_stdout();
         schedule::start();
     }
+    descriptors::record_own_program();
     preempt::start();
 }
 

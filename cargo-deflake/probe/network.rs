@@ -6,7 +6,7 @@ use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use crate::paths::{self, Place};
 use crate::text::Text;
 use crate::wire::{Word, touch};
-use crate::{arena, c, changes, hash, record, schedule, threads};
+use crate::{arena, c, changes, descriptors, hash, record, schedule, threads};
 
 const AF_UNIX: u16 = 1;
 const AF_INET: u16 = 2;
@@ -83,12 +83,16 @@ hook!(bind(fd: c_int, address: *const u8, length: u32) -> c_int, |real| {
         Address::Local(path @ [1..=u8::MAX, ..]) => {
             changes::creating(Place::of(Text::<128>::sized(&[path]).as_c()), || real(fd, address, length))
         }
+        Address::Internet(_, 0) if bind_freed_port(address, length, |address| real(fd, address, length)) => 0,
         _ => real(fd, address, length),
     };
     if !record::is_watching() {
         return call();
     }
     let resource = asked.resource();
+    if matches!(asked, Address::Internet(_, 0)) {
+        record::touch(touch::FREE_PORT, b"", 0);
+    }
     // A test that asks for port 0, closes it and binds the number again has no fixed port.
     let is_ephemeral = matches!(asked, Address::Internet(_, 0)) || was_given(resource.bytes());
     let result = if is_ephemeral { call() } else { record::using(touch::WRITE, resource.bytes(), call) };
@@ -103,6 +107,31 @@ hook!(bind(fd: c_int, address: *const u8, length: u32) -> c_int, |real| {
     }
     result
 });
+
+/// The kernel may give any free port, and so the one that a pair's holder has just closed.
+unsafe fn bind_freed_port(address: *const u8, length: u32, bind: impl FnOnce(*const u8) -> c_int) -> bool {
+    let mut copy = [0; 128];
+    descriptors::freed_port().is_some_and(|port| {
+        // SAFETY: the caller's address has `length` bytes, and no more are copied than fit.
+        unsafe { copy.as_mut_ptr().copy_from(address, copy.len().min(length as usize)) };
+        copy[2..4].copy_from_slice(&port.to_be_bytes());
+        bind(copy.as_ptr()) == 0
+    })
+}
+
+/// The port of a socket that is bound to one, and not connected.
+pub fn listening_port(fd: c_int) -> Option<u16> {
+    let (mut own, mut size) = ([0; 128], 128);
+    // SAFETY: the buffer has the size that is passed, and no more of it is read.
+    unsafe {
+        let is_bound =
+            getpeername(fd, own.as_mut_ptr(), &mut 128) != 0 && getsockname(fd, own.as_mut_ptr(), &mut size) == 0;
+        let Address::Internet(_, port @ 1..) = parse(own.as_ptr(), size.min(128)).filter(|_| is_bound)? else {
+            return None;
+        };
+        Some(port)
+    }
+}
 
 /// Records the server at the other end of `fd`, if there is one, and says whether it has an internet address.
 pub fn record_peer(fd: c_int) -> Option<bool> {

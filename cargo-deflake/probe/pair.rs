@@ -59,6 +59,28 @@ pub fn at_test_end(thread: &Thread) {
     }
 }
 
+#[derive(PartialEq)]
+pub enum Role {
+    Holder,
+    Partner,
+}
+
+/// The calling test's part in the trial, if that is a pair at exactly this resource.
+pub fn role(resource: &str) -> Option<Role> {
+    let (thread, _) = (arena::text(Word::PairResource) == resource.as_bytes()).then(threads::in_test).flatten()?;
+    Some(if thread.test_slot() == HOLDER_SLOT { Role::Holder } else { Role::Partner })
+}
+
+pub fn is_holder_paused() -> bool {
+    phase() == PARTNERS_RUN
+}
+
+/// Holds a partner in a way that the holder can feel too, and so out of the holder's allowance.
+pub fn hold_partner() {
+    advance(HOLDER_RESUMES);
+    hold(arena::test_state(HOLDER_SLOT), || phase() == HOLDER_DONE);
+}
+
 pub fn around<T>(resource: &[u8], call: impl FnOnce() -> T) -> T {
     let is_shared = is_on()
         && resource.strip_prefix(arena::text(Word::PairResource)).is_some_and(|rest| matches!(rest, [] | [b'/', ..]));

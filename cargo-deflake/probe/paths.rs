@@ -5,7 +5,7 @@ use core::ffi::c_int;
 use crate::c::{self, AT_FDCWD};
 use crate::text::{self, Text};
 use crate::wire::{Word, touch};
-use crate::{arena, record, threads};
+use crate::{arena, descriptors, record, threads};
 
 /// A path as a call names it: if it is relative, it starts at the open folder.
 #[derive(Clone, Copy)]
@@ -100,7 +100,7 @@ pub fn using<T>(kind: u8, place: Place, call: impl FnOnce() -> T) -> T {
         record::touch(touch::OUTSIDE_VIEW, b"", 0);
     }
     match (place.is_device(), place.folder == AT_FDCWD && !path.starts_with(b"/")) {
-        (true, _) => call(),
+        (true, _) => descriptors::using_device(path, call),
         (false, true) => record::using(touch::READ, b"cwd", || using_resource(kind, place, call)),
         (false, false) => using_resource(kind, place, call),
     }

@@ -4,11 +4,10 @@ use core::ffi::c_int;
 use core::sync::atomic::Ordering::SeqCst;
 
 use crate::schedule::{self, Op};
-use crate::threads::Thread;
 use crate::wire::{self, Word, touch};
-use crate::{arena, c, hash, image, pair, threads};
+use crate::{arena, c, hash, image, pair, sites, threads};
 
-const MOST_FRAMES: usize = 48;
+pub const MOST_FRAMES: usize = 48;
 /// A test that reads a whole tree must not crowd out what other tests write.
 const MOST_READS: u64 = 2000;
 
@@ -19,7 +18,7 @@ unsafe extern "C" {
 
 /// The first `backtrace` loads libgcc, which a hook must not do.
 pub fn prepare() {
-    if arena::get(Word::Locate) != 0 {
+    if arena::get(Word::Locate) != 0 || sites::are_needed() {
         trace(&mut [0; 2]);
     }
 }
@@ -57,7 +56,7 @@ pub fn touch(kind: u8, subject: &[u8], value: u64) {
         arena::set(Word::HasChildren, 1);
         schedule::expect_outsiders();
     }
-    if arena::get(Word::Observe) == 0 && !touch::is_change(kind) {
+    if arena::get(Word::Observe) == 0 && !touch::is_change(kind) && kind != touch::SITE {
         return;
     }
     let Some((thread, test)) = threads::in_test() else { return };
@@ -76,29 +75,31 @@ pub fn touch(kind: u8, subject: &[u8], value: u64) {
     let head = [name, thread.number.get(), value, count];
     match thread.line.get() {
         _ if arena::get(Word::Locate) == 0 => append(kind, head, &[], subject),
-        0 if count <= 4 => append_with_backtrace(thread, kind, head, subject),
+        0 if count <= 4 => append_with_backtrace(kind, head, subject),
         0 => append(kind, head, &[], subject),
         line => append(kind, head, &[line], subject),
     }
 }
 
-#[inline(never)]
-fn append_with_backtrace(thread: &Thread, kind: u8, head: [u64; 4], subject: &[u8]) {
-    let mut frames = [0; MOST_FRAMES];
+/// The calling thread's return addresses. They mean something only in the binary that the command knows.
+pub fn backtrace_in_program(frames: &mut [usize; MOST_FRAMES]) -> &[usize] {
+    let binary = Some(arena::get(Word::HarnessProcess)).filter(|&it| it != 0).unwrap_or(arena::get(Word::FirstProcess));
+    let Some(thread) = threads::current().filter(|_| c::process_id() == binary) else { return &[] };
     thread.is_busy.set(true);
-    let frames = trace(&mut frames);
+    let (all, mut depth) = (trace(frames).len(), 0);
     thread.is_busy.set(false);
-    // Frames mean something only in the binary that the command will look them up in.
-    let runs_the_binary = match arena::get(Word::HarnessProcess) {
-        0 => c::process_id() == arena::get(Word::FirstProcess),
-        harness => c::process_id() == harness,
-    };
-    let (mut offsets, mut depth) = ([0; MOST_FRAMES], 0);
-    for frame in frames.iter().filter(|&&frame| runs_the_binary && image::holding(frame, 1).is_some()) {
-        offsets[depth] = (frame - image::base()) as u64;
-        depth += 1;
+    for at in 0..all {
+        frames[depth] = frames[at];
+        depth += usize::from(image::holding(frames[at], 1).is_some());
     }
-    append(kind, head, &offsets[..depth], subject);
+    &frames[..depth]
+}
+
+#[inline(never)]
+fn append_with_backtrace(kind: u8, head: [u64; 4], subject: &[u8]) {
+    let mut frames = [0; MOST_FRAMES];
+    let depth = backtrace_in_program(&mut frames).len();
+    append(kind, head, &frames.map(|frame| frame.wrapping_sub(image::base()) as u64)[..depth], subject);
 }
 
 fn append(kind: u8, head: [u64; wire::RECORD_WORDS - 1], frames: &[u64], subject: &[u8]) {

@@ -7,7 +7,6 @@
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
 
-use crate::schedule::calls::sending;
 use crate::wire::{Word, touch};
 use crate::{arena, c, network, record, threads};
 
@@ -73,28 +72,3 @@ fn cork(fd: c_int, is_on: c_int) -> bool {
     // SAFETY: the value is an int, of the size that is passed.
     unsafe { setsockopt(fd, IPPROTO_TCP, TCP_CORK, &is_on, 4) == 0 }
 }
-
-hook!(send(fd: c_int, buffer: *const c_void, length: usize, flags: c_int) -> isize, |real| {
-    before_sending(fd);
-    sending(fd, flags, || real(fd, buffer, length, flags))
-});
-
-hook!(sendto(fd: c_int, buffer: *const c_void, length: usize, flags: c_int, to: *const c_void, size: u32) -> isize, |real| {
-    before_sending(fd);
-    network::before_reaching(to.cast(), size);
-    sending(fd, flags, || real(fd, buffer, length, flags, to, size))
-});
-
-hook!(sendmsg(fd: c_int, message: *const c_void, flags: c_int) -> isize, |real| {
-    before_sending(fd);
-    // A message starts with its address and that address's length.
-    if !message.is_null() {
-        network::before_reaching(*message.cast(), *message.cast::<u32>().add(2));
-    }
-    sending(fd, flags, || real(fd, message, flags))
-});
-
-hook!(writev(fd: c_int, parts: *const c_void, count: c_int) -> isize, |real| {
-    before_sending(fd);
-    sending(fd, 0, || real(fd, parts, count))
-});

@@ -27,9 +27,12 @@ pub fn pause(test: &TestState, length: u64) -> bool {
     true
 }
 
-/// Pauses if the trial aims at the `nth` of `point`.
+pub fn is_aimed_at(point: u64, nth: u64) -> bool {
+    arena::get(Word::StallPoint) == point && arena::get(Word::StallWhich) == nth
+}
+
 pub fn pause_at(test: &TestState, point: u64, nth: u64) {
-    if arena::get(Word::StallPoint) == point && arena::get(Word::StallWhich) == nth {
+    if is_aimed_at(point, nth) {
         pause(test, arena::get(Word::StallLength));
     }
 }

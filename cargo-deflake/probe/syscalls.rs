@@ -6,7 +6,7 @@ use crate::c::{self, AT_FDCWD, Path, number};
 use crate::children::{self, List};
 use crate::paths::{self, Place};
 use crate::wire::touch;
-use crate::{files, forks, record, schedule};
+use crate::{file_times, files, forks, record, schedule};
 
 #[inline(never)]
 pub unsafe fn observe(real: c::Syscall, which: c_long, [a, b, c, d, e, f]: [usize; 6]) -> c_long {
@@ -48,6 +48,10 @@ pub unsafe fn observe(real: c::Syscall, which: c_long, [a, b, c, d, e, f]: [usiz
             number::FORK => return forks::cloning(0, raw),
             number::CLONE => return forks::cloning(a, raw),
             number::CLONE3 if a != 0 && b >= 8 => return forks::cloning(flags_in(a), raw),
+            number::UTIMENSAT => {
+                file_times::before_setting(c as *const _);
+                call()
+            }
             number::IO_URING_SETUP => {
                 schedule::expect_outsiders();
                 call()

@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use crate::arena::{self, TestState};
 use crate::wire::{Word, touch};
-use crate::{c, hash, pair, preempt, record, schedule, stall, statics};
+use crate::{c, hash, outputs, pair, preempt, record, schedule, stall, statics};
 
 const NO_KEY: u32 = u32::MAX;
 static KEY: AtomicU32 = AtomicU32::new(NO_KEY);
@@ -32,6 +32,9 @@ pub struct Thread {
     pub is_busy: Cell<bool>,
     /// The hash of the line that a plugin last said it was on, or 0.
     pub line: Cell<u64>,
+    /// It has started a child, and has not yet reached the step after that.
+    pub has_spawned: Cell<bool>,
+    pub last_write: Cell<outputs::LastWrite>,
     pub edges: preempt::Edges,
     pub membership: schedule::Membership,
     start: Cell<Option<(Routine, *mut c_void)>>,
@@ -72,6 +75,8 @@ impl Thread {
         self.lineage.set(lineage);
         self.offspring.set(0);
         self.draws.set(0);
+        self.has_spawned.set(false);
+        self.last_write.take();
     }
 
     /// Tells threads apart, across processes too.
@@ -102,6 +107,7 @@ pub fn adopt_main(identity: Option<(u64, u64)>, is_harness: bool) {
     main.is_harness.set(is_harness);
     let whole_test = arena::get(Word::WholeTest);
     if slot != 0 {
+        outputs::become_child();
         main.number.set(arena::test_state(slot).threads.fetch_add(1, SeqCst) + 1);
     } else if whole_test != 0 && arena::get(Word::TestsStarted) == 0 {
         main.enter(arena::begin_test(whole_test), whole_test);
@@ -147,10 +153,12 @@ pub fn mark_test(name: &[u8]) {
 pub extern "C" fn before_fork() {
     record::touch(touch::CHILD, b"a fork", 0);
     current().map(Thread::next_lineage);
+    outputs::before_spawn();
 }
 
 pub extern "C" fn after_fork_in_child() {
     schedule::after_fork_in_child();
+    outputs::become_child();
     if let Some(thread) = current() {
         thread.lineage.set(hash::mix(thread.lineage.get(), thread.offspring.get()));
         thread.is_harness.set(false);

@@ -119,7 +119,7 @@ hook!(pthread_cond_clockwait(condition: Opaque, mutex: Opaque, clock: c_int, dea
 });
 
 hook!(read(fd: c_int, buffer: Opaque, length: usize) -> isize, |real| {
-    waiting(0, None, || calls::receiving(fd, 0, || real(fd, buffer, length)))
+    entropy::after_reading(fd, buffer.cast(), waiting(0, None, || calls::receiving(fd, 0, || real(fd, buffer, length))))
 });
 
 hook!(recv(fd: c_int, buffer: Opaque, length: usize, flags: c_int) -> isize, |real| {

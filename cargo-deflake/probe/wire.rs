@@ -45,8 +45,6 @@ pub enum Word {
     PairPartners,
     /// Added to the calendar clock; signed.
     ClockOffset,
-    /// The real calendar time at the start; 0 unless the clock is moved.
-    ClockMovedAt,
     ClockBoundary,
     /// The reading that crosses the boundary.
     ClockCrossing,
@@ -69,6 +67,13 @@ pub enum Word {
     Holds,
     /// The scheduler waits before it lets the clock jump.
     RealTime,
+    /// Text: where the project's own functions lie. Each span has a 32-bit start and end, and they are in order.
+    OwnCode,
+    /// The real calendar time at the start; 0 unless the times of newer files are moved or rounded.
+    FileTimesSince,
+    FileTimeGrain,
+    /// Where the monotonic clock starts; 0 unless the seed decides that.
+    Uptime,
     // Written by the probe.
     /// An `End`, and what the work and the real waits up to then have cost.
     ScheduleEnd,
@@ -93,6 +98,10 @@ pub enum Word {
     PairAwaitsUnlock,
     /// How many partners wait for such a lock now, with no timeout and no thread of their own.
     PairPartnersStuck,
+    /// The port that the holder has given back.
+    PairFreedPort,
+    /// The true time at which a test first read the clock that starts at `Uptime`.
+    UptimeSince,
     LogLength,
     /// How many tests lost a record. Their names are at `INCOMPLETE_AT`, as far as there is room.
     IncompleteTests,
@@ -104,6 +113,18 @@ pub mod stall {
     pub const READING: u64 = 3;
     pub const THREAD: u64 = 4;
     pub const CALENDAR: u64 = 5;
+    // These count in steps: 2n is before call n, and 2n+1 after it.
+    pub const SITE: u64 = 6;
+    pub const SPAWN: u64 = 7;
+    pub const CREATE: u64 = 8;
+    pub const WRITE: u64 = 9;
+}
+
+/// What tests share through their process's table of descriptors, spelled as a pair's resource.
+pub mod table {
+    pub const FORK: &str = "fork";
+    pub const NUMBERS: &str = "fd";
+    pub const FREE_PORT: &str = "free-port";
 }
 
 pub mod listing {
@@ -158,6 +179,25 @@ pub mod touch {
     pub const EXCHANGE: u8 = 22;
     /// Subject: a `file:line` that a plugin has named. Records made on that line have the same one frame as this.
     pub const LINE: u8 = 30;
+    /// It closes a descriptor that would have an effect if it stayed open. Subject: `lock`, `stream`, `file:INODE` or
+    /// `port:N`. Value: how many such it had closed before.
+    pub const RELEASE: u8 = 23;
+    /// Subject: `file:INODE` of a program that it runs.
+    pub const RUN: u8 = 24;
+    /// It asks what is behind a descriptor's number. Value: its calls on the table before that.
+    pub const NUMBER_CHECK: u8 = 25;
+    pub const CLOSE: u8 = 26;
+    /// It asks the kernel for a free port.
+    pub const FREE_PORT: u8 = 27;
+    /// Value: the step just after it creates or empties a file. Subject: the resource.
+    pub const EMPTY_FILE: u8 = 28;
+    /// Value: the step between two writes to one descriptor, or before a spawned thread's write to a file.
+    pub const WRITE_STEP: u8 = 29;
+    /// Value: the step after it starts a child.
+    pub const SPAWN_STEP: u8 = 33;
+    /// Value: the number of the call site at which it reads the monotonic clock, from 1; 0 for none of the project's.
+    /// Recorded whenever sites are told apart.
+    pub const SITE: u8 = 31;
 
     /// Whether the command cleans up by records of this kind.
     pub fn is_change(kind: u8) -> bool {
@@ -192,10 +232,10 @@ pub fn split_event_head(head: u64) -> (u8, [bool; 3], u32) {
     (op, [before != 0, after != 0, is_static != 0], (head >> 32) as u32)
 }
 
-pub const HEADER_BYTES: usize = 512;
+pub const HEADER_BYTES: usize = 1024;
 pub const SLOTS_AT: usize = 4096;
 pub const SLOTS: usize = 4096;
-pub const SLOT_BYTES: usize = 128;
+pub const SLOT_BYTES: usize = 192;
 pub const COUNTERS_AT: usize = SLOTS_AT + SLOTS * SLOT_BYTES;
 pub const COUNTERS: usize = 1 << 18;
 pub const INCOMPLETE_AT: usize = COUNTERS_AT + COUNTERS * 8;

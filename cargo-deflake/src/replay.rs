@@ -188,9 +188,8 @@ fn trouble(runs: &[Run]) -> String {
 fn print(executor: &Executor, trial: &Trial, options: Options) -> Result<Exit> {
     let folder = tempfile::Builder::new().prefix("df").tempdir_in(sys::short_temp_folder())?.keep();
     let is_split = trial.is_split(&executor.suite.units[trial.unit]);
-    let passes = [(&trial.earlier, seed::derive(trial.seed, crate::exec::EARLIER_PASS, 0)), (&trial.tests, trial.seed)];
+    let passes = trial.earlier_seeds().map(|seed| (&trial.earlier, seed)).chain([(&trial.tests, trial.seed)]);
     for (nth, (tests, seed)) in passes
-        .into_iter()
         .flat_map(|(tests, seed)| tests.chunks(if is_split { 1 } else { usize::MAX }).map(move |tests| (tests, seed)))
         .enumerate()
     {

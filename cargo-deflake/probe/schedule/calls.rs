@@ -8,8 +8,8 @@ use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 
 use super::decide::{Effect, On};
 use super::op::End;
-use super::{Op, Turn, Woken, expect_outsiders, let_go, sent_on, step, system_call};
-use crate::c::{self, MICROSECOND, SECOND, number};
+use super::{Op, Turn, Woken, expect_outsiders, let_go, sent_on, step};
+use crate::c::{self, MICROSECOND, SECOND, number, system_call};
 
 const EAGAIN: c_int = 11;
 const ETIMEDOUT: c_int = 110;
@@ -126,6 +126,7 @@ pub fn epoll(fd: c_int, limit: Option<u64>, now: impl FnOnce() -> c_int) -> Opti
 }
 
 pub fn receiving(fd: c_int, flags: c_int, call: impl FnOnce() -> isize) -> isize {
+    crate::outputs::after_reading();
     if super::is_on() && !is_about_the_machine(fd) { transfer(Op::Receive, fd, flags, call) } else { call() }
 }
 
@@ -225,9 +226,9 @@ hook!(accept(fd: c_int, address: Opaque, length: Opaque) -> c_int, |real| {
 
 hook!(shutdown(fd: c_int, how: c_int) -> c_int, |real| step(Op::Send, 0, || real(fd, how)));
 
-hook!(close(fd: c_int) -> c_int, |real| {
-    if super::is_on() && !is_about_the_machine(fd) { step(Op::Send, 0, || real(fd)) } else { real(fd) }
-});
+pub fn closing(fd: c_int, call: impl FnOnce() -> c_int) -> c_int {
+    if super::is_on() && !is_about_the_machine(fd) { step(Op::Send, 0, call) } else { call() }
+}
 
 // After any of these the kernel acts in its own time. Each takes at most three numbers or pointers.
 hook!([kill, killpg, setitimer, timerfd_create](a: usize, b: usize, c: usize) -> c_int, |real| {

@@ -5,9 +5,8 @@ use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::SeqCst};
 
 use super::decide::{On, Scheduler};
 use super::op::End;
-use super::system_call;
 use crate::arena;
-use crate::c::{self, CLOCK_MONOTONIC, MICROSECOND, MILLISECOND, SECOND};
+use crate::c::{self, CLOCK_MONOTONIC, MICROSECOND, MILLISECOND, SECOND, system_call};
 use crate::wire::Word;
 
 const POLL: u64 = 200 * MICROSECOND;

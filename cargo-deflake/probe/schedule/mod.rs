@@ -13,12 +13,13 @@ mod trace;
 mod watcher;
 
 use core::cell::{Cell, UnsafeCell};
-use core::ffi::{c_int, c_long, c_void};
+use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32, AtomicU64, Ordering::SeqCst};
 
 pub use idle::{expect_outsiders, sent_on};
 pub use op::Op;
 
+use crate::c::system_call;
 use crate::threads::{self, Thread};
 use crate::wire::{self, Word};
 use crate::{arena, c};
@@ -405,22 +406,6 @@ fn await_turn(seat: usize) {
     const WAIT: usize = 128;
     while BELLS[seat].compare_exchange(CALLED, 0, SeqCst, SeqCst) == Err(0) {
         system_call(c::number::FUTEX, [BELLS[seat].as_ptr() as usize, WAIT, 0]);
-    }
-}
-
-/// Goes past the hooks.
-fn system_call(number: c_long, [a, b, c]: [usize; 3]) -> c_long {
-    // SAFETY: each caller passes what its call takes, and the rest are zero.
-    unsafe {
-        real!(syscall(c_long, usize, usize, usize, *const c_void, usize, usize) -> c_long)(
-            number,
-            a,
-            b,
-            c,
-            core::ptr::null(),
-            0,
-            0,
-        )
     }
 }
 

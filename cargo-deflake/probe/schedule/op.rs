@@ -45,6 +45,8 @@ numbered! {
         Stuck,
         /// The address is the next return address of the site.
         Frame,
+        /// The address is how many calls lie between the site and the project's own code.
+        Distance,
     }
 }
 

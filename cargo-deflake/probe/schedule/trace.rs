@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::Op;
 use crate::wire::{self, Word};
-use crate::{arena, image};
+use crate::{arena, image, sites};
 
 const MOST_FRAMES: usize = 48;
 /// What is kept: a site's first visits, and the operations around any of those.
@@ -56,9 +56,12 @@ impl Trace {
             self.sites[cell] = site | (visits + 1);
             self.keeps = self.keeps.max(if visits == 0 { AFTER } else { 1 });
         }
-        if visits == 0 && arena::get(Word::Locate) != 0 {
-            let frame = |address| Event { op: Op::Frame, thread, step: 0, address, site, rivals: [false; 2] };
-            frames(stack).map(frame).for_each(append);
+        if visits == 0 {
+            let remark = |op, address| append(Event { op, thread, step: 0, address, site, rivals: [false; 2] });
+            frames(stack).position(sites::is_own).inspect(|&distance| remark(Op::Distance, distance));
+            if arena::get(Word::Locate) != 0 {
+                frames(stack).for_each(|address| remark(Op::Frame, address));
+            }
         }
         site
     }
@@ -83,7 +86,7 @@ fn append(Event { op, thread, step, address, site, rivals }: Event) {
     if length + if matches!(op, Op::Held | Op::Released | Op::Stuck) { 0 } else { RESERVE } >= wire::MOST_EVENTS {
         return;
     }
-    let is_static = op != Op::Frame && image::holding(address, 1).is_some();
+    let is_static = !matches!(op, Op::Frame | Op::Distance) && image::holding(address, 1).is_some();
     let address = if is_static { address - image::base() } else { address };
     let head = wire::event_head(op as u8, [rivals[0], rivals[1], is_static], thread);
     for (nth, word) in [head, step.into(), address as u64, site].into_iter().enumerate() {

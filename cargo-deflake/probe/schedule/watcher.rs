@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::SeqCst;
 
 use super::decide::MOST_THREADS;
 use super::op::End;
-use super::{HAS_COMPANY, RUNNING, STATE, THREAD_IDS, TURN, let_go, system_call};
+use super::{HAS_COMPANY, RUNNING, STATE, THREAD_IDS, TURN, let_go};
 use crate::c::{self, CLOCK_PROCESS_CPUTIME, MILLISECOND, SECOND};
 use crate::text::Text;
 
@@ -58,12 +58,9 @@ extern "C" fn watch(_: *mut c_void) -> *mut c_void {
 
 /// proc(5): the state follows the name, which is in brackets and at most 15 bytes long.
 fn is_asleep(thread: i32) -> bool {
-    const READ_ONLY_CLOEXEC: usize = 0o2000000;
     let (mut path, mut status) = (Text::<48>::sized(&[b"/proc/self/task/"]), [0; 40]);
     path.push_number(thread as u64, 10);
     path.push(b"/stat");
-    let fd = system_call(c::number::OPENAT, [c::AT_FDCWD as usize, path.as_c() as usize, READ_ONLY_CLOEXEC]) as usize;
-    system_call(c::number::READ, [fd, status.as_mut_ptr() as usize, status.len()]);
-    system_call(c::number::CLOSE, [fd, 0, 0]);
+    let status = c::read_file(path.as_c(), &mut status);
     status.rsplit(|&byte| byte == b')').next().is_some_and(|rest| rest.starts_with(b" S"))
 }

@@ -9,6 +9,7 @@ pub const LEAKED_DATA: &str = "have the culprit work in a transaction that it ro
 pub const BAD_SEED: &str =
     "fix what goes wrong with this seed, then add it to the attribute's `seeds = [..]` so that it always runs";
 pub const MUTABLE_DEFAULT: &str = "make that argument default to `None`, and build its value inside the function";
+pub const LATE_STOPWATCH: &str = "start the stopwatch before what it times; the bound needs no more room";
 pub const UNSEEDED: &str = "look for a generator that seeds itself, or an order that comes from addresses";
 pub const PRODUCT_BUG: &str = "this is a bug in the code under test, so do not change the test: one call into it goes \
                                wrong if another thread gets in between its steps. Make them one step, under one lock \

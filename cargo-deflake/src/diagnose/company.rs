@@ -1,7 +1,7 @@
 //! Failures that take another test: one that ran before, beside, or in an earlier process.
 
 use super::experiment::{Experiments, Judge, Observation, Proved, reseeded};
-use super::shrink::Shrink;
+use super::shrink::{Shrink, first_that};
 use super::{Class, Finding, Halt, Witness, solo};
 use crate::model::condition::Preempt;
 use crate::model::{Condition, Kind, Resource, Trial, seed};
@@ -14,7 +14,9 @@ const MOST_STEPS: u32 = 8;
 /// Trials with the witness's company, the simplest first.
 pub fn settings(witness: &Witness, test: usize) -> Vec<Trial> {
     let serial = |tests: Vec<usize>| {
-        Trial { threads: 1, earlier: Vec::new(), ..witness.trial.with_tests(tests) }.without(Kind::Pair)
+        Trial { threads: 1, earlier: Vec::new(), ..witness.trial.with_tests(tests) }
+            .without(Kind::Pair)
+            .without(Kind::Leftover)
     };
     let before = witness.before(test);
     let mut trials =
@@ -164,6 +166,7 @@ fn lands_by_count(condition: &Condition) -> bool {
             | Condition::LateReply { .. }
             | Condition::Preempt(Preempt::Seeded(_) | Preempt::At(_))
             | Condition::Clock { crossing: Some(_), .. }
+            | Condition::FileTimes(_)
     )
 }
 
@@ -214,13 +217,19 @@ async fn leftover(experiments: &mut Experiments<'_>, trial: Trial, judge: Judge)
     let after = |earlier: &[usize]| Trial { earlier: earlier.to_vec(), ..second.clone() };
     let likely = [vec![test], likely(experiments, &trial.earlier)].concat();
     let earlier = Shrink { experiments, trial_of: &after, judge }.run(&trial.earlier, &likely).await?;
-    let label = if earlier == [test] {
-        "run a second time".to_owned()
-    } else {
-        format!("after a process that ran {}", experiments.names(&earlier))
+    let (most, trial) = (second.earlier_passes(), after(&earlier));
+    let rerun = |runs| match runs {
+        1 => trial.without(Kind::Leftover),
+        _ => solo::replacing(&trial, Some(Condition::Reruns(runs)), Kind::Leftover),
     };
-    let trial = after(&earlier);
-    let proof = experiments.prove((&trial, label), (&[after(&[])], "on a clean machine".to_owned())).await?.proof();
+    let runs = first_that(0, most, async |runs| experiments.has_effect(&rerun(runs), judge).await).await?;
+    let label = match (runs, earlier == [test]) {
+        (1, true) => "run a second time".to_owned(),
+        (1, false) => format!("after a process that ran {}", experiments.names(&earlier)),
+        _ => format!("after {runs} processes that ran {}", experiments.names(&earlier)),
+    };
+    let (trial, clean) = (rerun(runs), after(&[]).without(Kind::Leftover));
+    let proof = experiments.prove((&trial, label), (&[clean], "on a clean machine".to_owned())).await?.proof();
     let culprits = earlier.into_iter().filter(|&other| other != test).collect();
     Ok(proof.map(|proof| Finding { culprits, ..Finding::new(Cause::Leftover, trial, proof) }))
 }

@@ -27,7 +27,7 @@ pub enum Screened {
 
 /// The condition of a trial that can fail a correct test just by being there.
 fn intrusive(trial: &Trial) -> Option<Kind> {
-    [Kind::Clock, Kind::Preempt].into_iter().find(|&kind| trial.condition(kind).is_some())
+    [Kind::Clock, Kind::Preempt, Kind::FileTimes].into_iter().find(|&kind| trial.condition(kind).is_some())
 }
 
 pub async fn screen(experiments: &mut Experiments<'_>, witness: &Witness) -> Result<Screened, Halt> {

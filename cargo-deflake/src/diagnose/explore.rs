@@ -20,6 +20,9 @@ const BY_LOT: (u32, f64) = (24, 1.0);
 const STALLS: (u32, f64) = (32, 1.3);
 /// A stage gets this many, whatever they cost, while the scheduler can run the test.
 const LEAST_TRIES: u32 = 3;
+/// The seeds under which the first tasks of a pool are stalled again, and how many of those.
+const OTHER_SEEDS: u32 = 7;
+const MOST_TASKS: usize = 3;
 const DEEPEST: usize = 4;
 /// How many further holds are kept for each schedule.
 const MOST_BRANCHES: usize = 32;
@@ -37,6 +40,8 @@ pub struct Expedition {
     pub depth: u32,
     /// A child or an outside server keeps its own time, so one schedule may end in more than one way.
     pub has_outsiders: bool,
+    /// It draws entropy, as `select!` does to choose among arms that are ready.
+    pub draws: bool,
     /// Set if stalls are to be tried.
     pub max_stall: Option<Duration>,
 }
@@ -91,6 +96,7 @@ struct Explorer<'a> {
     lab: &'a Lab,
     expedition: &'a Expedition,
     base: Schedule,
+    seed: u64,
     spent: Duration,
     branches: Vec<Branch>,
     fingerprints: HashSet<u64>,
@@ -102,8 +108,18 @@ struct Explorer<'a> {
 
 pub async fn explore(lab: &Lab, expedition: &Expedition) -> Explored {
     let (base, spent, branches, fingerprints, found) = Default::default();
-    let mut explorer =
-        Explorer { lab, expedition, base, spent, branches, fingerprints, seeks_pass: false, unconfirmed: 0, found };
+    let mut explorer = Explorer {
+        lab,
+        expedition,
+        base,
+        seed: expedition.trial.seed,
+        spent,
+        branches,
+        fingerprints,
+        seeks_pass: false,
+        unconfirmed: 0,
+        found,
+    };
     explorer.found.was_cut_short = explorer.all().await.is_err();
     explorer.found
 }
@@ -141,7 +157,9 @@ impl Explorer<'_> {
                 self.found.statics = holds::statics(&trace);
                 self.search(&trace).await?;
                 if let Some(max_stall) = self.expedition.max_stall.filter(|_| self.found.failing.is_empty()) {
-                    self.stall(&trace, max_stall).await?;
+                    let places = holds::for_stalls(&trace, self.seed);
+                    self.stall(places, LONGEST_MARGIN.max(max_stall), max_stall).await?;
+                    self.stall_tasks(&trace, max_stall).await?;
                 }
             }
             Ran::Failed(run) if is_alone => {
@@ -174,8 +192,11 @@ impl Explorer<'_> {
             }
             self.visit(vec![hold]).await?;
         }
-        let singles = self.branches.len();
-        let mut turns = (0..MOST_BRANCHES).flat_map(|_| 0..singles);
+        // The first branches are the most promising, and so are each one's first holds.
+        let mut turns: Vec<_> =
+            (1..=MOST_BRANCHES).flat_map(|nth| (0..self.branches.len()).map(move |at| (nth, at))).collect();
+        turns.sort_by_key(|&(nth, at)| nth * (at + 1));
+        let mut turns = turns.into_iter().map(|(_, at)| at);
         for tries in 0.. {
             let double = turns.find_map(|at| self.branches[at].take(0));
             let Some(holds) = double.filter(|_| self.found.failing.is_empty() && self.may_try(tries, DOUBLES)) else {
@@ -254,11 +275,27 @@ impl Explorer<'_> {
         Ok(())
     }
 
-    async fn stall(&mut self, fixed: &Trace, max_stall: Duration) -> Result<(), Halt> {
+    /// A task that is late may find two things ready, and which it takes first is a draw.
+    async fn stall_tasks(&mut self, fixed: &Trace, max_stall: Duration) -> Result<(), Halt> {
+        let has_draws = self.expedition.draws && !holds::at_tasks(fixed).is_empty();
+        for nth in (0..OTHER_SEEDS * self.expedition.depth).filter(|_| has_draws) {
+            if !self.found.failing.is_empty() || !self.may_try(nth as usize, STALLS) {
+                break;
+            }
+            self.seed = seed::derive(self.expedition.trial.seed, "draws", nth.into()) % 1_000_000;
+            if let Ran::Passed(trace) = self.run(Vec::new(), false).await? {
+                self.stall(holds::at_tasks(&trace).into_iter().take(MOST_TASKS).collect(), max_stall, max_stall)
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn stall(&mut self, places: Vec<Hold>, longest: Duration, max_stall: Duration) -> Result<(), Halt> {
         let lasting =
             |hold: Hold, time: u32| vec![Hold { until: Until::Time(Duration::from_millis(time.into())), ..hold }];
-        let mut longest = LONGEST_MARGIN.max(max_stall).as_millis().min(3_000_000) as u32;
-        for (tries, hold) in holds::for_stalls(fixed, self.expedition.trial.seed).into_iter().enumerate() {
+        let mut longest = longest.as_millis().min(3_000_000) as u32;
+        for (tries, hold) in places.into_iter().enumerate() {
             if longest == 0 || !self.found.failing.is_empty() || !self.may_try(tries, STALLS) {
                 break;
             }
@@ -281,7 +318,13 @@ impl Explorer<'_> {
 
     async fn run(&mut self, holds: Vec<Hold>, is_real_time: bool) -> Result<Ran, Halt> {
         let schedule = Schedule { holds, is_real_time: is_real_time || self.base.is_real_time };
-        let runs = self.lab.run(Task::new(self.expedition.trial.scheduled(schedule), Purpose::Exploration)).await?;
+        let runs = self
+            .lab
+            .run(Task::new(
+                Trial { seed: self.seed, ..self.expedition.trial.scheduled(schedule) },
+                Purpose::Exploration,
+            ))
+            .await?;
         let Some(mut run) = runs.into_iter().next().filter(|run| !run.was_cut_short) else { return Err(Halt) };
         let Some(Trace { end, cost, .. }) = run.trace else { return Ok(Ran::Void(Fallback::DidNotRun)) };
         let has = |status| run.outcomes.iter().any(|outcome| outcome.status == status);

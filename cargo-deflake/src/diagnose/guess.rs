@@ -49,6 +49,7 @@ pub fn guess(experiments: &Experiments, witness: &Witness, was_cut_short: bool) 
         control: None,
         was_cut_short,
         is_fallout: false,
+        hinges_on_call: false,
         ruled_out: experiments.ruled_out.clone(),
         edge: None,
         narrowed: None,

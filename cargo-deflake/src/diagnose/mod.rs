@@ -10,6 +10,7 @@ mod experiment;
 mod explore;
 mod guess;
 mod lab;
+mod mechanism;
 mod places;
 mod race;
 mod recheck;
@@ -32,7 +33,7 @@ pub use record::{Inquiry, write_up};
 pub use verdict::{Attempt, Doubt, Evidence, attempt, plain_replay};
 pub use victims::{is_likely_victim, try_on_victims};
 
-use crate::model::condition::StallPoint;
+use crate::model::condition::{Call, StallPoint};
 use crate::model::schedule::Schedule;
 use crate::model::{Condition, Failure, Footprint, Kind, Trial, Unit};
 use crate::report::Cause;
@@ -113,6 +114,8 @@ pub struct Finding {
     /// The time ran out before the search was over.
     pub was_cut_short: bool,
     pub is_fallout: bool,
+    /// The same pause on the other side of one call does no harm, so it is that call's place that matters.
+    pub hinges_on_call: bool,
     pub ruled_out: Vec<String>,
     /// The edge of the instrumented build at which one nap is enough.
     pub edge: Option<u64>,
@@ -127,6 +130,7 @@ pub enum Class {
     Outlasted,
     Machine(Kind),
     Paused,
+    Gap,
     ScheduledLate,
     HeadStart,
     Pair,
@@ -144,6 +148,8 @@ impl Class {
             Some(Condition::Schedule(schedule)) if schedule.stall().is_some() => Class::ScheduledLate,
             Some(Condition::Schedule(_)) => Class::Scheduled,
             Some(Condition::Stall { at: StallPoint::Outlast(_) | StallPoint::ALL_THREADS, .. }) => Class::Outlasted,
+            Some(Condition::Stall { at: StallPoint::Step(call, _), .. }) if *call != Call::Site => Class::Gap,
+            Some(Condition::Reruns(_)) => Class::SecondPass,
             Some(stall @ Condition::Stall { .. }) if solo::cause_of(stall, &Footprint::default()) == Cause::Race => {
                 Class::HeadStart
             }
@@ -222,7 +228,10 @@ async fn search(experiments: &mut Experiments<'_>, witnesses: &[&Witness]) -> Re
         blurred.extend(explain(experiments, &paused).await?);
     }
     match blurred.into_iter().max_by(|one, other| one.shift().total_cmp(&other.shift())) {
-        None if experiments.is_patient => solo::try_offline(experiments, witnesses[0]).await,
+        None if experiments.is_patient => match solo::try_offline(experiments, witnesses[0]).await? {
+            None => solo::try_uptimes(experiments, witnesses[0]).await,
+            found => Ok(found),
+        },
         widest => Ok(widest),
     }
 }
@@ -232,7 +241,8 @@ async fn explain(experiments: &mut Experiments<'_>, witness: &Witness) -> Result
         return race::explain(experiments, witness, schedule).await;
     }
     let test = experiments.case.test;
-    let alone = Trial { threads: 1, earlier: Vec::new(), ..witness.trial.with_tests(vec![test]) }.without(Kind::Pair);
+    let alone = Trial { threads: 1, earlier: Vec::new(), ..witness.trial.with_tests(vec![test]) };
+    let alone = alone.without(Kind::Pair).without(Kind::Leftover);
     if !experiments.always_fails(&alone).await? {
         if let Some(reseeded) = solo::failing_under_another_seed(experiments, &alone, witness).await? {
             return solo::explain(experiments, reseeded).await;
@@ -285,6 +295,7 @@ impl Finding {
             control: None,
             was_cut_short: false,
             is_fallout: false,
+            hinges_on_call: false,
             ruled_out: Vec::new(),
             edge: None,
             narrowed: None,

@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use super::Finding;
 use crate::exec::Run;
-use crate::model::condition::StallPoint;
+use crate::model::condition::{Call, StallPoint};
 use crate::model::{Condition, Resource, Trait, Unit};
 use crate::probe::{Touch, What};
 use crate::report::Cause;
 use crate::report::diagnosis::{Place, State};
-use crate::sys::Symbols;
+use crate::sys::{Frame, Symbols};
 use crate::text;
 
 const MOST_PLACES: usize = 5;
@@ -42,7 +42,7 @@ impl Locator<'_> {
     /// The places that bear on the cause.
     pub fn places(&self, cache: &mut SymbolCache) -> Vec<Place> {
         let symbols = self.run.program.as_deref().and_then(|program| cache.of(program));
-        let mut places: Vec<(Place, bool)> = Vec::new();
+        let mut places: Vec<(Place, u8)> = Vec::new();
         for &test in self.finding.culprits.iter().chain([&self.test]) {
             let place =
                 |(file, line), what, state| Place { file, line, what, test: self.unit.tests[test].id.clone(), state };
@@ -53,24 +53,69 @@ impl Locator<'_> {
                             place(at, format!("leaves the static {name} changed"), Some(State::Static(name)))
                         })
                     }
-                    _ => self.describe(touch).and_then(|what| {
-                        Some(place(self.own_lines(symbols, touch).into_iter().next()?, what, state_of(touch)))
-                    }),
+                    _ => self
+                        .describe(touch)
+                        .and_then(|what| Some(place(self.best_line(symbols, touch)?, what, state_of(touch)))),
                 };
                 let is_new =
                     |new: &Place| !places.iter().any(|(old, _)| (&old.file, old.line) == (&new.file, new.line));
                 let Some(found) = found.filter(is_new) else { continue };
-                places.push((found, touch.what == What::Thread));
+                places.push((found, self.rank(touch)));
                 if matches!(touch.what, What::Nap { .. }) {
                     // A window often opens where a getter returns, and the fault is in its caller.
                     let caller = self.own_lines(symbols, touch).into_iter().nth(1);
-                    places.extend(caller.map(|at| (place(at, "is its caller".to_owned(), None), false)));
+                    places.extend(caller.map(|at| (place(at, "is its caller".to_owned(), None), self.rank(touch))));
                 }
             }
         }
         let own_file = self.unit.tests[self.test].file.as_ref().filter(|_| self.finding.cause == Cause::Timing);
-        places.sort_by_key(|(place, is_spawn)| (own_file.is_some_and(|file| *file != place.file), *is_spawn));
+        places.sort_by_key(|(place, rank)| (own_file.is_some_and(|file| *file != place.file), *rank));
         places.into_iter().take(MOST_PLACES).map(|(place, _)| place).collect()
+    }
+
+    /// The pause leads, and the start of a thread says least.
+    fn rank(&self, touch: &Touch) -> u8 {
+        match touch.what {
+            What::Site(site) if site == self.paused(Call::Site).map(|step| step / 2) => 0,
+            What::Gap(..) => 0,
+            What::Thread => 2,
+            _ => 1,
+        }
+    }
+
+    fn paused(&self, at: Call) -> Option<u32> {
+        match self.finding.trial.conditions.first()? {
+            &Condition::Stall { at: StallPoint::Step(call, step), .. } if call == at => Some(step),
+            _ => None,
+        }
+    }
+
+    /// Whether the pause that fails the test comes just before it starts a stopwatch that it later reads.
+    pub fn starts_stopwatch_late(&self, cache: &mut SymbolCache) -> bool {
+        let symbols = self.run.program.as_deref().and_then(|program| cache.of(program));
+        let paused = self.paused(Call::Site).filter(|step| step % 2 == 0 && self.finding.hinges_on_call);
+        let Some((symbols, paused)) = symbols.zip(paused.map(|step| step / 2)) else { return false };
+        // What the test's own line calls, at each site from that one on.
+        let callee = |touch: &Touch| {
+            let frames: Vec<Frame> = touch.frames.iter().flat_map(|&frame| symbols.frames(frame)).collect();
+            let is_tests = |it: &Frame| {
+                own_file(self.root, &it.file).is_some_and(|file| !is_product_code(self.root, &file, it.line))
+            };
+            frames.get(frames.iter().position(is_tests)?.checked_sub(1)?)?.function.clone()
+        };
+        let sites = self.run.touches.iter().filter(|it| matches!(it.what, What::Site(Some(site)) if site >= paused));
+        let mut callees = sites.map(|touch| callee(touch).unwrap_or_default());
+        callees.next().is_some_and(|first| first.ends_with("Instant::now"))
+            && callees.any(|later| later.ends_with("Instant::now") || later.ends_with("Instant::elapsed"))
+    }
+
+    /// A library has one clock for all its callers, so for a reading the test's own line says more.
+    fn best_line(&self, symbols: Option<&Symbols>, touch: &Touch) -> Option<(String, u32)> {
+        let mut lines = self.own_lines(symbols, touch);
+        let is_reading = matches!(touch.what, What::Site(_) | What::TimerReading | What::ClockReading);
+        let in_test = || lines.iter().position(|(file, line)| !is_product_code(self.root, file, *line));
+        let at = (is_reading && self.finding.cause == Cause::Timing).then(in_test).flatten().unwrap_or(0);
+        (at < lines.len()).then(|| lines.swap_remove(at))
     }
 
     fn is_source_of_state(&self, test: usize) -> bool {
@@ -89,7 +134,47 @@ impl Locator<'_> {
         let is_by_culprit = self.finding.culprits.is_empty() || !touch.is_by(&self.unit.tests[self.test]);
         // What a polluter reads does no harm.
         let is_only_a_source = self.finding.cause == Cause::Polluted && is_by_culprit;
+        let first = self.finding.trial.conditions.first();
+        let pair = first.and_then(|it| {
+            if let Condition::Pair { resource, step, .. } = it { Some((resource, step / 2)) } else { None }
+        });
+        let is_holder = touch.is_by(&self.unit.tests[self.finding.trial.tests[0]]);
+        let half_written = self.run.touches.iter().find_map(|it| match &it.what {
+            What::Gap(Call::Create, step, file) if self.paused(Call::Create) == Some(*step) => file.as_ref(),
+            _ => None,
+        });
         Some(match (self.finding.cause, &touch.what) {
+            (_, &What::Site(Some(site))) => match self.paused(Call::Site)? {
+                step if step == 2 * site => "measures time, and the pause comes just before".to_owned(),
+                step if step == 2 * site + 1 => "measures time, and the pause comes just after".to_owned(),
+                step if (step / 2).abs_diff(site) == 1 => "measures time".to_owned(),
+                _ => return None,
+            },
+            (_, What::TimerReading) if self.paused(Call::Site).is_some() => return None,
+            (_, &What::Gap(call, step, _)) if self.paused(call) == Some(step) => match call {
+                Call::Spawn => "starts a child",
+                Call::Create => "creates the file",
+                _ if step % 2 == 1 => "makes one of several writes",
+                _ => "writes to the file",
+            }
+            .to_owned(),
+            (_, What::Read(file)) if half_written == Some(file) => "looks at the file".to_owned(),
+            (Cause::Race, What::Child(program)) if self.paused(Call::Spawn).is_none() => format!("starts {program}"),
+            (_, &What::Release { nth, .. })
+                if is_holder && matches!(pair, Some((Resource::Fork | Resource::FreePort, at)) if at == nth) =>
+            {
+                "closes it".to_owned()
+            }
+            (_, What::Child(program)) if matches!(pair, Some((Resource::Fork, _))) => format!("starts {program}"),
+            (_, What::FreePort) if !is_holder && matches!(pair, Some((Resource::FreePort, _))) => {
+                "asks for a free port".to_owned()
+            }
+            (_, &What::NumberCheck(nth)) if is_holder && pair == Some((&Resource::DescriptorNumbers, nth)) => {
+                "uses a descriptor by its number".to_owned()
+            }
+            (Cause::Clock, What::Write(Resource::Path(_))) if matches!(first, Some(Condition::FileTimes(_))) => {
+                "changes a file".to_owned()
+            }
             (Cause::Polluted | Cause::NeedsSetup | Cause::Leftover, What::Changed { name, before, after, .. })
                 if is_by_culprit && self.finding.trial.earlier.is_empty() =>
             {
@@ -136,14 +221,7 @@ impl Locator<'_> {
         let own = |(path, line): (PathBuf, u32)| Some((own_file(self.root, &path)?, line)).filter(|_| line > 0);
         let frames = touch.frames.iter().flat_map(|&frame| symbols.map(|symbols| symbols.frames(frame))).flatten();
         let lines = frames.map(|frame| (frame.file, frame.line));
-        touch
-            .line
-            .iter()
-            .map(|(file, line)| (self.root.join(file), *line))
-            .chain(lines)
-            .filter_map(own)
-            .take(2)
-            .collect()
+        touch.line.iter().map(|(file, line)| (self.root.join(file), *line)).chain(lines).filter_map(own).collect()
     }
 
     /// Debug information is slow to search for data, so a static is looked up by name in the likely files.

@@ -6,7 +6,7 @@ use super::experiment::{Experiments, Observation};
 use super::shrink::first_that;
 use super::{Finding, Halt, Witness};
 use crate::model::Trial;
-use crate::model::schedule::{Event, Hold, Schedule, Until};
+use crate::model::schedule::{Event, Hold, Op, Schedule, Trace, Until};
 use crate::plan::holds;
 use crate::report::Cause;
 
@@ -61,7 +61,19 @@ pub async fn explain(
     };
     let (on, off) = (trial.scheduled(on), trial.scheduled(off));
     let proof = experiments.prove((&on, labels.0), (&[off], labels.1)).await?.proof();
-    Ok(proof.map(|proof| Finding { culprits, narrowed, ..Finding::new(cause, on, proof) }))
+    let fixed = experiments.last.iter().find_map(|run| run.trace.as_ref());
+    let hinges_on_call = narrowed.as_ref().zip(fixed).is_some_and(|(narrowed, fixed)| narrowed.parts_writes(fixed));
+    let cause = if hinges_on_call { Cause::Race } else { cause };
+    Ok(proof.map(|proof| Finding { culprits, narrowed, hinges_on_call, ..Finding::new(cause, on, proof) }))
+}
+
+impl Narrowed {
+    /// Whether it is a stall that does harm between two writes to a descriptor, and none before the first.
+    fn parts_writes(&self, trace: &Trace) -> bool {
+        let Some((hold, opener)) = self.schedule.holds.last().zip(self.too_early) else { return false };
+        let sends = |step| trace.events.iter().any(|it| (it.op, it.thread, it.step) == (Op::Send, hold.thread, step));
+        self.schedule.stall().is_some() && opener < hold.step && sends(opener) && sends(hold.step)
+    }
 }
 
 impl Narrowing<'_, '_> {

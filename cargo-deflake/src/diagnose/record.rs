@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::places::{Locator, SymbolCache};
 use super::story::{Story, Teller};
-use super::{Case, Finding, advice, guess};
+use super::{Case, Finding, advice, guess, mechanism};
 use crate::exec::Run;
 use crate::model::condition::{Preempt, StallPoint};
 use crate::model::outcome::test_seed_in;
@@ -37,9 +37,12 @@ pub fn write_up(inquiry: &Inquiry, symbols: &mut SymbolCache) -> Diagnosis {
         story(inquiry, symbols).unwrap_or_default();
     let mut shared = shared(case, finding);
     shared.extend(statics.into_iter().filter(|_| finding.cause == Cause::Contention));
+    let (mechanism, mut starts_late) = (mechanism::of(case, finding), false);
     // A stall's own lines do not say which sleep or timeout it outlasts.
     if let Some(run) = inquiry.located.filter(|_| places.is_empty() || finding.cause == Cause::Timing) {
-        let mut more = Locator { root, unit, test, finding, shared: &shared, run }.places(symbols);
+        let locator = Locator { root, unit, test, finding, shared: &shared, run };
+        let mut more = locator.places(symbols);
+        starts_late = locator.starts_stopwatch_late(symbols);
         more.retain(|new| places.iter().all(|old| (&old.file, old.line) != (&new.file, new.line)));
         places.extend(more.into_iter().take(if places.is_empty() { usize::MAX } else { 2 }));
     }
@@ -48,6 +51,8 @@ pub fn write_up(inquiry: &Inquiry, symbols: &mut SymbolCache) -> Diagnosis {
     let shares_server = finding.culprits.iter().any(|&culprit| !servers(culprit).is_disjoint(servers(test)));
     let advice = match (finding.is_fallout, product_bug) {
         (true, _) => advice::FALLOUT,
+        _ if let Some(mechanism) = &mechanism => mechanism.advice,
+        _ if starts_late => advice::LATE_STOPWATCH,
         _ if finding.trial.schedule().is_some() && failure.status == Status::TimedOut => advice::DEADLOCK,
         (_, true) => advice::PRODUCT_BUG,
         _ if finding.cause == Cause::Randomness && test_seed_in(&failure.output).is_some() => advice::BAD_SEED,
@@ -60,6 +65,11 @@ pub fn write_up(inquiry: &Inquiry, symbols: &mut SymbolCache) -> Diagnosis {
     };
     let mut diagnosis = Diagnosis {
         summary: match finding.trial.schedule().filter(|_| finding.proof.is_some()) {
+            _ if let Some(mechanism) = mechanism.filter(|_| !finding.is_fallout) => mechanism.summary,
+            _ if starts_late => {
+                "its stopwatch starts after what it times has begun, so a pause in between makes the time too short"
+                    .to_owned()
+            }
             Some(schedule) => scheduled_summary(inquiry, schedule, order, &shared),
             None => summary(case, finding, &shared, &places) + &also_needed(case, finding),
         },
@@ -223,7 +233,11 @@ fn summary(case: &Case, finding: &Finding, shared: &BTreeSet<Resource>, places: 
         (Cause::Port, _) => format!("it and {culprits} both need {}", thing("one fixed port")),
         (Cause::Contention, _) => format!("it fails while {culprits} runs beside it; they share {}", thing("memory")),
         (Cause::Timing, Some(Condition::Stall { at: StallPoint::Outlast(wait), .. })) => {
-            let work = if is_script { "background work" } else { "another thread" };
+            let work = match case.footprint(case.test) {
+                _ if is_script => "background work",
+                Footprint { threads: 0, .. } => "its child",
+                _ => "another thread",
+            };
             format!("it counts on {work} being done within a {} sleep or timeout", text::duration(*wait))
         }
         (Cause::Timing, Some(Condition::Stall { at: StallPoint::Thread(1..), length })) => {
@@ -232,6 +246,7 @@ fn summary(case: &Case, finding: &Finding, shared: &BTreeSet<Resource>, places: 
         (Cause::Timing, Some(Condition::Stall { length, .. })) => {
             format!("it has a time limit that one pause of {} breaks", text::duration(*length))
         }
+        (Cause::Timing, Some(Condition::Preempt(_))) => "it fails if it is held up for a moment".to_owned(),
         (Cause::Timing, Some(Condition::Clock { .. })) => {
             "it measures time, and a short pause between two readings of the clock breaks its limit".to_owned()
         }

@@ -5,20 +5,23 @@ use std::time::Duration;
 use super::company::{self, strongest_naps};
 use super::experiment::{Experiments, Judge, reseeded};
 use super::{Finding, Halt, Witness};
-use crate::model::condition::{Listing, Preempt, StallPoint};
+use crate::model::condition::{Call, Listing, Preempt, StallPoint};
 use crate::model::{Condition, Footprint, Kind, Trait, Trial};
 use crate::plan;
 use crate::probe::What;
 use crate::report::Cause;
+use crate::stats::runs_to_catch;
 
 /// A thread that starts less late than this has lost a race, and has not outlasted a timer.
 const NO_TIMER_IS_SHORTER: Duration = Duration::from_millis(10);
 const OTHER_SEEDS: u64 = 24;
+const MOST_UPTIMES: u32 = 2000;
 const MOST_EDGES: usize = 300;
 
 pub async fn explain(experiments: &mut Experiments<'_>, trial: Trial) -> Result<Option<Finding>, Halt> {
     if !trial.is_plain() {
         let trial = strongest_naps(experiments, trial.clone()).await?;
+        let trial = as_head_start(experiments, &trial).await?.unwrap_or(trial);
         for condition in trial.conditions.clone() {
             if let Some(finding) = blame_condition(experiments, &trial, &condition).await? {
                 return Ok(Some(finding));
@@ -41,6 +44,24 @@ pub async fn explain(experiments: &mut Experiments<'_>, trial: Trial) -> Result<
     }
 }
 
+/// A thread that is long late may fail a test which has no timer of its own at all. It then does so when barely late.
+async fn as_head_start(experiments: &mut Experiments<'_>, trial: &Trial) -> Result<Option<Trial>, Halt> {
+    let [Condition::Stall { at: at @ StallPoint::Thread(_), length }] = trial.conditions[..] else { return Ok(None) };
+    let has_timer = experiments.case.footprint(experiments.case.test).waits.iter().any(|wait| wait.length <= length);
+    let short = trial.with_conditions(vec![Condition::Stall { at, length: NO_TIMER_IS_SHORTER / 2 }]);
+    let is_enough =
+        length >= NO_TIMER_IS_SHORTER && !has_timer && experiments.sample(&short, 3).await?.tally.failures == 3;
+    Ok(is_enough.then_some(short))
+}
+
+/// Whether a stall that fails the test next to a call does no harm on that call's other side.
+async fn hinges_on_call(experiments: &mut Experiments<'_>, trial: &Trial, stall: &Condition) -> Result<bool, Halt> {
+    const TRIES: u32 = 2;
+    let Condition::Stall { at: StallPoint::Step(call, step), length } = *stall else { return Ok(false) };
+    let moved = replacing(trial, Some(Condition::Stall { at: StallPoint::Step(call, step ^ 1), length }), Kind::Stall);
+    Ok(!experiments.fails_within(&moved, TRIES).await?)
+}
+
 /// `trial` with its condition of `kind` replaced or left out.
 pub fn replacing(trial: &Trial, replacement: Option<Condition>, kind: Kind) -> Trial {
     let replace =
@@ -55,6 +76,8 @@ pub fn controls(condition: &Condition) -> Vec<Option<Condition>> {
             vec![Some(Condition::Clock { at: plan::ordinary_moment(at, crossing), crossing })]
         }
         Condition::Preempt(_) => vec![Some(Condition::Preempt(Preempt::Idle))],
+        // Only a test that compares a time with one that it set, by a call that the probe misses, can tell.
+        Condition::FileTimes(_) => vec![Some(Condition::FileTimes(Duration::from_micros(1))), None],
         Condition::Zone(ref zone) if zone != "UTC" => vec![Some(Condition::Zone("UTC".to_owned())), None],
         Condition::Listing(order) => {
             let others = [Listing::Sorted, Listing::Reversed].into_iter().filter(|&other| other != order);
@@ -74,20 +97,27 @@ pub fn controls(condition: &Condition) -> Vec<Option<Condition>> {
 
 pub fn cause_of(condition: &Condition, footprint: &Footprint) -> Cause {
     match *condition {
-        Condition::Stall { at: StallPoint::Thread(_), length } if length < NO_TIMER_IS_SHORTER => Cause::Race,
+        Condition::Stall { at: StallPoint::Thread(_) | StallPoint::Step(Call::Write, _), length }
+            if length < NO_TIMER_IS_SHORTER =>
+        {
+            Cause::Race
+        }
         Condition::Stall { .. } | Condition::LateReply { .. } => Cause::Timing,
         Condition::Schedule(ref schedule) if schedule.stall().is_some() => Cause::Timing,
         Condition::SharedProcess => Cause::Unknown,
         Condition::Load if footprint.uses_timers() => Cause::Timing,
+        // With one thread, a nap can only take time.
+        Condition::Preempt(_) if !footprint.is_concurrent() => Cause::Timing,
+        Condition::Reruns(_) => Cause::Leftover,
         Condition::Cpus(_) if !footprint.cpu_count => Cause::Race,
         Condition::Preempt(_) | Condition::Schedule(_) | Condition::Load | Condition::RaceDetector => Cause::Race,
         Condition::Pair { .. } => Cause::Contention,
-        Condition::Clock { .. } => Cause::Clock,
+        Condition::Clock { .. } | Condition::FileTimes(_) => Cause::Clock,
         Condition::Zone(_) => Cause::Timezone,
         Condition::Listing(_) => Cause::DirOrder,
         Condition::Locale(_) | Condition::Cpus(_) => Cause::Environment,
         Condition::Offline => Cause::Network,
-        Condition::TestSeed(_) => Cause::Randomness,
+        Condition::TestSeed(_) | Condition::SeededUptime => Cause::Randomness,
     }
 }
 
@@ -107,7 +137,16 @@ pub async fn blame_condition(
             && let Some(proof) =
                 experiments.prove((trial, condition.describe()), (std::slice::from_ref(&off), label)).await?.proof()
         {
-            let cause = cause_of(condition, experiments.case.footprint(experiments.case.test));
+            let hinges_on_call = hinges_on_call(experiments, trial, condition).await.unwrap_or(false);
+            let cause = match *condition {
+                // Being late does no harm by itself, so whatever timer the test has only lets the other side look.
+                Condition::Stall { at: StallPoint::Step(call, step), .. }
+                    if hinges_on_call && call != Call::Site && step % 2 == 1 =>
+                {
+                    Cause::Race
+                }
+                _ => cause_of(condition, experiments.case.footprint(experiments.case.test)),
+            };
             // The proof stands even if the time runs out while the edge is looked for.
             let edge = if condition.kind() == Kind::Preempt {
                 find_edge(experiments, trial).await.unwrap_or(None)
@@ -125,6 +164,7 @@ pub async fn blame_condition(
             );
             return Ok(Some(Finding {
                 edge,
+                hinges_on_call,
                 control: is_machine.then_some(off),
                 ..Finding::new(cause, trial.clone(), proof)
             }));
@@ -257,4 +297,19 @@ pub async fn try_offline(experiments: &mut Experiments<'_>, witness: &Witness) -
         return Ok(None);
     }
     blame_condition(experiments, &offline, &Condition::Offline).await
+}
+
+/// A generator such as fastrand seeds itself from the monotonic clock, so no seed repeats its draws until that is pinned.
+pub async fn try_uptimes(experiments: &mut Experiments<'_>, witness: &Witness) -> Result<Option<Finding>, Halt> {
+    let (case, footprint) = (experiments.case, experiments.case.footprint(experiments.case.test));
+    let may_help = case.unit.has(Trait::UptimeSeeds) && footprint.timer_readings > 0 && witness.trial.is_plain();
+    let seeds = runs_to_catch(case.rate.smoothed_rate() / 3.0, 0.02).min(MOST_UPTIMES);
+    let pinned = experiments.alone(witness).with_conditions(vec![Condition::SeededUptime]);
+    for nth in 0..if may_help && footprint.waits.is_empty() && !footprint.is_concurrent() { seeds } else { 0 } {
+        let trial = reseeded(&pinned, nth.into());
+        if experiments.always_fails(&trial).await? {
+            return blame_seed(experiments, &trial).await;
+        }
+    }
+    Ok(None)
 }

@@ -133,6 +133,13 @@ impl Teller<'_> {
         let calls = (first..frames.len()).filter(|&at| at == first || !is_wrapper(at));
         let mut lines: Vec<_> = calls.filter_map(|at| own(&frames[at])).collect();
         lines.dedup();
+        // A library has one clock for all its callers, so the test's own line says more.
+        if let Some(at) =
+            lines.iter().position(|(file, line)| event.op == Op::Clock && !is_product_code(self.root, file, *line))
+            && at > 0
+        {
+            return Some(Spot { lines: lines.split_off(at), callee: None });
+        }
         Some(Spot { lines, callee: first.checked_sub(1).and_then(|inner| frames[inner].function.clone()) })
     }
 
@@ -161,6 +168,7 @@ impl Teller<'_> {
             (Op::Wake, None) => "wakes those that wait".to_owned(),
             (Op::Wait | Op::Poll | Op::Join | Op::Sleep, None) => "waits".to_owned(),
             (Op::Receive, None) => "receives".to_owned(),
+            (Op::Clock, None) => "measures time".to_owned(),
             (Op::Send, None) => "sends".to_owned(),
             (_, None) => "goes on".to_owned(),
         };

@@ -8,7 +8,7 @@ use super::experiment::Experiments;
 use super::race::Narrowed;
 use super::{Case, Class, Finding, Halt, Lab, Witness, guess, search};
 use crate::exec::Run;
-use crate::model::condition::Preempt;
+use crate::model::condition::{Preempt, StallPoint};
 use crate::model::outcome::test_seed_in;
 use crate::model::{Condition, Failure, Footprint, Kind, Trial, Unit};
 use crate::plan::{Purpose, Task};
@@ -168,7 +168,9 @@ impl Evidence {
     }
 
     pub fn is_exact_race(&self) -> bool {
-        self.finding.as_ref().is_some_and(|it| it.proof.is_some() && Class::of(&it.trial) == Class::Scheduled)
+        let is_exact =
+            |it: &Finding| Class::of(&it.trial) == Class::Scheduled || (it.cause == Cause::Race && it.hinges_on_call);
+        self.finding.as_ref().is_some_and(|it| it.proof.is_some() && is_exact(it))
     }
 
     pub fn is_proved(&self) -> bool {
@@ -219,8 +221,10 @@ pub(super) async fn locate(lab: &Lab, unit: &Unit, finding: &Finding, tests: &[u
     }
     let watch = Some(Condition::Preempt(Preempt::Idle)).filter(|watch| finding.trial.conditions.contains(watch));
     let naps = finding.edge.map(|edge| Condition::Preempt(Preempt::At(edge))).or(watch);
+    let is_placed =
+        |it: &&Condition| matches!(it, Condition::SharedProcess | Condition::Stall { at: StallPoint::Step(..), .. });
     let trial = Trial {
-        conditions: naps.into_iter().chain(finding.trial.condition(Kind::SharedProcess).cloned()).collect(),
+        conditions: naps.into_iter().chain(finding.trial.conditions.iter().filter(is_placed).cloned()).collect(),
         ..Trial::serial(finding.trial.unit, [&finding.culprits, tests].concat(), finding.trial.seed)
     };
     lab.run(Task { locates: true, ..Task::new(trial, Purpose::Experiment) }).await.ok()?.into_iter().next()

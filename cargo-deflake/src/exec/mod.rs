@@ -30,8 +30,6 @@ use crate::sys;
 use process::Process;
 use sweep::Sweeper;
 
-/// The purpose from which the seed of a trial's earlier pass is derived.
-pub const EARLIER_PASS: &str = "earlier pass";
 /// A stall must not fail a test that follows the lint, whose shortest accepted bound is 200 ms.
 const DEFAULT_MAX_STALL: Duration = Duration::from_millis(150);
 /// The timeout of a test that has not yet been seen to finish.
@@ -140,14 +138,12 @@ impl<'a> Executor<'a> {
             remains: Vec::new(),
         };
         let mut failed_earlier = None;
-        if !trial.earlier.is_empty() {
-            // With the same seed both passes would draw the same "unique" names.
-            let seed = seed::derive(trial.seed, EARLIER_PASS, 0);
+        for (nth, seed) in trial.earlier_seeds().enumerate() {
             self.set_up(trial.unit, &trial.earlier, seed, options.slot)?;
             let pass = hooks.around_run(|| site.pass(trial, &trial.earlier, seed, options))?;
-            if pass.outcomes.iter().any(|outcome| outcome.failure.is_some()) {
+            if nth == 0 && pass.outcomes.iter().any(|outcome| outcome.failure.is_some()) {
                 let trial = Trial { seed, earlier: Vec::new(), ..trial.with_tests(trial.earlier.clone()) };
-                failed_earlier = Some(Box::new(Run { trial, ..pass }));
+                failed_earlier = Some(Box::new(Run { trial: trial.without(Kind::Leftover), ..pass }));
             }
         }
         self.set_up(trial.unit, &trial.tests, trial.seed, options.slot)?;

@@ -257,6 +257,7 @@ impl Summary<'_> {
             (Some(Doubt::ReusedSeed), _) => "it stores random values, and failed only on meeting those of an earlier run with the same seed".to_owned(),
             (Some(Doubt::Fallout), _) => "it failed only in the wake of another test's provoked failure".to_owned(),
             (_, Some(Kind::Clock)) => "it fails under any moved clock, so those runs are left out".to_owned(),
+            (_, Some(Kind::FileTimes)) => "it fails under any rounding of file times, so those runs are left out".to_owned(),
             (_, Some(kind)) => format!("it fails in the build for {kind} even with nothing provoked, so that was left out"),
             _ if written.is_some_and(|it| it.lacks_debug_information) => "the build has no debug information, so no lines are named; `debug = 1` is enough".to_owned(),
             _ if !servers.is_empty() && !is_reset && !is_proved && entry.plain.failures > 0 => format!(
@@ -286,6 +287,7 @@ impl Summary<'_> {
             None if !self.hunt.switches().allows(name) => Some("switched off".to_owned()),
             None if !is_possible => Some("not available for these tests on this machine".to_owned()),
             None if name == Kind::Offline => Some("runs only on request, or to explain a failure".to_owned()),
+            None if name == Kind::WholeSeconds => Some("runs only on request".to_owned()),
             None => Some("no test called for it".to_owned()),
         };
         ConditionUse { name, trials, note, could_not_run: unavailable.is_some() }
@@ -309,7 +311,10 @@ impl Summary<'_> {
 fn needs_shared_process(entry: &Entry, recipe: &Recipe) -> bool {
     // Files and ports were seen to be shared while each test had a process of its own.
     let crosses_processes = |condition: &Condition| {
-        matches!(condition, Condition::Pair { resource: Resource::Path(_) | Resource::Port(_), .. })
+        matches!(
+            condition,
+            Condition::Pair { resource: Resource::Path(_) | Resource::Port(_) | Resource::FreePort, .. }
+        )
     };
     let needs_it = |all: &[Condition]| all.contains(&Condition::SharedProcess) && !all.iter().any(crosses_processes);
     entry.plain.failures == 0

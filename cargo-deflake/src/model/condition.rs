@@ -17,7 +17,7 @@ pub enum Kind {
     Order,
     /// Tests side by side
     Parallel,
-    /// A second pass over what the first left behind
+    /// More passes over what the first left behind
     Leftover,
     /// The same test twice in one process (pytest and Go)
     Repeat,
@@ -25,9 +25,9 @@ pub enum Kind {
     HashSeed,
     /// Hundreds more seeds for quick tests that draw entropy
     Entropy,
-    /// A thread paused just long enough to outlast a sleep or timeout
+    /// A pause that outlasts a sleep or timeout, or that parts two steps
     Stall,
-    /// Two tests paused at the variable, file or port that they share
+    /// Two tests paused at the variable, file, port or descriptors that they share
     Pair,
     /// Midnight, month end, leap day and other awkward moments
     Clock,
@@ -35,6 +35,10 @@ pub enum Kind {
     Zone,
     /// Other orders of folder listings
     Listing,
+    /// File times that move only by the kernel's tick
+    FileTimes,
+    /// File times in whole seconds; only on request
+    WholeSeconds,
     /// Other locales
     Locale,
     /// Other numbers of CPUs
@@ -81,6 +85,12 @@ pub enum Condition {
     },
     Zone(String),
     Listing(Listing),
+    /// The times of new files are multiples of this.
+    FileTimes(Duration),
+    /// The earlier pass runs this many times.
+    Reruns(u32),
+    /// The monotonic clock starts where the seed says, for generators that seed themselves from it.
+    SeededUptime,
     Locale(String),
     Cpus(u32),
     Preempt(Preempt),
@@ -110,6 +120,20 @@ pub enum StallPoint {
     Calendar(u32),
     /// The start of the nth thread that the test spawns. Thread 0 is the test itself, just after it spawns one.
     Thread(u32),
+    /// Step 2n is just before the test's call n of this kind, and 2n+1 just after it.
+    Step(Call, u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Call {
+    /// The first reading of the monotonic clock from each place in the project's own code.
+    Site,
+    /// One that starts a child.
+    Spawn,
+    /// One that creates or empties a file.
+    Create,
+    /// A write to a file, pipe or socket.
+    Write,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -147,6 +171,9 @@ impl Condition {
             Condition::Clock { .. } => Kind::Clock,
             Condition::Zone(_) => Kind::Zone,
             Condition::Listing(_) => Kind::Listing,
+            Condition::FileTimes(_) => Kind::FileTimes,
+            Condition::Reruns(_) => Kind::Leftover,
+            Condition::SeededUptime => Kind::Entropy,
             Condition::Locale(_) => Kind::Locale,
             Condition::Cpus(_) => Kind::Cpus,
             Condition::Preempt(_) => Kind::Preempt,
@@ -173,6 +200,15 @@ impl Condition {
                     &StallPoint::ALL_THREADS => format!("its threads started {length} late"),
                     StallPoint::Thread(0) => format!("paused {length} after starting a thread"),
                     StallPoint::Thread(thread) => format!("thread {thread} started {length} late"),
+                    StallPoint::Step(call, step) => {
+                        let doing = match call {
+                            Call::Site => "reading the time",
+                            Call::Spawn => "starting a child",
+                            Call::Create => "creating a file",
+                            Call::Write => "a write",
+                        };
+                        format!("paused {length} {} {doing}", if step % 2 == 0 { "before" } else { "after" })
+                    }
                 }
             }
             Condition::Pair { resource, .. } => format!("paused at {}", resource.describe()),
@@ -180,6 +216,9 @@ impl Condition {
             Condition::Clock { at, .. } => format!("clock ticking over to {}", at.strftime("%Y-%m-%d %H:%M:%S UTC")),
             Condition::Zone(zone) => format!("in zone {zone}"),
             Condition::Listing(order) => format!("folders listed {order}"),
+            Condition::FileTimes(grain) => format!("with file times in steps of {}", text::duration(*grain)),
+            Condition::Reruns(runs) => format!("after {}", text::count(*runs as usize, "earlier run")),
+            Condition::SeededUptime => "with the machine's uptime seeded".to_owned(),
             Condition::Locale(locale) => format!("in locale {locale}"),
             Condition::Cpus(cpus) => format!("on {}", text::count(*cpus as usize, "CPU")),
             Condition::Preempt(Preempt::Idle) => "not preempted".to_owned(),

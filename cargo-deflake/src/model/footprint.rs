@@ -6,6 +6,8 @@ use std::net::IpAddr;
 use std::str::FromStr;
 use std::time::Duration;
 
+use super::condition::{Call, Condition, StallPoint};
+
 /// Something that two tests can share.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Resource {
@@ -16,6 +18,33 @@ pub enum Resource {
     WorkingFolder,
     /// A Rust `static`, by its path.
     Static(String),
+    /// The copies of every descriptor that a child has until it execs.
+    Fork,
+    DescriptorNumbers,
+    /// The ports that the kernel hands out.
+    FreePort,
+}
+
+/// What stays in force for as long as any copy of a descriptor is open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kept {
+    /// A file that is open for writing, and so cannot be run.
+    Program,
+    Lock,
+    Port,
+    /// One end of a pipe or connection.
+    Stream,
+}
+
+/// A test's use of its process's table of descriptors.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Descriptors {
+    pub closes_any: bool,
+    pub takes_free_port: bool,
+    /// The calls on the table that ask what is behind a number.
+    pub checks: BTreeSet<u32>,
+    /// The closes that it counts on having had their effect.
+    pub releases: BTreeSet<(Kept, u32)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -55,6 +84,11 @@ pub struct Footprint {
     pub servers: BTreeSet<String>,
     /// Writes to TCP connections that its process made.
     pub requests: u32,
+    /// Its call sites that read the monotonic clock, once a trial has counted them.
+    pub sites: Option<u32>,
+    /// The steps at which another thread or process could find its work half done.
+    pub gaps: BTreeSet<(Call, u32)>,
+    pub descriptors: Descriptors,
 }
 
 impl Footprint {
@@ -84,6 +118,12 @@ impl Footprint {
         self.timer_readings = self.timer_readings.max(other.timer_readings);
         self.clock_readings = self.clock_readings.max(other.clock_readings);
         self.requests = self.requests.max(other.requests);
+        self.sites = self.sites.max(other.sites);
+        self.gaps.extend(other.gaps);
+        self.descriptors.closes_any |= other.descriptors.closes_any;
+        self.descriptors.takes_free_port |= other.descriptors.takes_free_port;
+        self.descriptors.checks.extend(other.descriptors.checks);
+        self.descriptors.releases.extend(other.descriptors.releases);
         self.has_unseen_child |= other.has_unseen_child;
         self.zone |= other.zone;
         self.locale |= other.locale;
@@ -104,6 +144,12 @@ impl Footprint {
         }
     }
 
+    /// False for a stall at a call site that it is known to lack. A pause after one site is needless if it has a next.
+    pub fn can_feel(&self, condition: &Condition) -> bool {
+        let Condition::Stall { at: StallPoint::Step(Call::Site, step), .. } = *condition else { return true };
+        self.sites.is_none_or(|sites| if step % 2 == 0 { step / 2 < sites } else { step / 2 + 1 == sites })
+    }
+
     pub fn is_concurrent(&self) -> bool {
         self.threads > 0 || !self.children.is_empty()
     }
@@ -119,8 +165,11 @@ impl Footprint {
 
     /// Whether a later run could find anything that this one left.
     pub fn leaves_traces(&self) -> bool {
-        self.reaches_outside()
-            || self.resources.iter().any(|(resource, usage)| usage.written && matches!(resource, Resource::Path(_)))
+        self.reaches_outside() || self.writes_files()
+    }
+
+    pub fn writes_files(&self) -> bool {
+        self.resources.iter().any(|(resource, usage)| usage.written && matches!(resource, Resource::Path(_)))
     }
 
     pub fn goes_online(&self) -> bool {
@@ -175,7 +224,7 @@ impl Resource {
         match self {
             Resource::Path(path) => usage.written && !path.starts_with("$TMP"),
             Resource::Port(_) => usage.written,
-            Resource::Variable(_) | Resource::WorkingFolder | Resource::Static(_) => false,
+            _ => false,
         }
     }
 
@@ -186,6 +235,9 @@ impl Resource {
             Resource::Port(port) => format!("port {port}"),
             Resource::Static(path) => format!("the static {}", path.rsplit("::").next().unwrap_or(path)),
             Resource::WorkingFolder => "the working folder".to_owned(),
+            Resource::Fork => "the descriptors that a child inherits".to_owned(),
+            Resource::DescriptorNumbers => "the numbers of descriptors".to_owned(),
+            Resource::FreePort => "the machine's free ports".to_owned(),
         }
     }
 }
@@ -199,6 +251,9 @@ impl fmt::Display for Resource {
             Resource::Port(port) => write!(f, "port:{port}"),
             Resource::Static(path) => write!(f, "static:{path}"),
             Resource::WorkingFolder => f.write_str("cwd"),
+            Resource::Fork => f.write_str("fork"),
+            Resource::DescriptorNumbers => f.write_str("fd"),
+            Resource::FreePort => f.write_str("free-port"),
         }
     }
 }
@@ -212,8 +267,10 @@ impl FromStr for Resource {
             Some(("path", path)) => Ok(Resource::Path(path.to_owned())),
             Some(("port", port)) => port.parse().map(Resource::Port).map_err(|_| format!("`{port}` is not a port")),
             Some(("static", path)) => Ok(Resource::Static(path.to_owned())),
-            None if text == "cwd" => Ok(Resource::WorkingFolder),
-            _ => Err(format!("`{text}` is not env:NAME, path:PATH, port:NUMBER, static:PATH or cwd")),
+            _ => [Resource::WorkingFolder, Resource::Fork, Resource::DescriptorNumbers, Resource::FreePort]
+                .into_iter()
+                .find(|resource| resource.to_string() == text)
+                .ok_or_else(|| format!("`{text}` is not a resource; docs/conditions.md gives the spellings")),
         }
     }
 }

@@ -42,6 +42,8 @@ pub struct Trace {
     pub events: Vec<Event>,
     /// The return addresses of each site, innermost first, if the run was located.
     pub frames: HashMap<u64, Vec<u64>>,
+    /// For each site that the project's own code leads to, how many calls lie in between.
+    pub distances: HashMap<u64, u32>,
     pub end: End,
     /// An estimate that a busy machine hardly changes.
     pub cost: Duration,
@@ -122,7 +124,7 @@ pub fn thread_name(thread: u32) -> String {
 impl Op {
     /// Whether a thread did it, as opposed to a remark of the scheduler's.
     pub fn is_operation(self) -> bool {
-        !matches!(self, Op::Held | Op::Released | Op::Stuck | Op::Frame)
+        !matches!(self, Op::Held | Op::Released | Op::Stuck | Op::Frame | Op::Distance)
     }
 }
 

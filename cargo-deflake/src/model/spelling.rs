@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::condition::{Condition, Kind, Listing, Preempt, StallPoint};
+use super::condition::{Call, Condition, Kind, Listing, Preempt, StallPoint};
 use super::schedule::Schedule;
 
 impl fmt::Display for Kind {
@@ -25,6 +25,19 @@ impl fmt::Display for Listing {
     }
 }
 
+impl Call {
+    const ALL: [Call; 4] = [Call::Site, Call::Spawn, Call::Create, Call::Write];
+
+    fn name(self) -> &'static str {
+        match self {
+            Call::Site => "site",
+            Call::Spawn => "spawn",
+            Call::Create => "create",
+            Call::Write => "write",
+        }
+    }
+}
+
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let time = |time: &Duration| match time.as_micros() {
@@ -40,6 +53,7 @@ impl fmt::Display for Condition {
                 StallPoint::Calendar(nth) => write!(f, "=calendar:{nth}:{}", time(length)),
                 &StallPoint::ALL_THREADS => write!(f, "=thread:all:{}", time(length)),
                 StallPoint::Thread(nth) => write!(f, "=thread:{nth}:{}", time(length)),
+                StallPoint::Step(call, step) => write!(f, "={}:{step}:{}", call.name(), time(length)),
             },
             Condition::Pair { resource, step, swap, limit } => {
                 let swap = swap.map(|swap| format!("+{swap}")).unwrap_or_default();
@@ -49,6 +63,9 @@ impl fmt::Display for Condition {
             Condition::Clock { at, crossing: Some(reading) } => write!(f, "={at}@{reading}"),
             Condition::Zone(name) | Condition::Locale(name) => write!(f, "={name}"),
             Condition::Listing(order) => write!(f, "={order}"),
+            Condition::FileTimes(grain) => write!(f, "={}", time(grain)),
+            Condition::Reruns(runs) => write!(f, "={runs}"),
+            Condition::SeededUptime => f.write_str("=uptime"),
             Condition::Cpus(cpus) => write!(f, "={cpus}"),
             Condition::Preempt(Preempt::Seeded(seed)) | Condition::TestSeed(seed) => write!(f, "={seed}"),
             Condition::Preempt(Preempt::At(edge)) => write!(f, "=edge:{edge}"),
@@ -81,7 +98,7 @@ fn parse(text: &str) -> Option<Condition> {
                 "calendar" => StallPoint::Calendar(which.parse().ok()?),
                 "thread" if which == "all" => StallPoint::ALL_THREADS,
                 "thread" => StallPoint::Thread(which.parse().ok()?),
-                _ => return None,
+                _ => StallPoint::Step(Call::ALL.into_iter().find(|call| call.name() == point)?, which.parse().ok()?),
             };
             Condition::Stall { at, length: time(length)? }
         }
@@ -99,6 +116,9 @@ fn parse(text: &str) -> Option<Condition> {
         ("listing", ["sorted"]) => Condition::Listing(Listing::Sorted),
         ("listing", ["reversed"]) => Condition::Listing(Listing::Reversed),
         ("listing", ["shuffled"]) => Condition::Listing(Listing::Shuffled),
+        ("file-times", [grain]) => Condition::FileTimes(time(grain).filter(|grain| grain.as_micros() > 0)?),
+        ("leftover", [runs]) => Condition::Reruns(runs.parse().ok().filter(|runs| (1..=1000).contains(runs))?),
+        ("entropy", ["uptime"]) => Condition::SeededUptime,
         ("cpus", [cpus]) => Condition::Cpus(cpus.parse().ok().filter(|cpus| (1..=1024).contains(cpus))?),
         ("preempt", ["idle"]) => Condition::Preempt(Preempt::Idle),
         ("preempt", ["edge", edge]) => Condition::Preempt(Preempt::At(edge.parse().ok()?)),
@@ -155,6 +175,16 @@ mod tests {
         "pair=0:20ms:path:$TMP/a:b",
         "pair=1:20ms:port:8080",
         "pair=1+3:20ms:cwd",
+        "pair=0:150ms:fork",
+        "pair=4+0:150ms:fd",
+        "pair=1:150ms:free-port",
+        "stall=site:2:150ms",
+        "stall=spawn:1:150ms",
+        "stall=create:3:30ms",
+        "stall=write:0:5ms",
+        "file-times=4ms",
+        "leftover=12",
+        "entropy=uptime",
         "clock=2028-02-29T12:00:00Z",
         "clock=2027-01-01T00:00:00Z@1",
         "zone=Asia/Kolkata",

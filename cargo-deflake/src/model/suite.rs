@@ -201,6 +201,10 @@ pub enum Trait {
     ReadsCpuCount,
     /// A stall can be aimed at a reading of the calendar clock.
     CalendarStalls,
+    /// A stall can be aimed at a place in the project's code that reads the monotonic clock.
+    CallSites,
+    /// Some generators seed themselves from the monotonic clock.
+    UptimeSeeds,
     /// Some draws of entropy are seeded but not seen.
     UnseenDraws,
     /// Native code can write files unseen.

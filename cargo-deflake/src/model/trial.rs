@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::schedule::Schedule;
-use super::{Condition, Kind, Unit};
+use super::{Condition, Kind, Unit, seed};
 
 /// Some tests of one unit, in order, under some conditions.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -67,10 +67,24 @@ impl Trial {
 
     /// What it takes if a process takes `start`, and each test its `time`.
     pub fn cost(&self, unit: &Unit, start: Duration, time: impl Fn(usize) -> Duration) -> Duration {
-        let tests = self.earlier.iter().chain(&self.tests);
-        let starts =
-            if self.is_split(unit) { tests.clone().count() } else { 1 + usize::from(!self.earlier.is_empty()) };
-        start * starts as u32 + tests.map(|&test| time(test) + self.pause()).sum()
+        let pass = |tests: &[usize]| {
+            let starts = if self.is_split(unit) { tests.len() as u32 } else { 1 };
+            start * starts + tests.iter().map(|&test| time(test) + self.pause()).sum()
+        };
+        pass(&self.earlier) * self.earlier_passes() + pass(&self.tests)
+    }
+
+    /// With one seed, every pass would draw the same "unique" names.
+    pub fn earlier_seeds(&self) -> impl Iterator<Item = u64> {
+        (0..self.earlier_passes()).map(|nth| seed::derive(self.seed, "earlier pass", nth.into()))
+    }
+
+    pub fn earlier_passes(&self) -> u32 {
+        match self.condition(Kind::Leftover) {
+            _ if self.earlier.is_empty() => 0,
+            Some(&Condition::Reruns(runs)) => runs,
+            _ => 1,
+        }
     }
 
     /// Whether it varies only what any rerun varies.

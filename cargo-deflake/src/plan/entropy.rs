@@ -2,28 +2,35 @@
 
 use std::time::Duration;
 
-use super::{Aimed, Survey};
-use crate::model::{Kind, Trait, Trial, seed};
+use super::{Aimed, Subject, Survey};
+use crate::model::{Abilities, Kind, Trait, Trial, seed};
 
 const SEEDS: u32 = 400;
 const QUICK: Duration = Duration::from_millis(20);
+/// Tests this quick get more seeds still, so many for each plain run, where a process is cheap.
+const INSTANT: (Duration, u32) = (Duration::from_millis(2), 32);
 /// In a larger unit, the seeds take turns over its tests.
 const AT_ONCE: usize = 200;
 
 pub fn aim(survey: &Survey) -> Vec<Aimed> {
-    let is_unseen = survey.unit.has(Trait::UnseenDraws);
-    let drawing = survey
-        .allowing(Kind::Entropy)
-        .filter(|subject| (subject.footprint.entropy || is_unseen) && subject.duration < QUICK);
-    let tests: Vec<usize> = drawing.map(|subject| subject.test).collect();
-    let aimed = |(nth, tests): (u32, &[usize])| {
-        let seed = seed::derive(survey.seed, "entropy", nth.into());
-        let trial = Trial::serial(
-            survey.index,
-            tests.to_vec(),
-            super::rounds::with_shared_start(survey.unit, seed, survey.seed),
-        );
-        Aimed { trial, kind: Kind::Entropy, rank: nth as usize / 10, is_sweep: true }
+    let may_draw = |Subject { footprint, .. }: &Subject| {
+        let may_use_uptime = survey.unit.has(Trait::UptimeSeeds) && footprint.timer_readings > 0;
+        footprint.entropy || survey.unit.has(Trait::UnseenDraws) || (may_use_uptime && !footprint.is_concurrent())
     };
-    (0..SEEDS * survey.depth).zip(tests.chunks(AT_ONCE).cycle()).map(aimed).collect()
+    let drawing: Vec<&Subject> =
+        survey.allowing(Kind::Entropy).filter(|it| may_draw(it) && it.duration < QUICK).collect();
+    let is_instant = |it: &Subject| it.duration < INSTANT.0 && !it.footprint.is_concurrent();
+    let seeds = SEEDS * survey.depth;
+    let stride =
+        if survey.start() > Abilities::QUICK_START { 1 } else { (INSTANT.1 * survey.runs / seeds).clamp(1, 4) };
+    let aimed = |(nth, subjects): (u32, &[&Subject])| {
+        let tests: Vec<usize> =
+            subjects.iter().filter(|it| nth % stride == 0 || is_instant(it)).map(|it| it.test).collect();
+        let seed = seed::derive(survey.seed, "entropy", nth.into());
+        let trial =
+            Trial::serial(survey.index, tests, super::rounds::with_shared_start(survey.unit, seed, survey.seed));
+        Aimed { trial, kind: Kind::Entropy, rank: (nth / stride) as usize / 10, is_sweep: true }
+    };
+    let turns = drawing.chunks(AT_ONCE).cycle().flat_map(|subjects| std::iter::repeat_n(subjects, stride as usize));
+    (0..seeds * stride).zip(turns).map(aimed).filter(|aimed| !aimed.trial.tests.is_empty()).collect()
 }

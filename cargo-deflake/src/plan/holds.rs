@@ -8,6 +8,9 @@ use crate::model::seed::hash::mix;
 /// A site's later visits are all as good as each other.
 const MOST_VISITS: u32 = 4;
 
+/// An operation at most this many calls from the project's own code is nearly its own, or at least its doing.
+const NEAR: [u32; 2] = [4, 12];
+
 /// How an operation uses its address. Reads commute with each other, and so do the counts of references.
 #[derive(Clone, Copy, PartialEq)]
 enum Use {
@@ -52,6 +55,12 @@ fn visits(trace: &Trace) -> Vec<u32> {
     trace.events.iter().map(visit).collect()
 }
 
+/// A runtime makes most of a trace, and the project's own code most of the races.
+fn remoteness(trace: &Trace, event: &Event) -> u32 {
+    let distance = trace.distances.get(&event.site).copied().unwrap_or(u32::MAX);
+    NEAR.into_iter().filter(|&near| distance > near && event.op != Op::Start).count() as u32
+}
+
 /// Those of lower rank first, and otherwise in the order that the seed stands for.
 fn ranked(places: impl Iterator<Item = (u32, u32, u32)>, seed: u64) -> Vec<Hold> {
     let mut places: Vec<_> = places.collect();
@@ -72,7 +81,7 @@ pub fn at_conflicts(trace: &Trace, is_wanted: impl Fn(&Event) -> bool, seed: u64
     let mut places = Vec::new();
     for at in (held.map_or(0, |at| at + 1)..events.len()).rev().filter(|&at| events[at].op.is_operation()) {
         let event @ &Event { op, thread, step, rivals, .. } = &events[at];
-        let rank = visits[at] + if at > released { 2 } else { 0 };
+        let rank = visits[at] + remoteness(trace, event) + if at > released { 2 } else { 0 };
         let before = match uses[at] {
             Some(own) => {
                 let users = later.entry(event.address).or_default();
@@ -103,11 +112,27 @@ pub fn at_conflicts(trace: &Trace, is_wanted: impl Fn(&Event) -> bool, seed: u64
 pub fn for_stalls(trace: &Trace, seed: u64) -> Vec<Hold> {
     let place = |(event, visits): (&Event, u32)| match event.op {
         Op::Start if event.thread != 0 => Some((0, event.thread, event.step)),
-        Op::Sleep | Op::Wait | Op::Poll | Op::Clock | Op::Spawn => Some((visits, event.thread, event.step + 1)),
-        Op::Write | Op::Send => Some((visits + 2, event.thread, event.step)),
+        Op::Sleep | Op::Wait | Op::Poll | Op::Spawn => Some((visits, event.thread, event.step + 1)),
+        Op::Clock => Some((visits + remoteness(trace, event), event.thread, event.step + 1)),
+        Op::Write | Op::Send => Some((visits + 2 + remoteness(trace, event), event.thread, event.step)),
         _ => None,
     };
-    ranked(trace.events.iter().zip(visits(trace)).filter_map(place), seed)
+    let tasks = at_tasks(trace).into_iter().map(|hold| (0, hold.thread, hold.step));
+    ranked(trace.events.iter().zip(visits(trace)).filter_map(place).chain(tasks), seed)
+}
+
+/// Where a pool's thread first runs the project's own code. Held any sooner, it would leave that work to another.
+pub fn at_tasks(trace: &Trace) -> Vec<Hold> {
+    let (mut in_pool, mut entered) = (HashSet::new(), HashSet::new());
+    let is_entry = |event: &&Event| match trace.distances.contains_key(&event.site) {
+        true => in_pool.contains(&event.thread) && entered.insert(event.thread),
+        false => {
+            in_pool.extend(Some(event.thread).filter(|&thread| thread != 0 && event.op != Op::Start));
+            false
+        }
+    };
+    let entries = trace.events.iter().filter(|event| event.op.is_operation()).filter(is_entry);
+    entries.map(|event| Hold { thread: event.thread, step: event.step, until: Until::Idle }).collect()
 }
 
 /// The same for two traces in which every operation finds the same write before it, however else they differ.
@@ -175,7 +200,13 @@ mod tests {
             Event { op, thread, step, address, is_static: false, site: site as u64, rivals: [true; 2] }
         };
         let events = events.iter().enumerate().map(event).collect();
-        Trace { events, frames: HashMap::new(), end: End::Finished, cost: Default::default() }
+        Trace {
+            events,
+            frames: HashMap::new(),
+            distances: HashMap::new(),
+            end: End::Finished,
+            cost: Default::default(),
+        }
     }
 
     fn places(events: &[(u32, Op, u64)]) -> Vec<(u32, u32)> {

@@ -1,5 +1,7 @@
 //! Ways in which one CI machine differs from another.
 
+use std::time::Duration;
+
 use super::{Subject, Survey};
 use crate::model::condition::Listing;
 use crate::model::{Condition, Trait};
@@ -13,6 +15,15 @@ pub fn aim_listing(subject: &Subject, _: &Survey) -> Vec<Vec<Condition>> {
         subject.footprint.lists_folders() && !subject.footprint.has_outside_view,
         [Listing::Reversed, Listing::Sorted, Listing::Shuffled].map(Condition::Listing),
     )
+}
+
+/// The ticks of the two commonest builds of Linux. Before 6.13, it stamped every file from its tick.
+pub fn aim_file_times(subject: &Subject, _: &Survey) -> Vec<Vec<Condition>> {
+    each(subject.footprint.writes_files(), [4, 10].map(Duration::from_millis).map(Condition::FileTimes))
+}
+
+pub fn aim_whole_seconds(subject: &Subject, _: &Survey) -> Vec<Vec<Condition>> {
+    each(subject.footprint.writes_files(), [Condition::FileTimes(Duration::from_secs(1))])
 }
 
 pub fn aim_locale(subject: &Subject, _: &Survey) -> Vec<Vec<Condition>> {

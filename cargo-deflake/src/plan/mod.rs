@@ -1,6 +1,7 @@
 //! Decides which trials to run. Planning is pure: it reads footprints and the seed, and starts nothing.
 
 mod calendar;
+mod descriptors;
 mod draws;
 mod entropy;
 pub mod holds;
@@ -34,6 +35,8 @@ use crate::model::{Condition, Footprint, Kind, Trial, Unit, seed};
 
 /// One process runs at most this many tests under one set of conditions, so that a failure is quick to shrink.
 const BATCH: usize = 40;
+/// A pause this long costs more than a quick process.
+const LONG_PAUSE: Duration = Duration::from_millis(15);
 
 /// All that is known about a unit when trials are aimed at it.
 pub struct Survey<'a> {
@@ -50,6 +53,8 @@ pub struct Survey<'a> {
     pub max_stall: Duration,
     /// Multiplies the number of trials that rely on luck.
     pub depth: u32,
+    /// A budget may end the hunt before every trial has run.
+    pub is_hurried: bool,
 }
 
 /// A test that may be aimed at.
@@ -92,6 +97,8 @@ const AT_ONE: &[(Kind, AimAtOne)] = &[
     (Kind::Clock, calendar::aim_clock),
     (Kind::Zone, calendar::aim_zone),
     (Kind::Listing, machine::aim_listing),
+    (Kind::FileTimes, machine::aim_file_times),
+    (Kind::WholeSeconds, machine::aim_whole_seconds),
     (Kind::Locale, machine::aim_locale),
     (Kind::Cpus, machine::aim_cpus),
     (Kind::Offline, machine::aim_offline),
@@ -101,7 +108,9 @@ const AT_ONE: &[(Kind, AimAtOne)] = &[
 ];
 const AT_MANY: &[AimAtMany] = &[
     pairs::aim,
+    descriptors::aim,
     leftovers::aim,
+    leftovers::aim_piles,
     draws::aim,
     entropy::aim,
     orders::aim,
@@ -131,7 +140,12 @@ pub fn aim(survey: &Survey) -> Vec<Aimed> {
         // The clock never runs backwards, so only one test in a process can cross a boundary.
         let is_crossing =
             conditions.iter().any(|condition| matches!(condition, Condition::Clock { crossing: Some(_), .. }));
-        let batches = tests.chunks(if is_crossing { 1 } else { batch });
+        let size = match conditions[..] {
+            _ if is_crossing => 1,
+            [Condition::Stall { length, .. }] if length > LONG_PAUSE => batch.min(survey.paused_together()),
+            _ => batch,
+        };
+        let batches = tests.chunks(size);
         aimed.extend(batches.map(|tests| Aimed {
             trial: survey.trial(tests.to_vec(), 1, conditions.clone()),
             kind,
@@ -155,6 +169,15 @@ impl Survey<'_> {
         let subject = tests.iter().fold(0, |all, &test| seed::hash::mix(all, self.unit.tests[test].key));
         let seed = rounds::with_shared_start(self.unit, seed::derive(self.seed, &purpose, subject), self.seed);
         Trial { threads, conditions, ..Trial::serial(self.index, tests, seed) }
+    }
+
+    fn start(&self) -> Duration {
+        self.unit.abilities.fork.unwrap_or(self.unit.abilities.start)
+    }
+
+    /// Tests that share a trial wait for each other's pauses, which pays only where a process is slow to start.
+    fn paused_together(&self) -> usize {
+        if self.is_hurried { 1 } else { (self.start().div_duration_f64(LONG_PAUSE) as usize).max(1) }
     }
 
     fn allowing(&self, kind: Kind) -> impl Iterator<Item = &Subject<'_>> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::{Races, Subject, Survey};
-use crate::model::condition::StallPoint;
+use crate::model::condition::{Call, StallPoint};
 use crate::model::{Condition, Trait};
 
 /// Long enough to decide which thread gets there first, and shorter than nearly any timer.
@@ -12,6 +12,7 @@ const HEAD_START: Duration = Duration::from_millis(5);
 /// How far past the end of a wait the other threads are held.
 const MARGIN: Duration = Duration::from_millis(20);
 const MOST_CALENDAR_READINGS: u32 = 8;
+const MOST_SITES: u32 = 32;
 
 pub fn aim(subject: &Subject, survey: &Survey) -> Vec<Vec<Condition>> {
     let (footprint, most) = (subject.footprint, survey.max_stall);
@@ -27,8 +28,9 @@ pub fn aim(subject: &Subject, survey: &Survey) -> Vec<Vec<Condition>> {
         let may_have_pool = survey.unit.has(Trait::WorkStealing) && footprint.threads > 1;
         stalls.extend(waits.first().filter(|_| may_have_pool).map(|wait| (StallPoint::ALL_THREADS, past(wait))));
     }
-    let readings = footprint.timer_readings.saturating_sub(1);
-    stalls.extend((0..readings.min(1)).map(|nth| (StallPoint::Reading(nth), most)));
+    let mut readings = at_readings(subject, survey).into_iter().map(|point| (point, most));
+    stalls.extend(readings.next());
+    stalls.extend(in_gaps(subject, most));
     if survey.unit.has(Trait::EventLoop) && footprint.wait_calls > 1 {
         stalls.extend((0..footprint.wait_calls.min(4 * survey.depth)).map(|nth| (StallPoint::Wait(nth), most)));
     } else if footprint.is_concurrent() || footprint.timer_readings + footprint.clock_readings > 1 {
@@ -43,10 +45,7 @@ pub fn aim(subject: &Subject, survey: &Survey) -> Vec<Vec<Condition>> {
         );
         stalls.extend(footprint.uses_timers().then_some((StallPoint::Thread(1), most)));
     }
-    // A bound is most often checked by the last two readings. The rest are sampled evenly.
-    let (last, samples) = (readings.saturating_sub(1), 4 * survey.depth);
-    let between = (1..last).step_by(last.div_ceil(samples).max(1) as usize);
-    stalls.extend((last > 0).then_some(last).into_iter().chain(between).map(|nth| (StallPoint::Reading(nth), most)));
+    stalls.extend(readings);
     // Many more readings of the calendar are those of a log.
     if survey.unit.has(Trait::CalendarStalls)
         && footprint.wait_calls == 0
@@ -56,4 +55,31 @@ pub fn aim(subject: &Subject, survey: &Survey) -> Vec<Vec<Condition>> {
         stalls.extend(ends.into_iter().map(|nth| (StallPoint::Calendar(nth), most)));
     }
     stalls.into_iter().map(|(at, length)| vec![Condition::Stall { at, length }]).collect()
+}
+
+fn at_readings(Subject { footprint, .. }: &Subject, survey: &Survey) -> Vec<StallPoint> {
+    let count = footprint.timer_readings;
+    if count < 2 {
+        return Vec::new();
+    }
+    if survey.unit.has(Trait::CallSites) {
+        // Before the first, a pause matters to a stopwatch that is started after what it times.
+        let is_late = footprint.is_concurrent() && !footprint.waits.is_empty();
+        let later = (2..count.min(MOST_SITES)).map(|site| 2 * site);
+        let steps = [2].into_iter().chain(is_late.then_some(0)).chain(later).chain([1]);
+        return steps.map(|step| StallPoint::Step(Call::Site, step)).collect();
+    }
+    // A bound is most often checked by the last two readings. The rest are sampled evenly.
+    let last = count - 2;
+    let between = (1..last).step_by(last.div_ceil(4 * survey.depth).max(1) as usize);
+    [0].into_iter().chain((last > 0).then_some(last)).chain(between).map(StallPoint::Reading).collect()
+}
+
+/// Each is long enough for a thread that polls to look once more, or for a child to get going.
+fn in_gaps(Subject { footprint, .. }: &Subject, most: Duration) -> impl Iterator<Item = (StallPoint, Duration)> {
+    let poll = footprint.waits.iter().map(|wait| wait.length).rfind(|&wait| wait < most).unwrap_or_default();
+    let length = if footprint.children.is_empty() { poll + MARGIN } else { most };
+    footprint.gaps.iter().map(move |&(call, step)| {
+        (StallPoint::Step(call, step), most.min(if step % 2 == 0 { HEAD_START } else { length }))
+    })
 }

@@ -35,7 +35,8 @@ impl Switches<'_> {
     /// The conditions that may be aimed at a test.
     pub fn for_test(self, unit: &Unit, test: &Test, uses_servers: bool) -> Vec<Kind> {
         // A cut network fails every test that is meant to go online. A moved clock writes wrong dates to a server.
-        let needs_asking = |kind| kind == Kind::Offline || (kind == Kind::Clock && uses_servers);
+        let needs_asking =
+            |kind| matches!(kind, Kind::Offline | Kind::WholeSeconds) || (kind == Kind::Clock && uses_servers);
         let is_allowed =
             |&kind: &Kind| self.allows_test(kind, unit, test) && (!needs_asking(kind) || self.asks_for(kind, test));
         unit.abilities.conditions.iter().copied().filter(is_allowed).collect()

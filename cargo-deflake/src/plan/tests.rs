@@ -36,6 +36,7 @@ fn aimed_at(footprints: &[Footprint], now: &str) -> Vec<Trial> {
         now,
         max_stall: MAX_STALL,
         depth: 1,
+        is_hurried: false,
     };
     aim(&survey).into_iter().map(|aimed| aimed.trial).collect()
 }

@@ -13,19 +13,24 @@ use jiff::Timestamp;
 use super::touch::{Touch, What};
 use super::wire::{self, Word, listing, preempt, stall};
 use super::{log, trace};
-use crate::model::condition::{Listing, Preempt, StallPoint};
+use crate::model::condition::{Call, Listing, Preempt, StallPoint};
 use crate::model::schedule::{Hold, Trace, Until};
 use crate::model::{Condition, Resource, seed};
-use crate::sys::Static;
+use crate::sys::Symbol;
 
 /// A clock that is to cross a boundary starts this far short of it, which leaves time for the process to start.
 const LEAD: Duration = Duration::from_secs(20);
+/// Over four years, in nanoseconds, so that a seeded clock does not start behind the true one.
+const LEAST_UPTIME: u64 = 1 << 57;
+
+/// Where the project's own functions lie in a binary, in order. It is empty if the trial has no need to know.
+pub type OwnCode = std::sync::Arc<[std::ops::Range<u32>]>;
 
 /// How the probe learns which test is running.
 #[derive(Clone, Debug)]
 pub enum Entry {
     /// From the JSON events of this libtest binary. `table` is its offset and the test to put in each slot.
-    Libtest { binary: PathBuf, table: Option<(u64, Vec<u32>)>, watched: Vec<Static> },
+    Libtest { binary: PathBuf, table: Option<(u64, Vec<u32>)>, watched: Vec<Symbol>, own_code: OwnCode },
     /// Not at all: it is to find and reverse the table of these tests, in a listing.
     TableSearch { binary: PathBuf, names: String },
     /// The process runs only the test of this name.
@@ -140,7 +145,7 @@ pub fn preload(command: &mut Command, library: &Path) {
     command.env("LD_PRELOAD", preload);
 }
 
-fn encode(watched: &Static) -> Vec<u8> {
+fn encode(watched: &Symbol) -> Vec<u8> {
     /// The start of a large static is enough to see most changes.
     const MOST_BYTES: u64 = 256;
     let name = Resource::Static(watched.path.clone()).to_string();
@@ -175,7 +180,11 @@ impl ArenaPlan {
         setup.temp_folder.inspect(|folder| plan.set_path(Word::TempFolder, folder));
         setup.project_folder.inspect(|folder| plan.set_path(Word::ProjectFolder, folder));
         match entry {
-            Entry::Libtest { binary, table, watched } => {
+            Entry::Libtest { binary, table, watched, own_code } => {
+                if !own_code.is_empty() {
+                    let bounds = own_code.iter().flat_map(|span| [span.start, span.end]);
+                    plan.set_text(Word::OwnCode, &bounds.flat_map(u32::to_ne_bytes).collect::<Vec<_>>());
+                }
                 if !watched.is_empty() {
                     plan.set_text(Word::Statics, &watched.iter().flat_map(encode).collect::<Vec<_>>());
                 }
@@ -196,7 +205,7 @@ impl ArenaPlan {
         plan
     }
 
-    fn apply(&mut self, condition: &Condition, &Setup { tests, threads, .. }: &Setup) {
+    fn apply(&mut self, condition: &Condition, &Setup { tests, threads, seed, .. }: &Setup) {
         match condition {
             Condition::Stall { at, length } => {
                 let (point, which) = match *at {
@@ -205,6 +214,10 @@ impl ArenaPlan {
                     StallPoint::Reading(nth) => (stall::READING, nth.into()),
                     StallPoint::Calendar(nth) => (stall::CALENDAR, nth.into()),
                     StallPoint::Thread(nth) => (stall::THREAD, nth.into()),
+                    StallPoint::Step(Call::Site, step) => (stall::SITE, step.into()),
+                    StallPoint::Step(Call::Spawn, step) => (stall::SPAWN, step.into()),
+                    StallPoint::Step(Call::Create, step) => (stall::CREATE, step.into()),
+                    StallPoint::Step(Call::Write, step) => (stall::WRITE, step.into()),
                 };
                 self.set(Word::StallPoint, point);
                 self.set(Word::StallWhich, which);
@@ -222,7 +235,7 @@ impl ArenaPlan {
             Condition::Clock { at, crossing } => {
                 let (at, now) = (at.as_nanosecond(), Timestamp::now().as_nanosecond());
                 let lead = crossing.map_or(0, |_| LEAD.as_nanos() as i128);
-                self.set(Word::ClockMovedAt, now as u64);
+                self.set(Word::FileTimesSince, now as u64);
                 self.set(Word::ClockOffset, (at - lead - now) as u64);
                 if let Some(reading) = *crossing {
                     self.set(Word::ClockBoundary, at as u64);
@@ -232,6 +245,11 @@ impl ArenaPlan {
             Condition::Listing(Listing::Sorted) => self.set(Word::Listing, listing::SORTED),
             Condition::Listing(Listing::Reversed) => self.set(Word::Listing, listing::REVERSED),
             Condition::Listing(Listing::Shuffled) => self.set(Word::Listing, listing::SHUFFLED),
+            Condition::FileTimes(grain) => {
+                self.set(Word::FileTimesSince, Timestamp::now().as_nanosecond() as u64);
+                self.set(Word::FileTimeGrain, grain.as_nanos() as u64);
+            }
+            Condition::SeededUptime => self.set(Word::Uptime, LEAST_UPTIME + seed::derive(seed, "uptime", 0)),
             Condition::Cpus(cpus) => self.set(Word::Cpus, (*cpus).into()),
             Condition::Preempt(Preempt::Seeded(seed)) => self.preempt(preempt::SEEDED, *seed),
             Condition::Preempt(Preempt::At(edge)) => self.preempt(preempt::AT_EDGE, *edge),
@@ -251,6 +269,7 @@ impl ArenaPlan {
             | Condition::Zone(_)
             | Condition::Locale(_)
             | Condition::Load
+            | Condition::Reruns(_)
             | Condition::RaceDetector
             | Condition::SharedProcess
             | Condition::TestSeed(_) => {}

@@ -12,12 +12,13 @@ mod log;
 mod tests;
 mod touch;
 mod trace;
+mod windows;
 #[path = "../../probe/wire.rs"]
 mod wire;
 
 use std::path::{Path, PathBuf};
 
-pub use arena::{Arena, Entry, Setup, preload};
+pub use arena::{Arena, Entry, OwnCode, Setup, preload};
 pub use touch::{Touch, What, footprints, what};
 
 use crate::model::Kind;
@@ -26,8 +27,17 @@ use crate::model::Kind;
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe.so"));
 
 /// The conditions that the probe can apply to any process that it loads into.
-pub const CONDITIONS: &[Kind] =
-    &[Kind::Entropy, Kind::Stall, Kind::Clock, Kind::Listing, Kind::Cpus, Kind::LateReply, Kind::Offline];
+pub const CONDITIONS: &[Kind] = &[
+    Kind::Entropy,
+    Kind::Stall,
+    Kind::Clock,
+    Kind::Listing,
+    Kind::FileTimes,
+    Kind::WholeSeconds,
+    Kind::Cpus,
+    Kind::LateReply,
+    Kind::Offline,
+];
 
 /// Puts the library in `folder`, unless it is there already or this platform has none.
 pub fn install(folder: &Path) -> std::io::Result<Option<PathBuf>> {

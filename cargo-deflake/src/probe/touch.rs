@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::wire::touch;
+use crate::model::condition::Call;
 use crate::model::footprint::Wait;
 use crate::model::{Footprint, Resource, Test, Unit, seed};
 
@@ -67,6 +68,19 @@ pub enum What {
     Connect(String),
     /// Counted from 0.
     Request(u32),
+    /// It reads the monotonic clock at a call site that is new to it, counted from 0; or at any other place.
+    Site(Option<u32>),
+    /// A step at which a stall could show its work half done. After a creation, the file.
+    Gap(Call, u32, Option<Resource>),
+    /// It closes a descriptor, whose effect `touch::RELEASE` spells.
+    Release {
+        subject: String,
+        nth: u32,
+    },
+    Run(String),
+    NumberCheck(u32),
+    Close,
+    FreePort,
     Nap {
         edge: u64,
     },
@@ -126,6 +140,15 @@ pub fn what(kind: u8, subject: String, value: u64) -> Option<What> {
         touch::LISTEN => What::Listen(subject),
         touch::CONNECT => What::Connect(subject),
         touch::REQUEST => What::Request(value as u16 as u32),
+        touch::SITE => What::Site((value as u32).checked_sub(1)),
+        touch::SPAWN_STEP => What::Gap(Call::Spawn, value as u16 as u32, None),
+        touch::WRITE_STEP => What::Gap(Call::Write, value as u16 as u32, None),
+        touch::EMPTY_FILE => What::Gap(Call::Create, value as u16 as u32, subject.parse().ok()),
+        touch::RELEASE => What::Release { subject, nth: value as u16 as u32 },
+        touch::RUN => What::Run(subject),
+        touch::NUMBER_CHECK => What::NumberCheck(value as u16 as u32),
+        touch::CLOSE => What::Close,
+        touch::FREE_PORT => What::FreePort,
         touch::NAP => What::Nap { edge: value },
         touch::STATIC_CHANGED => What::StaticChanged { address: value },
         _ => return None,
@@ -140,13 +163,16 @@ pub fn footprints(unit: &Unit, tests: &[usize], touches: &[Touch]) -> HashMap<us
     let own_servers: BTreeSet<String> = touches.iter().filter_map(listening).collect();
     let probed: BTreeSet<u64> = touches.iter().filter(|it| it.what == What::ProbedChildren).map(|it| it.test).collect();
     let mut footprints: HashMap<usize, Footprint> = HashMap::new();
+    let mut stories: HashMap<usize, Vec<&Touch>> = HashMap::new();
     for touch in touches {
         if let Some(&test) = by_name.get(&touch.test) {
+            stories.entry(test).or_default().push(touch);
             add(footprints.entry(test).or_default(), touch, &own_servers, probed.contains(&touch.test));
         } else if matches!(touch, Touch { test: 0, what: What::Lost, count: 0, .. }) {
             tests.iter().for_each(|&test| footprints.entry(test).or_default().merge(Footprint::unknown()));
         }
     }
+    stories.into_iter().for_each(|(test, own)| super::windows::add(footprints.entry(test).or_default(), &own));
     footprints
 }
 
@@ -164,6 +190,9 @@ fn add(footprint: &mut Footprint, touch: &Touch, own_servers: &BTreeSet<String>,
         What::TimerReading => footprint.timer_readings = footprint.timer_readings.max(touch.count),
         What::ClockReading => footprint.clock_readings = footprint.clock_readings.max(touch.count),
         What::Request(nth) => footprint.requests = footprint.requests.max(nth + 1),
+        What::Site(site) => footprint.sites = footprint.sites.max(Some(site.map_or(0, |site| site + 1))),
+        What::Close => footprint.descriptors.closes_any = true,
+        What::FreePort => footprint.descriptors.takes_free_port = true,
         What::Zone => footprint.zone = true,
         What::Locale => footprint.locale = true,
         What::CpuCount => footprint.cpu_count = true,
@@ -182,6 +211,10 @@ fn add(footprint: &mut Footprint, touch: &Touch, own_servers: &BTreeSet<String>,
         What::Connect(_)
         | What::ProbedChildren
         | What::Listen(_)
+        | What::Gap(..)
+        | What::Release { .. }
+        | What::Run(_)
+        | What::NumberCheck(_)
         | What::Create(_)
         | What::Move { .. }
         | What::Edit { .. }

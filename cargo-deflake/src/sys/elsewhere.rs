@@ -61,6 +61,10 @@ pub fn lacks_debug_information(_program: &Path) -> bool {
     false
 }
 
-pub fn mutable_statics(_program: &Path) -> Vec<super::Static> {
+pub fn functions(_program: &Path) -> Vec<super::Symbol> {
+    Vec::new()
+}
+
+pub fn mutable_statics(_program: &Path) -> Vec<super::Symbol> {
     Vec::new()
 }

@@ -8,7 +8,7 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use symbols::{Symbols, lacks_debug_information, mutable_statics};
+pub use symbols::{Symbols, functions, lacks_debug_information, mutable_statics};
 
 /// A file in memory, and a path by which our descendants can open it.
 pub fn shared_file() -> io::Result<(File, PathBuf)> {

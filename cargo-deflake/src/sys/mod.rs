@@ -23,7 +23,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-pub use extras::{Symbols, end_marked_processes, lacks_debug_information, mutable_statics, shared_file};
+pub use extras::{Symbols, end_marked_processes, functions, lacks_debug_information, mutable_statics, shared_file};
 pub use extras::{gain_namespace_rights, leave_network, with_fixed_addresses};
 pub use interrupts::{catch_interrupts, check_interrupt};
 pub use janitor::TempFolder;
@@ -50,9 +50,9 @@ pub enum Stream {
     Stderr,
 }
 
-/// A Rust `static` in a program.
+/// A Rust `static` or a function in a program.
 #[derive(Clone, Debug)]
-pub struct Static {
+pub struct Symbol {
     pub path: String,
     pub address: u64,
     pub size: u64,

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use object::{Object, ObjectSection, ObjectSymbol};
 
-use crate::sys::{Frame, Static};
+use crate::sys::{Frame, Symbol};
 
 /// A program's debug information.
 pub struct Symbols(addr2line::Loader);
@@ -33,16 +33,24 @@ impl Symbols {
 }
 
 /// The writable statics in a program's symbol table.
-pub fn mutable_statics(program: &Path) -> Vec<Static> {
+pub fn mutable_statics(program: &Path) -> Vec<Symbol> {
+    symbols_in(program, &[".data", ".bss"])
+}
+
+pub fn functions(program: &Path) -> Vec<Symbol> {
+    symbols_in(program, &[".text"])
+}
+
+fn symbols_in(program: &Path, sections: &[&str]) -> Vec<Symbol> {
     let Ok(cache) = File::open(program).map(object::ReadCache::new) else { return Vec::new() };
     let Ok(file) = object::File::parse(&cache) else { return Vec::new() };
-    let writable = [".data", ".bss"].map(|name| file.section_by_name(name).map(|section| section.index()));
-    let is_writable = |symbol: &object::Symbol<_>| {
-        symbol.size() > 0 && symbol.section_index().is_some_and(|index| writable.contains(&Some(index)))
+    let wanted: Vec<_> = sections.iter().filter_map(|name| Some(file.section_by_name(name)?.index())).collect();
+    let is_wanted = |symbol: &object::Symbol<_>| {
+        symbol.size() > 0 && symbol.section_index().is_some_and(|index| wanted.contains(&index))
     };
-    let described = file.symbols().filter(is_writable).filter_map(|symbol| {
+    let described = file.symbols().filter(is_wanted).filter_map(|symbol| {
         let path = addr2line::demangle_auto(symbol.name().ok()?.into(), None).into_owned();
-        Some(Static { path, address: symbol.address(), size: symbol.size() })
+        Some(Symbol { path, address: symbol.address(), size: symbol.size() })
     });
     described.collect()
 }

@@ -12,7 +12,7 @@ use crate::exec::Run;
 use crate::hunt::TestIndex;
 use crate::hunt::suspicion::weight;
 use crate::model::condition::Preempt;
-use crate::model::{Condition, Kind, Trait, Trial, seed};
+use crate::model::{Condition, Kind, Trait, seed};
 use crate::plan::{self, Aimed, Purpose, Races, Subject, Survey, Task};
 use crate::runners::Sharing;
 
@@ -22,12 +22,12 @@ const LEAST_RUNS: u32 = 4;
 /// The least for each kind of trial that is aimed at no test in particular, and for all aimed trials.
 const SWEEP_ALLOWANCE: Duration = Duration::from_secs(4);
 const WHOLE_ALLOWANCE: Duration = Duration::from_secs(300);
+/// So much of each process is left out of that, so that the quickest tests get over a thousand seeds.
+const FREE_START: Duration = Duration::from_millis(2);
 /// Trials that rely on luck get a turn this many times less often.
 const LUCK_PENALTY: u32 = 4;
 /// How many trials of a kind may wait for their turn while later ones run.
 const LOOK_AHEAD: usize = 16;
-/// A pause this long costs far more than a process.
-const LONG_PAUSE: Duration = Duration::from_millis(15);
 
 #[derive(Default)]
 pub struct AimedTrials {
@@ -204,7 +204,8 @@ impl AimedTrials {
             queue.trials.remove(at);
             queue.spent += cost * if is_sweep || key.0 == Kind::Load { LUCK_PENALTY } else { 1 };
             self.spent += cost;
-            *self.swept.entry(key.0).or_default() += if is_sweep { cost } else { Duration::ZERO };
+            *self.swept.entry(key.0).or_default() +=
+                if is_sweep { cost.saturating_sub(FREE_START) } else { Duration::ZERO };
             for &test in task.trial.tests.iter().filter(|_| !is_sweep) {
                 self.had.entry(((task.trial.unit, test), key.0)).or_default().0 += 1;
             }
@@ -224,10 +225,13 @@ impl AimedTrials {
             let (entry, (runs, least)) =
                 (entry(test), self.had.get(&((trial.unit, test), *kind)).copied().unwrap_or_default());
             let each = least.unwrap_or(entry.least_time() + trial.pause());
-            let has_allowance = runs < LEAST_RUNS * hunt.depth() || each * runs < TEST_ALLOWANCE * hunt.depth();
+            // The lines that the lint flags must be reached, however many places come before them.
+            let depth = hunt.depth() * if hunt.suspicion[trial.unit][test] > 1.0 { 3 } else { 1 };
+            let has_allowance = runs < LEAST_RUNS * depth || each * runs < TEST_ALLOWANCE * depth;
             // A test that has only ever failed is run in the hope of a pass.
             let seen = entry.witnesses.iter().filter(|witness| Class::of(&witness.trial) == Class::of(trial)).count();
-            has_allowance && !entry.is_explained() && (seen < 2 || entry.has_only_failed())
+            let can_feel = trial.conditions.iter().all(|condition| entry.known.footprint.can_feel(condition));
+            has_allowance && can_feel && !entry.is_explained() && (seen < 2 || entry.has_only_failed())
         };
         let purpose = trial.conditions.iter().fold(kind.to_string(), |all, condition| format!("{all} {condition}"));
         let purpose = seed::hash::mix(seed::of_name(&purpose), if trial.is_plain() { *rank as u64 } else { 0 });
@@ -242,7 +246,7 @@ impl AimedTrials {
                 .then(|| trial.tests.iter().fold(purpose ^ trial.seed, mark))
                 .filter(|mark| !done.contains(mark))?;
             let mut task = task(aimed, vec![whole]);
-            task.trial.tests.retain(can_run);
+            task.trial.tests.retain(|test| can_run(test) && !(*kind == Kind::Entropy && entry(*test).is_explained()));
             return Some(task).filter(|task| !task.trial.tests.is_empty());
         }
         let mut task = task(aimed, Vec::new());
@@ -314,6 +318,7 @@ fn aim(hunt: &Hunt, ledger: &Ledger, index: usize) -> Vec<Aimed> {
         now: hunt.date,
         max_stall: hunt.max_stall,
         depth: hunt.depth(),
+        is_hurried: hunt.options.budget.is_some(),
     };
     let mut aimed = [plan::aim(&survey), plan::aim_at_statics(&survey)].concat();
     // Each shard plans from its own footprints, so a trial is assigned by what it is about, never by its place.
@@ -329,18 +334,5 @@ fn aim(hunt: &Hunt, ledger: &Ledger, index: usize) -> Vec<Aimed> {
             }
         }
     });
-    // Where time may be short, tests need not wait for each other's pauses.
-    let singly = |aimed: Aimed| match hunt.options.budget.is_some()
-        && aimed.trial.pause() > LONG_PAUSE
-        && aimed.trial.threads == 1
-    {
-        true => aimed
-            .trial
-            .tests
-            .iter()
-            .map(|&test| Aimed { trial: Trial::with_tests(&aimed.trial, vec![test]), ..aimed })
-            .collect(),
-        false => vec![aimed],
-    };
-    aimed.into_iter().flat_map(singly).collect()
+    aimed
 }

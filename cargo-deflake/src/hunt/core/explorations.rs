@@ -85,13 +85,21 @@ fn expedition(hunt: &Hunt, ledger: &Ledger, unit: usize, tests: Vec<usize>, allo
     let key = tests.iter().fold(0, |all, &test| seed::hash::mix(all, hunt.units[unit].tests[test].key));
     let footprints = || tests.iter().map(|&test| &ledger.entry((unit, test)).known.footprint);
     let (counts_cpus, has_outsiders) = (footprints().any(|it| it.cpu_count), footprints().any(|it| it.has_outsiders()));
+    let draws = footprints().any(|it| it.entropy);
     let trial = Trial {
         threads: tests.len(),
         // A pool with another number of workers would take other steps, and the replay is for other machines too.
         conditions: counts_cpus.then_some(Condition::Cpus(hunt.cpus as u32)).into_iter().collect(),
         ..Trial::serial(unit, tests, seed::derive(hunt.options.seed, "schedule", key) % 1_000_000)
     };
-    Expedition { trial, has_outsiders, allowance: allowance * hunt.depth(), depth: hunt.depth(), max_stall: None }
+    Expedition {
+        trial,
+        has_outsiders,
+        draws,
+        allowance: allowance * hunt.depth(),
+        depth: hunt.depth(),
+        max_stall: None,
+    }
 }
 
 impl<'a> Explorations<'a> {
@@ -139,11 +147,12 @@ impl<'a> Explorations<'a> {
             let (unit, tests) = (expedition.trial.unit, expedition.trial.tests.clone());
             let cause = |&test: &usize| {
                 let entry = ledger.entry((unit, test));
-                entry.evidence.as_ref().filter(|_| entry.is_explained())?.finding.as_ref().map(|it| it.cause)
+                let evidence = entry.evidence.as_ref().filter(|_| entry.is_explained())?;
+                evidence.finding.as_ref().map(|it| (it.cause, evidence.is_exact_race()))
             };
             // A stall may have shown only one of the ways in which the test's threads can fail it.
             match tests.iter().find_map(cause) {
-                Some(Cause::Timing | Cause::Race) if tests.len() == 1 => expedition.max_stall = None,
+                Some((Cause::Timing | Cause::Race, false)) if tests.len() == 1 => expedition.max_stall = None,
                 Some(_) => (expedition.allowance, expedition.max_stall) = (Duration::ZERO, None),
                 None => {}
             }

@@ -3,9 +3,8 @@
 //!
 //! It has a target folder of its own, so the user's normal build is never invalidated.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::env;
-use std::path::Path;
 use std::sync::Mutex;
 use std::time::Instant;
 
@@ -16,7 +15,7 @@ use super::project::{Binary, CargoProject};
 use super::stand_in;
 use crate::locks::Locked;
 use crate::probe;
-use crate::sys::{self, RunOptions, Static};
+use crate::sys::RunOptions;
 
 /// Cargo does not notice that a wrapper has changed, so this name changes with the flags that ours adds.
 const FOLDER: &str = "deflake-hooks";
@@ -69,24 +68,4 @@ impl Instrumented {
 
 pub fn has_been_built(project: &CargoProject) -> bool {
     project.target_folder.join(FOLDER).join(BUILT).exists()
-}
-
-/// The statics that one test could change under another.
-pub struct Statics {
-    /// Those of the workspace's crates.
-    pub own: Vec<Static>,
-    /// Whether any other crate has one, apart from the standard library.
-    pub has_foreign: bool,
-}
-
-pub fn statics(project: &CargoProject, program: &Path) -> Statics {
-    const STANDARD: [&str; 5] = ["std", "core", "alloc", "test", "std_detect"];
-    let targets = project.metadata.packages.iter().flat_map(|package| &package.targets);
-    let crates: HashSet<String> = targets.map(|target| target.name.replace('-', "_")).collect();
-    let crate_of = |found: &Static| Some(found.path.trim_start_matches('<').split_once("::")?.0.to_owned());
-    // Logging macros make a static at every call.
-    let is_own =
-        |found: &Static| crate_of(found).is_some_and(|it| crates.contains(&it)) && !found.path.contains("CALLSITE");
-    let (own, others): (Vec<_>, Vec<_>) = sys::mutable_statics(program).into_iter().partition(is_own);
-    Statics { own, has_foreign: others.iter().filter_map(crate_of).any(|name| !STANDARD.contains(&name.as_str())) }
 }

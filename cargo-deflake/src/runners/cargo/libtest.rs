@@ -10,13 +10,13 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 use super::events::LibtestDecoder;
-use super::instrument::Statics;
 use super::listing::{self, JSON_FLAGS, Listing, ORDER_FILE_VARIABLE, Protocol};
 use super::project::Binary;
+use super::symbols::{self, Statics};
 use super::{Shared, instrument, shuffle};
-use crate::model::condition::Preempt;
+use crate::model::condition::{Call, Preempt, StallPoint};
 use crate::model::{Condition, Kind, Status, Test};
-use crate::probe::Entry;
+use crate::probe::{Entry, OwnCode};
 use crate::runners::{Driver, Job, Launch, Results, Sharing};
 
 /// The conditions that run in the second build.
@@ -37,11 +37,13 @@ pub struct Build {
     program: PathBuf,
     listing: Listing,
     statics: OnceLock<Statics>,
+    own_code: OnceLock<OwnCode>,
 }
 
 impl Build {
     pub fn new(binary: Binary, listing: Listing) -> Result<Build> {
-        Ok(Build { program: binary.capture.program.canonicalize()?, binary, listing, statics: OnceLock::new() })
+        let (statics, own_code) = Default::default();
+        Ok(Build { program: binary.capture.program.canonicalize()?, binary, listing, statics, own_code })
     }
 }
 
@@ -60,7 +62,7 @@ impl Libtest {
     }
 
     fn statics<'a>(&self, build: &'a Build) -> &'a Statics {
-        build.statics.get_or_init(|| instrument::statics(&self.shared.project, &build.program))
+        build.statics.get_or_init(|| symbols::statics(&self.shared.project, &build.program))
     }
 
     fn alone(&self, build: &Build, job: &Job, mut command: Command) -> Launch {
@@ -155,7 +157,15 @@ impl Driver for Libtest {
         } else {
             Vec::new()
         };
-        let entry = build.listing.is_probed.then(|| Entry::Libtest { binary: build.program.clone(), table, watched });
+        let is_placed = |condition: &Condition| {
+            matches!(condition, Condition::Schedule(_) | Condition::Stall { at: StallPoint::Step(Call::Site, _), .. })
+        };
+        let own_code = match job.conditions.iter().any(is_placed) {
+            true => build.own_code.get_or_init(|| symbols::own_code(&self.shared.project, &build.program)).clone(),
+            false => OwnCode::default(),
+        };
+        let binary = build.program.clone();
+        let entry = build.listing.is_probed.then_some(Entry::Libtest { binary, table, watched, own_code });
         let results = Results::Stdout(Box::new(LibtestDecoder::new(Arc::clone(&self.indexes))));
         Ok(Launch { command, results, entry, program: Some(build.program.clone()), files })
     }

@@ -12,6 +12,7 @@ mod nextest;
 mod project;
 mod shuffle;
 pub mod stand_in;
+mod symbols;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -185,18 +186,23 @@ fn abilities(binary: &Binary, listing: &Listing, is_serial: bool) -> Abilities {
         conditions.extend((!process_per_test).then_some(Kind::Schedule));
         conditions.extend((parallel && !process_per_test).then_some(Kind::Pair));
     }
-    Abilities { probed: listing.is_probed, parallel, process_per_test, conditions, ..common_abilities() }
+    let traits = &TRAITS[usize::from(process_per_test)..];
+    Abilities { probed: listing.is_probed, parallel, process_per_test, conditions, traits, ..common_abilities() }
 }
 
+/// The first is only for a binary whose tests the probe tells apart by libtest's events.
+const TRAITS: &[Trait] = &[
+    Trait::CallSites,
+    Trait::BuildsFor(Kind::Preempt),
+    Trait::BuildsFor(Kind::Schedule),
+    Trait::WorkStealing,
+    Trait::CalendarStalls,
+    Trait::UptimeSeeds,
+    Trait::DebugInformation,
+];
+
 fn common_abilities() -> Abilities {
-    let traits = &[
-        Trait::BuildsFor(Kind::Preempt),
-        Trait::BuildsFor(Kind::Schedule),
-        Trait::WorkStealing,
-        Trait::CalendarStalls,
-        Trait::DebugInformation,
-    ];
-    Abilities { traits, start: Abilities::QUICK_START, ..Abilities::default() }
+    Abilities { traits: &TRAITS[1..], start: Abilities::QUICK_START, ..Abilities::default() }
 }
 
 /// The units that cannot be hunted in full.

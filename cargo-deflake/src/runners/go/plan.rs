@@ -36,6 +36,7 @@ fn spell_condition(condition: &Condition, max_stall: Duration) -> Option<String>
                 StallPoint::Wait(nth) => ("wait", nth.into()),
                 StallPoint::Reading(nth) | StallPoint::Calendar(nth) => ("reading", nth.into()),
                 StallPoint::Thread(nth) => ("thread", nth.into()),
+                StallPoint::Step(..) => return None,
             };
             // A replay may come from a hunt that allowed longer stalls than today's settings do.
             let (most, length) = (max_stall.max(length).as_nanos(), length.as_nanos());

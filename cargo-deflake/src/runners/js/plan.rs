@@ -77,6 +77,7 @@ impl JsPlan {
                     StallPoint::Wait(nth) => ("wait", nth.into()),
                     StallPoint::Reading(nth) | StallPoint::Calendar(nth) => ("reading", nth.into()),
                     StallPoint::Thread(nth) => ("thread", nth.into()),
+                    StallPoint::Step(..) => anyhow::bail!("`{condition}` needs the probe, which JavaScript tests lack"),
                 };
                 self.allow_stalls(*length);
                 ("stall", json!({ "point": point, "which": which, "length": millis(*length) }))
@@ -95,6 +96,9 @@ impl JsPlan {
             Condition::Offline => ("offline", json!(true)),
             Condition::Zone(_)
             | Condition::LateReply { .. }
+            | Condition::FileTimes(_)
+            | Condition::Reruns(_)
+            | Condition::SeededUptime
             | Condition::SharedProcess
             | Condition::RaceDetector
             | Condition::Load

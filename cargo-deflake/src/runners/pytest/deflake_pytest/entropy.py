@@ -1,12 +1,14 @@
-"""Seeds the global generators for each test, so that its draws do not depend on what ran before it."""
+"""Seeds the generators that tests share for each test, so that its draws do not depend on what ran before it."""
 
 from __future__ import annotations
 
 import random
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
+from weakref import WeakKeyDictionary
 from zlib import crc32
 
 _seed = random.seed
@@ -16,6 +18,10 @@ _is_shared = True
 _pinned: set[str] = set()
 _numpy_seed: Any = None
 _seeds_plugin = False
+_seed_own = random.Random.seed
+_set_state = random.Random.setstate
+# The generators that such code has left to seed themselves, each with the place that made it.
+_unseeded: WeakKeyDictionary[random.Random, str] = WeakKeyDictionary()
 
 
 def _noticing(name: str, seed: Any) -> Any:
@@ -27,7 +33,26 @@ def _noticing(name: str, seed: Any) -> Any:
     return noticed
 
 
+def _seed_noticed(self: random.Random, a: Any = None, version: int = 2) -> None:
+    # A subclass may not be hashable.
+    with suppress(TypeError):
+        if a is not None:
+            _unseeded.pop(self, None)
+        elif _is_shared:
+            caller = sys._getframe(1).f_back
+            _unseeded[self] = f"{caller.f_globals.get('__name__')}:{caller.f_lineno}" if caller else ""
+    _seed_own(self, a, version)
+
+
+def _set_state_noticed(self: random.Random, state: Any) -> None:
+    with suppress(TypeError):
+        _unseeded.pop(self, None)
+    _set_state(self, state)
+
+
 def seed_imports(hash_seed: str) -> None:
+    random.Random.setstate = _set_state_noticed  # type: ignore[method-assign]
+    random.Random.seed = _seed_noticed  # type: ignore[method-assign]
     _seed(hash_seed)
     random.seed = _noticing("random", _seed)
 
@@ -60,6 +85,10 @@ def seed_test(key: str) -> None:
         _seed(key)
     if _numpy_seed is not None and "numpy" not in _pinned:
         _numpy_seed(crc32(key.encode()))
+    made: Counter[str] = Counter()
+    for generator, place in list(_unseeded.items()):
+        made[place] += 1
+        _seed_own(generator, f"{key} {place} {made[place]}")
 
 
 def take_over_reseeding(config: Any, seed: int) -> None:

@@ -1,0 +1,46 @@
+//! The times of files: moved with the calendar, or as coarse as a kernel that stamps them from its tick.
+
+use core::ffi::c_int;
+
+use crate::c::{self, CLOCK_REALTIME, MICROSECOND, MILLISECOND, Path, SECOND, Timespec};
+use crate::wire::Word;
+use crate::{arena, hash};
+
+pub fn are_changed() -> bool {
+    arena::get(Word::FileTimesSince) != 0
+}
+
+/// A file's time as the test is to see it. Those from before the trial stay as they are.
+pub fn as_seen(time: Timespec) -> Timespec {
+    // The kernel stamps files from a clock that lags by a tick.
+    let recent = arena::get(Word::FileTimesSince) - 20 * MILLISECOND..c::now(CLOCK_REALTIME) + SECOND;
+    if !recent.contains(&time.total()) {
+        return time;
+    }
+    // The older calls set times in microseconds.
+    let was_set = time.total().is_multiple_of(MICROSECOND) || arena::has_counted(key(time));
+    let spare = time.total().checked_rem(arena::get(Word::FileTimeGrain)).filter(|_| !was_set).unwrap_or(0);
+    Timespec::of((time.total() - spare).wrapping_add(arena::get(Word::ClockOffset)))
+}
+
+fn key(time: Timespec) -> u64 {
+    hash::mix(time.total(), Word::FileTimeGrain as u64)
+}
+
+/// A time that a program sets is stored exactly. `times` is null or a pair.
+pub unsafe fn before_setting(times: *const [Timespec; 2]) {
+    // SAFETY: the caller vouches for the pair.
+    if let Some(times) = unsafe { times.as_ref() }.filter(|_| arena::get(Word::FileTimeGrain) != 0) {
+        times.iter().for_each(|&time| _ = arena::count(key(time)));
+    }
+}
+
+hook!(utimensat(folder: c_int, path: Path, times: *const [Timespec; 2], flags: c_int) -> c_int, |real| {
+    before_setting(times);
+    real(folder, path, times, flags)
+});
+
+hook!(futimens(fd: c_int, times: *const [Timespec; 2]) -> c_int, |real| {
+    before_setting(times);
+    real(fd, times)
+});

@@ -1,0 +1,83 @@
+//! The moments in a test at which a neighbour, a thread or a child could get in between. Only the order of its
+//! touches shows which of them matter.
+
+use super::touch::{Touch, What};
+use crate::model::condition::Call;
+use crate::model::footprint::Kept;
+use crate::model::{Footprint, Resource};
+
+/// Of each kind, in one run.
+const MOST: usize = 4;
+
+/// `touches` are one test's, in order, and `footprint` is their sum.
+pub fn add(footprint: &mut Footprint, touches: &[&Touch]) {
+    let all = || touches.iter().enumerate();
+    let check = |touch: &&Touch| if let What::NumberCheck(nth) = touch.what { Some(nth) } else { None };
+    footprint.descriptors.checks.extend(touches.iter().filter_map(check).take(MOST));
+    let releases: Vec<_> = all().filter_map(|(at, touch)| release(touch, &touches[at..])).collect();
+    for kept in [Kept::Program, Kept::Lock, Kept::Port, Kept::Stream] {
+        footprint.descriptors.releases.extend(releases.iter().filter(|it| it.0 == kept).take(MOST));
+    }
+    let is_watched = |at: usize, file: &Resource| {
+        // A reader that only joins the writer first can never be early.
+        let may_be_early = if footprint.waits.is_empty() { &touches[..at] } else { touches };
+        let reads = |other: &Touch| matches!(&other.what, What::Read(it) | What::List(it) if it.covers(file));
+        may_be_early.iter().any(|other| other.thread != touches[at].thread && reads(other))
+    };
+    let gap = |(at, touch): (usize, &&Touch)| match &touch.what {
+        What::Gap(call, step, file) if file.as_ref().is_none_or(|file| is_watched(at, file)) => Some((*call, *step)),
+        _ => None,
+    };
+    let gaps: Vec<_> = all().filter(|_| footprint.is_concurrent()).filter_map(gap).collect();
+    for call in [Call::Spawn, Call::Create, Call::Write] {
+        let alike = || gaps.iter().filter(|it| it.0 == call);
+        footprint.gaps.extend(alike().take(MOST - 1).chain(alike().next_back()));
+    }
+}
+
+fn release(touch: &Touch, later: &[&Touch]) -> Option<(Kept, u32)> {
+    let What::Release { subject, nth } = &touch.what else { return None };
+    let uses = |it: &&Touch| matches!(&it.what, What::Run(it) | What::Listen(it) | What::Connect(it) if it == subject);
+    let kept = match subject.split(':').next()? {
+        "lock" => Kept::Lock,
+        "stream" => Kept::Stream,
+        _ if !later.iter().any(uses) => return None,
+        "port" => Kept::Port,
+        _ => Kept::Program,
+    };
+    Some((kept, *nth))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn footprint(story: &[(u64, What)]) -> Footprint {
+        let touch = |(thread, what): &(u64, What)| Touch { thread: *thread, ..Touch::of(1, what.clone(), 1, None) };
+        let (touches, mut footprint) = (Vec::from_iter(story.iter().map(touch)), Footprint::default());
+        footprint.threads = 1;
+        add(&mut footprint, &Vec::from_iter(&touches));
+        footprint
+    }
+
+    #[test]
+    fn a_closed_file_or_port_matters_only_if_it_is_used_again() {
+        let closed = |subject: &str, nth| (0, What::Release { subject: subject.to_owned(), nth });
+        let story = [
+            (0, What::Listen("port:9".to_owned())),
+            closed("port:9", 0),
+            closed("file:7", 1),
+            closed("file:8", 2),
+            (1, What::Run("file:8".to_owned())),
+        ];
+        assert_eq!(footprint(&story).descriptors.releases, [(Kept::Program, 2)].into());
+    }
+
+    #[test]
+    fn an_empty_file_matters_only_if_another_thread_may_look_too_soon() {
+        let file = Resource::Path("$TMP/pid".to_owned());
+        let (made, read) = ((1, What::Gap(Call::Create, 1, Some(file.clone()))), What::Read(file));
+        assert_eq!(footprint(&[(0, read.clone()), made.clone()]).gaps, [(Call::Create, 1)].into());
+        assert!(footprint(&[(1, read.clone()), made, (0, read)]).gaps.is_empty());
+    }
+}
