@@ -119,7 +119,8 @@ impl Status {
         const NO_FOLLOW: usize = 0x100;
         let (mut status, flags) = (Status::default(), if follows_links { 0 } else { NO_FOLLOW });
         let arguments = [folder as usize, path as usize, &raw mut status as usize, flags];
-        keeping_errno(|| if system_call(number::NEWFSTATAT, arguments) == 0 { Ok(status) } else { Err(errno()) })
+        keeping_errno(|| if system_call(number::NEWFSTATAT, arguments) == 0 { Ok(()) } else { Err(errno()) })
+            .map(|()| status)
     }
 
     pub fn inode(&self) -> u64 {

@@ -77,13 +77,17 @@ pub fn push_resource(resource: &mut Text, folder: c_int, path: &[u8]) {
         (_, Some(rest)) => (b"path:.", rest),
         _ => (b"path:", whole),
     };
-    let mut process = Text::<24>::sized(&[]);
-    process.push_number(c::process_id(), 10);
-    let process = process.bytes();
-    let is_digit = |at: usize| rest.get(at).is_some_and(u8::is_ascii_digit);
+    // A child uses the paths that its parent named after itself.
+    let find_id = |id: u64| {
+        let mut digits = Text::<24>::sized(&[]);
+        digits.push_number(id, 10);
+        let is_digit = |at: usize| rest.get(at).is_some_and(u8::is_ascii_digit);
+        let span = text::find(rest, digits.bytes()).map(|at| at..at + digits.bytes().len());
+        span.filter(|span| !is_digit(span.start.wrapping_sub(1)) && !is_digit(span.end))
+    };
     resource.push(start);
-    match text::find(rest, process).filter(|&at| !is_digit(at.wrapping_sub(1)) && !is_digit(at + process.len())) {
-        Some(at) => [&rest[..at], b"$PID", &rest[at + process.len()..]].iter().for_each(|part| resource.push(part)),
+    match find_id(c::process_id()).or_else(|| find_id(record::test_process())) {
+        Some(id) => [&rest[..id.start], b"$PID", &rest[id.end..]].iter().for_each(|part| resource.push(part)),
         None => resource.push(rest),
     }
 }

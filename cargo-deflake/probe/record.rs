@@ -81,10 +81,14 @@ pub fn touch(kind: u8, subject: &[u8], value: u64) {
     }
 }
 
+/// The id of the process in which the tests themselves run.
+pub fn test_process() -> u64 {
+    Some(arena::get(Word::HarnessProcess)).filter(|&id| id != 0).unwrap_or(arena::get(Word::FirstProcess))
+}
+
 /// The calling thread's return addresses. They mean something only in the binary that the command knows.
 pub fn backtrace_in_program(frames: &mut [usize; MOST_FRAMES]) -> &[usize] {
-    let binary = Some(arena::get(Word::HarnessProcess)).filter(|&it| it != 0).unwrap_or(arena::get(Word::FirstProcess));
-    let Some(thread) = threads::current().filter(|_| c::process_id() == binary) else { return &[] };
+    let Some(thread) = threads::current().filter(|_| c::process_id() == test_process()) else { return &[] };
     thread.is_busy.set(true);
     let (all, mut depth) = (trace(frames).len(), 0);
     thread.is_busy.set(false);

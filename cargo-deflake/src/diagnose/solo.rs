@@ -54,12 +54,26 @@ async fn as_head_start(experiments: &mut Experiments<'_>, trial: &Trial) -> Resu
     Ok(is_enough.then_some(short))
 }
 
-/// Whether a stall that fails the test next to a call does no harm on that call's other side.
+/// Whether a stall that fails the test next to a call would do no harm anywhere else, so that lateness is not the cause.
 async fn hinges_on_call(experiments: &mut Experiments<'_>, trial: &Trial, stall: &Condition) -> Result<bool, Halt> {
     const TRIES: u32 = 2;
     let Condition::Stall { at: StallPoint::Step(call, step), length } = *stall else { return Ok(false) };
-    let moved = replacing(trial, Some(Condition::Stall { at: StallPoint::Step(call, step ^ 1), length }), Kind::Stall);
-    Ok(!experiments.fails_within(&moved, TRIES).await?)
+    let moved = |at| replacing(trial, Some(Condition::Stall { at, length }), Kind::Stall);
+    if !experiments.fails_within(&moved(StallPoint::Step(call, step ^ 1)), TRIES).await? {
+        return Ok(true);
+    }
+    // A pause before the first of two writes leaves the reader waiting, and it may then wake between them by itself.
+    // So the test's timers are tried instead.
+    let footprint = experiments.case.footprint(experiments.case.test);
+    let has_stopwatch = footprint.timer_readings > 1 && footprint.sites != Some(0);
+    let timer = footprint.waits.iter().rfind(|wait| wait.length <= length);
+    Ok(match timer {
+        _ if call != Call::Write || step % 2 == 0 || has_stopwatch => false,
+        Some(wait) => {
+            wait.is_sleep && !experiments.fails_within(&moved(StallPoint::Outlast(wait.length)), TRIES).await?
+        }
+        None => true,
+    })
 }
 
 /// `trial` with its condition of `kind` replaced or left out.
