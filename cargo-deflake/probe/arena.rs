@@ -122,6 +122,7 @@ pub fn begin_test(name: u64) -> u64 {
     (start..start + wire::SLOT_BYTES).step_by(8).for_each(|offset| atomic(offset).store(0, SeqCst));
     test_state(slot).name.store(name, SeqCst);
     set(Word::CurrentSlot, slot);
+    crate::file_times::at_test_start();
     slot
 }
 

@@ -10,6 +10,14 @@ pub fn are_changed() -> bool {
     arena::get(Word::FileTimesSince) != 0
 }
 
+/// A tick begins with the first test, so that its replay does not depend on luck. Seconds begin where they do.
+pub fn at_test_start() {
+    const REALTIME_COARSE: c_int = 5;
+    if (1..SECOND).contains(&arena::get(Word::FileTimeGrain)) {
+        arena::set_once(Word::FileTimeOrigin, c::now(REALTIME_COARSE));
+    }
+}
+
 /// A file's time as the test is to see it. Those from before the trial stay as they are.
 pub fn as_seen(time: Timespec) -> Timespec {
     // The kernel stamps files from a clock that lags by a tick.
@@ -19,7 +27,9 @@ pub fn as_seen(time: Timespec) -> Timespec {
     }
     // The older calls set times in microseconds.
     let was_set = time.total().is_multiple_of(MICROSECOND) || arena::has_counted(key(time));
-    let spare = time.total().checked_rem(arena::get(Word::FileTimeGrain)).filter(|_| !was_set).unwrap_or(0);
+    let spare =
+        time.total().saturating_sub(arena::get(Word::FileTimeOrigin)).checked_rem(arena::get(Word::FileTimeGrain));
+    let spare = spare.filter(|_| !was_set).unwrap_or(0);
     Timespec::of((time.total() - spare).wrapping_add(arena::get(Word::ClockOffset)))
 }
 

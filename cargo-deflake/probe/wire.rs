@@ -100,6 +100,8 @@ pub enum Word {
     PairPartnersStuck,
     /// The port that the holder has given back.
     PairFreedPort,
+    /// Where the ticks of file times are counted from.
+    FileTimeOrigin,
     /// The true time at which a test first read the clock that starts at `Uptime`.
     UptimeSince,
     LogLength,

@@ -11,6 +11,8 @@ pub enum Exit {
     Broken = 3,
     NoSuite = 4,
     Incomplete = 5,
+    /// What `git bisect run` takes for a commit that cannot be tested.
+    Untestable = 125,
     Interrupted = 130,
 }
 

@@ -1,16 +1,18 @@
 //! `cargo deflake replay`: reruns one failure.
 
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::Result;
 use console::style;
 
+use crate::diagnose::{self, Expedition, Search, Step};
 use crate::exec::{Executor, Options, Run};
 use crate::exit::{Exit, Problem};
 use crate::hooks::Hooks;
 use crate::model::condition::Preempt;
-use crate::model::{Condition, Failure, Status, Trial, seed};
-use crate::recipe::Recipe;
+use crate::model::{Condition, Failure, Kind, Status, Trial, seed};
+use crate::recipe::{self, Recipe};
 use crate::report::Report;
 use crate::report::folder::OutArgs;
 use crate::runners::{Filter, Query, Selection, Suite};
@@ -18,6 +20,8 @@ use crate::scratch::Scratch;
 use crate::settings;
 use crate::work_copy::sandbox::SandboxFlags;
 use crate::{secrets, sys, text};
+
+const SEARCH_ALLOWANCE: Duration = Duration::from_secs(6);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -33,6 +37,9 @@ pub struct ReplayArgs {
     /// Show the bare process and its environment, for a debugger, and run nothing
     #[arg(long, help_heading = None)]
     print: bool,
+    /// For `git bisect run`: exit 125 where the commit does not build or lacks the test
+    #[arg(long, conflicts_with = "print", help_heading = None)]
+    bisect: bool,
     /// Leave builds, hooks and tests only loopback (Linux)
     #[arg(long, help_heading = None)]
     no_network: bool,
@@ -43,20 +50,39 @@ pub struct ReplayArgs {
 }
 
 pub fn run(args: ReplayArgs) -> Result<Exit> {
+    let is_bisecting = args.bisect;
+    match replay(args) {
+        // Git would take any other code for a bad commit.
+        Err(error) if is_bisecting && Exit::of(&error) != Exit::Interrupted => {
+            text::say_error(&error);
+            Ok(Exit::Untestable)
+        }
+        result => result,
+    }
+}
+
+fn replay(args: ReplayArgs) -> Result<Exit> {
     SandboxFlags { no_network: args.no_network, snapshot: None }.begin()?;
-    let (recipe, selection) = recall(&args)?.unwrap_or((args.recipe, args.selection));
+    let (mut recipe, selection) = recall(&args)?.unwrap_or((args.recipe, args.selection));
     let mut settings = settings::load(&selection.start())?;
     settings.timeout = recipe.timeout.or(settings.timeout);
     let scratch = Scratch::new()?;
     let query = Query {
         selection: &selection,
-        filter: &Filter { needed: recipe.named_tests(), ..Filter::default() },
+        filter: &Filter { needed: if args.bisect { Vec::new() } else { recipe.named_tests() }, ..Filter::default() },
         only_test: Some(&recipe.test),
         is_gate: false,
         settings: &settings,
         scratch: &scratch,
     };
     let suite = Suite::open(query)?;
+    if args.bisect {
+        // A commit from before the culprit was written is one on which the test is to be judged without it.
+        let unit = &suite.units[recipe::find(&recipe.test, suite.units.iter())?.0];
+        for others in [&mut recipe.after, &mut recipe.before, &mut recipe.earlier] {
+            others.retain(|name| recipe::find(name, std::iter::once(unit)).is_ok());
+        }
+    }
     let (trial, test) = recipe.resolve(suite.units.iter())?;
     let executor = Executor::new(&suite, &settings, &scratch);
     prepare(&executor, &trial, test)?;
@@ -66,8 +92,12 @@ pub fn run(args: ReplayArgs) -> Result<Exit> {
         return print(&executor, &trial, options);
     }
     let tries = recipe.tries.unwrap_or(1);
-    let (runs, used) =
-        Hooks::new(&settings, 0).around_all(|| until_failure(&executor, &trial, test, tries, options))?;
+    let (runs, used) = Hooks::new(&settings, 0).around_all(|| {
+        let (runs, used) = until_failure(&executor, &trial, test, tries, options)?;
+        let has_passed = runs.iter().all(|run| run.outcome(test).is_some_and(|it| it.status == Status::Passed));
+        let found = if args.bisect && has_passed { schedule_again(&executor, &trial, test)? } else { None };
+        Ok((found.map_or(runs, |run| vec![run]), used))
+    })?;
     let name = text::one_line(&suite.units[trial.unit].tests[test].name);
     let outcome = runs.iter().rev().find_map(|run| run.outcome(test));
     let shown = runs
@@ -101,6 +131,31 @@ pub fn run(args: ReplayArgs) -> Result<Exit> {
             Ok(Exit::Found)
         }
         _ => Err(Problem::Incomplete(format!("{name} did not run{}", trouble(&runs))).into()),
+    }
+}
+
+/// Another commit takes other steps, so there a schedule that passes says nothing until the others have been searched.
+fn schedule_again(executor: &Executor, trial: &Trial, test: usize) -> Result<Option<Run>> {
+    let Some(schedule) = trial.schedule() else { return Ok(None) };
+    let expedition = Expedition {
+        trial: Trial { threads: trial.threads.min(trial.tests.len()), ..trial.without(Kind::Schedule) },
+        allowance: SEARCH_ALLOWANCE,
+        depth: 4,
+        has_outsiders: false,
+        draws: true,
+        max_stall: schedule.stall().map(|(_, stall)| stall.max(executor.max_stall())),
+    };
+    let (mut search, mut answer) = (Search::new(|lab| async move { diagnose::explore(&lab, &expedition).await }), None);
+    loop {
+        match search.resume(answer) {
+            Step::Asks(task) => answer = Some(Ok(executor.run(&task.trial, Options::default())?)),
+            Step::Ends(explored) => {
+                return Ok(explored
+                    .failing
+                    .into_iter()
+                    .find(|run| run.outcome(test).is_some_and(|it| it.failure.is_some())));
+            }
+        }
     }
 }
 

@@ -30,7 +30,7 @@ const MOST_BRANCHES: usize = 32;
 const MOST_FAILURES: usize = 3;
 /// How often more a schedule must end the same way.
 const REPEATS: usize = 3;
-const LONGEST_MARGIN: Duration = Duration::from_secs(1);
+pub const LONGEST_MARGIN: Duration = Duration::from_secs(1);
 
 pub struct Expedition {
     /// Its tests run side by side, with no schedule yet.

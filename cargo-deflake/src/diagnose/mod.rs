@@ -25,7 +25,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use advice::advice;
-pub use explore::{Expedition, Explored, Fallback, Margin, explore};
+pub use explore::{Expedition, Explored, Fallback, LONGEST_MARGIN, Margin, explore};
 pub use lab::{Answer, Halt, Lab, Search, Step};
 pub use places::SymbolCache;
 pub use recheck::{Recheck, recheck};
@@ -35,7 +35,7 @@ pub use victims::{is_likely_victim, try_on_victims};
 
 use crate::model::condition::{Call, StallPoint};
 use crate::model::schedule::Schedule;
-use crate::model::{Condition, Failure, Footprint, Kind, Trial, Unit};
+use crate::model::{Condition, Failure, Footprint, Kind, Logged, Trial, Unit};
 use crate::report::Cause;
 use crate::report::diagnosis::Proof;
 use crate::stats::Tally;
@@ -84,6 +84,8 @@ pub struct Case<'a> {
     pub passes: u32,
     /// Of all the tests in the unit.
     pub known: Arc<Vec<Known>>,
+    /// A failure seen in CI. One like it needs no other confirmation.
+    pub logged: Option<&'a Logged>,
     /// A failure that an earlier search has confirmed, and whether it also explained that for good.
     pub confirmed: Option<(Failure, bool)>,
     /// Whether the network may be cut to explain a failure.

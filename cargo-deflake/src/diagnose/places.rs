@@ -163,7 +163,7 @@ impl Locator<'_> {
             (_, &What::Release { nth, .. })
                 if is_holder && matches!(pair, Some((Resource::Fork | Resource::FreePort, at)) if at == nth) =>
             {
-                "closes it".to_owned()
+                "closes the descriptor".to_owned()
             }
             (_, What::Child(program)) if matches!(pair, Some((Resource::Fork, _))) => format!("starts {program}"),
             (_, What::FreePort) if !is_holder && matches!(pair, Some((Resource::FreePort, _))) => {
@@ -172,8 +172,8 @@ impl Locator<'_> {
             (_, &What::NumberCheck(nth)) if is_holder && pair == Some((&Resource::DescriptorNumbers, nth)) => {
                 "uses a descriptor by its number".to_owned()
             }
-            (Cause::Clock, What::Write(Resource::Path(_))) if matches!(first, Some(Condition::FileTimes(_))) => {
-                "changes a file".to_owned()
+            (Cause::Clock, What::Gap(Call::Create, ..)) if matches!(first, Some(Condition::FileTimes(_))) => {
+                "writes a file".to_owned()
             }
             (Cause::Polluted | Cause::NeedsSetup | Cause::Leftover, What::Changed { name, before, after, .. })
                 if is_by_culprit && self.finding.trial.earlier.is_empty() =>

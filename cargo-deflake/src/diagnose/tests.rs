@@ -43,6 +43,7 @@ fn attempt_from(witnesses: Vec<Witness>, most: u64, passing: Trial, luck: u64, r
         rate: Tally { runs: 11, failures: 1 },
         passes: 10,
         known: Arc::new(vec![Known { pass: Some(Arc::new(passing)), ..Known::default() }; unit.tests.len()]),
+        logged: None,
         confirmed: None,
         may_go_offline: false,
         awaits_schedules: false,

@@ -56,7 +56,7 @@ pub enum Doubt {
 pub async fn attempt(lab: &Lab, case: &Case<'_>) -> Attempt {
     let mut attempt = Attempt::default();
     let mut done: Vec<&Failure> = Vec::new();
-    for Witness { failure, is_plain, .. } in &case.witnesses {
+    for Witness { failure, .. } in &case.witnesses {
         if done.iter().any(|other| other.resembles(failure)) {
             continue;
         }
@@ -64,7 +64,8 @@ pub async fn attempt(lab: &Lab, case: &Case<'_>) -> Attempt {
         let alike = || case.witnesses.iter().filter(|witness| witness.failure.resembles(failure));
         let confirmed = case.confirmed.as_ref().filter(|(known, _)| known.resembles(failure));
         // What plain runs show comes first, even if only a provoked failure could be explained.
-        let is_wanted = attempt.evidence.is_none() || *is_plain || alike().any(|witness| witness.is_plain);
+        let is_wanted =
+            attempt.evidence.is_none() || (case.logged.is_none() && alike().any(|witness| witness.is_plain));
         let witnesses: Vec<&Witness> = alike().filter(|witness| case.is_patient || !witness.is_tried).collect();
         if !is_wanted || confirmed.is_some_and(|(_, is_final)| *is_final) {
             break;
@@ -132,7 +133,8 @@ async fn one_failure(
     }
     experiments.allowance += TIME_TO_CONFIRM.max(case.allowance);
     let best = finding.as_ref().map(|finding| &finding.trial);
-    if !is_confirmed && !confirm::happens_quietly(experiments, best, &witnesses).await? {
+    let is_logged = case.logged.is_some_and(|logged| logged.confirms(experiments.sought));
+    if !is_confirmed && !is_logged && !confirm::happens_quietly(experiments, best, &witnesses).await? {
         attempt.doubt = experiments.salt.filter(|_| case.is_patient).map(|_| Doubt::ReusedSeed);
         return Ok(None);
     }
@@ -167,10 +169,22 @@ impl Evidence {
         Some(Evidence { failure, recipe, finding: Some(finding), located: None })
     }
 
-    pub fn is_exact_race(&self) -> bool {
+    pub fn is_final(&self) -> bool {
+        self.finding.as_ref().is_some_and(Finding::is_final)
+    }
+
+    /// Whether it names the very steps that race.
+    pub fn is_exact(&self) -> bool {
         let is_exact =
             |it: &Finding| Class::of(&it.trial) == Class::Scheduled || (it.cause == Cause::Race && it.hinges_on_call);
         self.finding.as_ref().is_some_and(|it| it.proof.is_some() && is_exact(it))
+    }
+
+    /// Whether it rests on a stall or on luck, so that a schedule might say more.
+    pub fn may_be_sharpened(&self) -> bool {
+        let is_rough =
+            |it: &Finding| matches!(it.cause, Cause::Timing | Cause::Race) || Class::of(&it.trial) == Class::Overlapped;
+        self.finding.as_ref().is_some_and(is_rough) && !self.is_exact()
     }
 
     pub fn is_proved(&self) -> bool {

@@ -1,56 +1,56 @@
 //! Sets what a hunt found beside the failure in a log.
 
+use super::signs;
 use crate::hunt::command::Session;
-use crate::model::Failure;
-use crate::report::{Cause, Diagnosis, TestReport, Verdict};
+use crate::lint::InTests;
+use crate::model::{Logged, Test};
+use crate::report::diagnosis::Place;
+use crate::report::{Cause, Diagnosis, Report, Verdict};
 use crate::text;
 
-/// Says whether the logged failure is the one that was reproduced. If none was, all that is left is a guess.
-pub fn compare_with_log(test: &mut TestReport, seen: &Failure, session: &Session) {
-    let file =
-        |failure: &Failure| failure.location.as_ref().and_then(|place| Some(place.rsplit('/').next()?.to_owned()));
-    match &test.failure {
-        Some(failure) if file(seen).is_none() || file(failure) == file(seen) => {}
-        Some(_) => {
-            test.note = Some(format!("the log shows a different failure, which was not reproduced: {}", seen.message))
-        }
-        None if test.verdict == Verdict::Passed => {
-            let cause = guess_from_output(&seen.output);
-            let mut diagnosis = Diagnosis::new(
-                &test.id,
-                cause,
-                Vec::new(),
-                if cause == Cause::Unknown { 0.0 } else { 0.2 },
-                seen,
-                &session.settings.known,
-            );
-            diagnosis.summary = "a guess from the log's words alone, since the failure was not reproduced".to_owned();
-            diagnosis.ruled_out = vec![format!(
-                "nothing for certain: it passed {} here, in the log's order too",
-                text::count(test.runs as usize, "run")
-            )];
-            diagnosis.advice = crate::diagnose::advice(cause, test.language).to_owned();
-            test.verdict = Verdict::Unconfirmed;
-            (test.diagnosis, test.failure, test.rate) = (Some(diagnosis), Some(seen.clone()), None);
-        }
-        None => {}
-    }
+pub fn is_reproduced(report: &Report, logged: &Logged) -> bool {
+    report.tests[0].failure.as_ref().is_some_and(|failure| logged.admits(failure))
 }
 
-fn guess_from_output(output: &str) -> Cause {
-    const SIGNS: [(Cause, &[&str]); 5] = [
-        (Cause::Port, &["address already in use", "eaddrinuse"]),
-        (
-            Cause::Network,
-            &["connection refused", "connection reset", "dns error", "name resolution", "network is unreachable"],
-        ),
-        (Cause::Timing, &["timed out", "timeout", "elapsed", "deadline"]),
-        (Cause::Race, &["data race", "deadlock"]),
-        (Cause::Leftover, &["already exists", "duplicate key", "file exists"]),
-    ];
-    let output = output.to_lowercase();
-    SIGNS
-        .iter()
-        .find(|(_, signs)| signs.iter().any(|sign| output.contains(sign)))
-        .map_or(Cause::Unknown, |(cause, _)| *cause)
+/// Says whether the logged failure is the one that was reproduced. If none was, all that is left is a guess.
+pub fn compare_with_log(report: &mut Report, test: &Test, logged: &Logged, session: &Session) {
+    let tried = report.conditions.iter().filter(|used| used.trials > 0);
+    let tried = Vec::from_iter(tried.map(|used| used.name.to_string())).join(", ");
+    let found = &mut report.tests[0];
+    let remark = match &found.failure {
+        Some(failure) if logged.confirms(failure) => "it matches the failure in the log, which confirms it".to_owned(),
+        Some(_) if !logged.has_detail() => {
+            "the log does not say where it failed, so this may be another failure".to_owned()
+        }
+        Some(_) => format!("the log shows a different failure, which was not reproduced: {}", logged.0.message),
+        None if found.verdict == Verdict::Passed => {
+            let cause = signs::cause(logged, test, &session.suite.root);
+            let confidence = if cause == Cause::Unknown { 0.0 } else { 0.2 };
+            let runs = text::count(found.runs as usize, "run");
+            found.diagnosis = Some(Diagnosis {
+                summary: "a guess from the log's words alone, since the failure was not reproduced".to_owned(),
+                ruled_out: vec![format!(
+                    "nothing for certain: it passed {runs} here, in the log's order and under {tried}"
+                )],
+                places: flagged(test, session),
+                advice: crate::diagnose::advice(cause, found.language).to_owned(),
+                ..Diagnosis::new(&test.id, cause, Vec::new(), confidence, &logged.0, &session.settings.known)
+            });
+            (found.verdict, found.failure, found.rate) = (Verdict::Unconfirmed, Some(logged.0.clone()), None);
+            return;
+        }
+        None => return,
+    };
+    found.note = Some([remark].into_iter().chain(found.note.take()).collect::<Vec<_>>().join("; "));
+}
+
+fn flagged(test: &Test, session: &Session) -> Vec<Place> {
+    let place = |finding: &deflake_lints::Finding| Place {
+        file: test.file.clone().unwrap_or_default(),
+        line: finding.start.line as u32,
+        what: format!("is flagged by the lint: {}", finding.message),
+        test: test.id.clone(),
+        state: None,
+    };
+    InTests::find(&session.suite.root, [test].into_iter()).of(test).iter().map(place).collect()
 }

@@ -1,9 +1,11 @@
 //! Reads a CI log: which tests failed, in what order the tests ran, and any seed or commit.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::build::Build;
 use crate::junit;
 use crate::model::outcome::test_seed_in;
 use crate::text::pattern;
@@ -12,14 +14,29 @@ use crate::text::pattern;
 pub struct Log {
     /// The names of all tests, in the order that they were reported.
     pub order: Vec<String>,
-    /// Each failed test, and what it printed.
-    pub failed: Vec<(String, String)>,
+    /// The pytest-xdist worker that ran each.
+    pub workers: HashMap<String, String>,
+    pub failed: Vec<Failed>,
     /// The seed of a deflake hunt or gate.
     pub seed: Option<u64>,
     /// The seed of `#[deflake::test]`.
     pub test_seed: Option<u64>,
     pub commit: Option<String>,
 }
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Failed {
+    pub name: String,
+    pub output: String,
+    pub has_hung: bool,
+    /// How cargo built it, if it did.
+    pub build: Option<Build>,
+}
+
+/// The failures that are read. A log with more shows a broken build.
+const MOST_READ: usize = 200;
+const MOST_TRACEBACK_LINES: usize = 400;
+const SLOW: &str = " has been running for over ";
 
 /// What CI systems put in front of each line: a job and step, then a time.
 static PREFIX: LazyLock<Regex> = LazyLock::new(|| {
@@ -29,12 +46,13 @@ static PREFIX: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// A line that reports one test, in each framework's words.
-static RESULTS: LazyLock<[Regex; 8]> = LazyLock::new(|| {
+static RESULTS: LazyLock<[Regex; 9]> = LazyLock::new(|| {
     [
         r"^test (?<name>.+?)(?: - should panic)? \.\.\. (?<status>ok|FAILED)",
-        r"^\s*(?:TRY \d+ )?(?<status>PASS|FAIL|SIG\w+|TIMEOUT|ABORT) \[ *[\d.]+s\] (?:\([\d ─/]+\) )?\S+ (?<name>\S+)$",
+        r"^test (?<name>.+?) has been (?<status>running) for over \d+ seconds",
+        r"^\s*(?:TRY \d+ )?(?<status>PASS|FAIL|SIG\w+|TIMEOUT|ABORT) \[ *[\d.]+s\] (?:\([\d ─/]+\) )?(?<binary>\S+) (?<name>\S+)$",
         r"^(?<name>\S+\.py::.+?) (?<status>PASSED|FAILED|ERROR|RERUN)\b",
-        r"^(?:\[gw\d+\] \[ *\d+%\] )?(?<status>PASSED|FAILED|ERROR) (?<name>\S+\.py::.+?)(?: - .*)?\s*$",
+        r"^(?:\[(?<worker>gw\d+)\] (?:\[[ \d%/]+\] )?)?(?<status>PASSED|FAILED|ERROR) (?<name>\S+\.py::.+?)(?: - .*)?\s*$",
         r"^--- (?<status>PASS|FAIL): (?<name>[^/\s]+) \(",
         r"^\((?<status>pass|fail)\) (?<name>.+?)(?: \[[\d.]+m?s\])?$",
         r"^\s*(?<status>FAIL|[✓×✕]) +(?<name>\S+ > .+?)(?: \d+ ?ms)?$",
@@ -42,7 +60,9 @@ static RESULTS: LazyLock<[Regex; 8]> = LazyLock::new(|| {
     ]
     .map(pattern)
 });
-static OUTPUT_START: LazyLock<Regex> = LazyLock::new(|| pattern(r"^---- (.+) stdout ----$"));
+static OUTPUT_START: LazyLock<Regex> = LazyLock::new(|| pattern(r"^---- (?<name>.+) stdout ----$"));
+/// pytest heads a failure's traceback with the test's class and name.
+static TRACEBACK_START: LazyLock<Regex> = LazyLock::new(|| pattern(r"^_+ (?:ERROR at \w+ of )?(\S.*?) _+$"));
 static SEED: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:deflake|with) .*--seed[ =](\d+)"));
 static COMMIT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -65,31 +85,54 @@ pub fn parse(raw: &str) -> Result<Log, String> {
         commit: first(&COMMIT),
         ..Log::default()
     };
-    let mut seen = std::collections::HashSet::new();
+    let (mut seen, mut failed_at) = (HashSet::new(), HashMap::new());
     for (at, line) in lines.iter().enumerate() {
-        let header = OUTPUT_START.captures(line).map(|header| (header[1].to_owned(), true));
-        let result = || {
-            RESULTS.iter().find_map(|pattern| pattern.captures(line)).map(|result| {
-                (
-                    result["name"].replace(" › ", " > "),
-                    !matches!(&result["status"], "ok" | "PASS" | "PASSED" | "pass" | "✓"),
-                )
-            })
+        let header = OUTPUT_START.captures(line);
+        let Some(result) = header.or_else(|| RESULTS.iter().find_map(|pattern| pattern.captures(line))) else {
+            continue;
         };
-        let Some((name, has_failed)) = header.or_else(result) else { continue };
-        if seen.insert(name.clone()) {
-            log.order.push(name.clone());
+        let part = |name| result.name(name).map(|part| part.as_str());
+        let (name, status) = (result["name"].replace(" › ", " > "), part("status").unwrap_or_default());
+        log.order.extend(seen.insert(name.clone()).then(|| name.clone()));
+        log.workers.extend(part("worker").map(|worker| (name.clone(), worker.to_owned())));
+        // A test that was only slow has a result later.
+        if let Some(&known) = failed_at.get(&name).filter(|&&known: &&usize| log.failed[known].output.contains(SLOW)) {
+            log.failed[known] = Failed::default();
+            failed_at.remove(&name);
         }
-        if has_failed {
-            let output = output_after(&lines, at);
-            match log.failed.iter_mut().find(|(known, _)| *known == name) {
-                Some((_, known)) if output.len() > known.len() || OUTPUT_START.is_match(line) => *known = output,
-                Some(_) => {}
-                None => log.failed.push((name, output)),
+        if matches!(status, "ok" | "PASS" | "PASSED" | "pass" | "✓") || log.failed.len() >= MOST_READ {
+            continue;
+        }
+        let output = if status == "running" { line.clone() } else { output_after(&lines, at) };
+        match failed_at.get(&name).map(|&known| &mut log.failed[known]) {
+            Some(known) if output.len() > known.output.len() || status.is_empty() => known.output = output,
+            Some(_) => {}
+            None => {
+                let is_cargo = line.starts_with("test ") || status.is_empty() || part("binary").is_some();
+                let build = is_cargo.then(|| Build::around(&lines, at, part("binary")));
+                failed_at.insert(name.clone(), log.failed.len());
+                log.failed.push(Failed { name, output, has_hung: matches!(status, "running" | "TIMEOUT"), build });
             }
         }
     }
+    log.failed.retain(|failed| !failed.name.is_empty());
+    add_tracebacks(&mut log.failed, &lines);
     Ok(log)
+}
+
+fn add_tracebacks(failed: &mut [Failed], lines: &[String]) {
+    let is_next =
+        |line: &&String| line.starts_with("===") || (TRACEBACK_START.is_match(line) && !line.starts_with("_ _"));
+    for (at, title) in lines.iter().enumerate().filter_map(|(at, line)| Some((at, TRACEBACK_START.captures(line)?))) {
+        let is_its =
+            |it: &&mut Failed| it.name.split_once("::").is_some_and(|(_, own)| own.replace("::", ".") == title[1]);
+        if let Some(failed) = failed.iter_mut().find(is_its) {
+            let traceback = lines[at + 1..].iter().take(MOST_TRACEBACK_LINES).take_while(|line| !is_next(line));
+            // The first line sums a failure up, and what follows its line in the log is about other tests.
+            let error = traceback.clone().find_map(|line| line.strip_prefix("E ")).unwrap_or(&failed.name);
+            failed.output = [error].into_iter().chain(traceback.map(String::as_str)).collect::<Vec<_>>().join("\n");
+        }
+    }
 }
 
 /// A failure's line and those that follow, up to the next test's.
@@ -108,17 +151,20 @@ fn from_junit(xml: &str) -> Result<Log, String> {
     let property = |word: &str| {
         results.properties.iter().find(|(name, _)| name.to_lowercase().contains(word)).map(|(_, value)| value.clone())
     };
-    let failed = results
-        .cases
-        .iter()
-        .filter_map(|case| case.failure().map(|(message, output)| (case.id.clone(), format!("{message}\n{output}"))));
-    let failed: Vec<_> = failed.collect();
+    let failed = results.cases.iter().filter_map(|case| Some((case.id.clone(), case.failure()?)));
+    let failed = failed.map(|(name, (message, output))| Failed {
+        name,
+        output: format!("{message}\n{output}"),
+        ..Failed::default()
+    });
+    let failed: Vec<_> = failed.take(MOST_READ).collect();
     Ok(Log {
         order: results.cases.iter().map(|case| case.id.clone()).collect(),
         seed: property("seed").and_then(|seed| seed.parse().ok()),
-        test_seed: failed.iter().find_map(|(_, output)| test_seed_in(output)),
+        test_seed: failed.iter().find_map(|failed| test_seed_in(&failed.output)),
         commit: property("commit"),
         failed,
+        ..Log::default()
     })
 }
 
@@ -127,7 +173,7 @@ mod tests {
     use super::*;
 
     fn failed(raw: &str) -> Vec<String> {
-        parse(raw).unwrap().failed.into_iter().map(|(name, _)| name).collect()
+        parse(raw).unwrap().failed.into_iter().map(|failed| failed.name).collect()
     }
 
     #[test]
@@ -141,7 +187,29 @@ mod tests {
             (log.order, log.commit.unwrap()),
             (vec!["a::b".to_owned(), "a::c".to_owned()], "1a2b3c4".to_owned())
         );
-        assert_eq!(log.failed, [("a::c".to_owned(), "---- a::c stdout ----\nboom".to_owned())]);
+        assert_eq!(
+            Vec::from_iter(log.failed.iter().map(|it| (&*it.name, &*it.output))),
+            [("a::c", "---- a::c stdout ----\nboom")]
+        );
+    }
+
+    #[test]
+    fn a_slow_test_has_hung_only_if_it_never_ends() {
+        let slow = "test a has been running for over 60 seconds\ntest b has been running for over 60 seconds\n";
+        let log = parse(&format!("{slow}test a ... ok\n")).unwrap();
+        assert_eq!(Vec::from_iter(log.failed.iter().map(|it| (&*it.name, it.has_hung))), [("b", true)]);
+        assert!(!parse(&format!("{slow}test b ... FAILED")).unwrap().failed[1].has_hung);
+    }
+
+    #[test]
+    fn a_pytest_failure_has_its_worker_and_its_traceback() {
+        let log = parse(
+            "[gw0] [ 50%] PASSED t.py::a\n[gw1] [100%] FAILED t.py::Cart::b[1]\n___ Cart.b[1] ___\n>  f()\n_ _ _ _\n\
+             E   KeyError: 7\nt.py:9: KeyError\n=== short test summary ===\nFAILED t.py::Cart::b[1] - KeyError: 7\n",
+        );
+        let Log { workers, failed, .. } = log.unwrap();
+        assert_eq!([&workers["t.py::a"], &workers["t.py::Cart::b[1]"]], ["gw0", "gw1"]);
+        assert!(failed[0].output.starts_with("  KeyError: 7\n") && failed[0].output.ends_with("t.py:9: KeyError"));
     }
 
     #[test]
@@ -163,13 +231,13 @@ mod tests {
             "  TRY 1 FAIL [   0.004s] (1/9) shop é\nFAILED a.py::b[x y] - no\n--- FAIL: TestA (0s)\n  ● a › b\n",
             r#"<testsuite><testcase name="a" time="1"><failure message="no">x</failure></testcase></testsuite>"#,
         ])) {
-            assert!(parse(&raw).iter().all(|log| log.failed.iter().all(|(name, _)| log.order.contains(name))));
+            assert!(parse(&raw).iter().all(|log| log.failed.iter().all(|failed| log.order.contains(&failed.name))));
         }
 
         #[test]
         fn every_failed_test_is_also_in_the_order(raw in r"(test \PC{0,4} \.\.\. FAILED|---- \PC{0,3} stdout ----|\PC{0,9}|\r|\n){0,12}") {
             let log = parse(&raw).unwrap();
-            assert!(log.failed.iter().all(|(name, _)| log.order.contains(name)));
+            assert!(log.failed.iter().all(|failed| log.order.contains(&failed.name)));
         }
     }
 }

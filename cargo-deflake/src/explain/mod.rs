@@ -1,10 +1,13 @@
 //! `cargo deflake explain`: hunts and diagnoses one test in depth, or the failures in a CI log.
 
+mod build;
 mod comparison;
 mod log;
+mod signs;
 
 use std::io::Read;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -12,16 +15,20 @@ use crate::exit::{Exit, Problem};
 use crate::forge::job_log;
 use crate::hunt::command::{HuntFlags, Session};
 use crate::hunt::{HuntOptions, TestIndex};
-use crate::model::{Condition, Failure, Kind, Status, Trial, Unit, suite};
+use crate::model::{Condition, Failure, Kind, Logged, Status, Trial, Unit, suite};
 use crate::report::{Report, Verdict, folder, terminal};
 use crate::runners::{Filter, Selection};
+use crate::settings::Span;
 use crate::{git, junit, recipe, secrets, text};
-use comparison::compare_with_log;
-use log::Log;
+use build::Build;
+use comparison::{compare_with_log, is_reproduced};
+use log::{Failed, Log};
 
 const LARGEST_LOG: u64 = 256 << 20;
 /// A log with more failures than this shows a broken build, and the rest would only repeat the story.
 const MOST_FAILURES: usize = 5;
+/// How long a stall may be for a failure that is known to happen, where no margin says what it takes.
+const LONG_STALL: Duration = Duration::from_secs(2);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -37,50 +44,123 @@ pub struct ExplainArgs {
     /// Start from the failures in a CI log or JUnit file, or the page of a job on the project's forge; - reads stdin
     #[arg(long, value_name = "FILE or URL")]
     log: Option<String>,
+    /// Leave out the tests whose name contains this (repeatable)
+    #[arg(long, value_name = "FILTER", help_heading = "Choosing tests")]
+    skip: Vec<String>,
     #[command(flatten)]
     flags: HuntFlags,
     #[command(flatten)]
     selection: Selection,
 }
 
-pub fn run(args: ExplainArgs) -> Result<Exit> {
+pub fn run(mut args: ExplainArgs) -> Result<Exit> {
     let log = args.log.as_deref().map(|source| read_log(source, &args.selection.start())).transpose()?;
-    let session = Session::open(&args.flags, &args.selection, &Filter::default(), args.test.as_deref())?;
-    let units = &session.suite.units;
-    let targets = match (&args.test, &log) {
-        (Some(query), _) => vec![recipe::find(query, units.iter())?],
-        (None, log) => failed_tests(log.iter().flat_map(|log| &log.failed), units)?,
+    let failed = || log.iter().flat_map(|log| &log.failed);
+    let is_wanted =
+        |it: &&Failed| args.test.as_ref().is_none_or(|test| test.ends_with(&it.name) || it.name.ends_with(test));
+    let builds = failed().filter(is_wanted).take(MOST_FAILURES).flat_map(|failed| &failed.build);
+    let added = Build::complete(&mut args.selection.cargo, builds);
+    if !added.is_empty() {
+        text::say(&format!("building as the log shows, with {}", text::shell_command(&added)));
+    }
+    let filter = Filter { skip: args.skip.clone(), ..Filter::default() };
+    let mut session = Session::open(&args.flags, &args.selection, &filter, args.test.as_deref())?;
+    let targets = match &args.test {
+        Some(query) => vec![recipe::find(query, session.suite.units.iter())?],
+        None => failed_tests(failed(), &session.suite.units)?,
     };
     log.iter().for_each(|log| warn_of_other_commit(log, &session.suite.root));
     let earlier = Report::load(session.out.path()).ok();
     let (mut reports, mut error) = (Vec::new(), None);
     for target in targets {
-        let test = &units[target.0].tests[target.1];
+        let test = session.suite.units[target.0].tests[target.1].clone();
         if let Some(why) = &test.skipped {
             return Err(Problem::NoSuite(format!("{} is not run ({why})", test.name)).into());
         }
-        let seed = args.flags.seed.or(log.as_ref().and_then(|log| log.seed)).unwrap_or(session.options.seed);
-        let recorded = earlier
-            .iter()
-            .flat_map(|report| &report.tests)
-            .filter(|known| known.id == test.id)
-            .filter_map(|known| known.recipe.as_ref());
-        let mut leads: Vec<Trial> = recorded
-            .filter_map(|recipe| Some(recipe.resolve(units.iter()).ok()?.0))
-            .filter(|trial| trial.condition(Kind::Preempt).is_none() && trial.schedule().is_none())
-            .collect();
-        leads.extend(log.iter().flat_map(|log| as_it_ran(log, units, target, seed)));
-        let seen = log.as_ref().and_then(|log| failure_in(log, &units[target.0], target.1));
-        let options = HuntOptions { focus: Some(target), leads, seed, sought: seen.clone(), ..session.options.clone() };
+        let options = options_for(target, &args, log.as_ref(), earlier.as_ref(), &session);
         let (mut report, stopped_by) = session.hunt(&options)?;
-        seen.inspect(|seen| compare_with_log(&mut report.tests[0], seen, &session));
-        reports.push(report);
         error = stopped_by;
+        if let Some(logged) = &options.sought {
+            let may_stall_longer = error.is_none() && args.flags.max_stall.is_none() && logged.has_detail();
+            if may_stall_longer && !is_reproduced(&report, logged) {
+                error = stall_longer(&mut session, &options, logged, &mut report)?;
+            }
+            compare_with_log(&mut report, &test, logged, &session);
+        }
+        reports.push(report);
         if error.is_some() {
             break;
         }
     }
     conclude(&session, reports, earlier, error)
+}
+
+fn options_for(
+    target: TestIndex,
+    args: &ExplainArgs,
+    log: Option<&Log>,
+    earlier: Option<&Report>,
+    session: &Session,
+) -> HuntOptions {
+    let units = &session.suite.units;
+    let test = &units[target.0].tests[target.1];
+    let seed = args.flags.seed.or(log.and_then(|log| log.seed)).unwrap_or(session.options.seed);
+    let recorded = earlier.iter().flat_map(|report| &report.tests).filter(|known| known.id == test.id);
+    let mut leads: Vec<Trial> = recorded
+        .filter_map(|known| Some(known.recipe.as_ref()?.resolve(units.iter()).ok()?.0))
+        .filter(|trial| trial.condition(Kind::Preempt).is_none() && trial.schedule().is_none())
+        .collect();
+    let failed = log.and_then(|log| log.failed.iter().find(|it| named(&it.name, &units[target.0]).contains(&target.1)));
+    leads.extend(log.iter().flat_map(|log| as_it_ran(log, failed, units, target, seed)));
+    let status = |failed: &Failed| if failed.has_hung { Status::TimedOut } else { Status::Failed };
+    let sought = failed.map(|failed| Logged(Failure::from_output(status(failed), failed.output.clone())));
+    HuntOptions {
+        focus: Some(target),
+        leads,
+        seed,
+        likely: sought.iter().flat_map(|logged| signs::conditions(logged, test, &session.suite.root)).collect(),
+        ends_when_explained: sought.is_some() && args.flags.runs.is_none(),
+        sought,
+        ..session.options.clone()
+    }
+}
+
+/// A failure that CI has shown is worth stalls that would fail a correct test, so only that very failure counts here.
+fn stall_longer(
+    session: &mut Session,
+    options: &HuntOptions,
+    logged: &Logged,
+    report: &mut Report,
+) -> Result<Option<anyhow::Error>> {
+    let was_used = |kind: &Kind| report.conditions.iter().any(|used| used.name == *kind && used.trials > 0);
+    let kinds: Vec<Kind> = [Kind::Stall, Kind::Schedule, Kind::LateReply].into_iter().filter(was_used).collect();
+    let left = options.budget.map(|budget| budget.saturating_sub(Duration::from_secs_f64(report.seconds)));
+    if !kinds.iter().any(|&kind| kind != Kind::Schedule) || left.is_some_and(|left| left < LONG_STALL) {
+        return Ok(None);
+    }
+    let margins = report.tests[0].margin_ms.map(|margin| Duration::from_millis(margin + margin / 4));
+    let usual = session.settings.clone();
+    let mut error = None;
+    for stall in margins.into_iter().chain([LONG_STALL]) {
+        text::say(&format!("the logged failure has not come back; trying stalls of up to {}", text::duration(stall)));
+        (session.settings.max_stall, session.settings.only) = (Some(Span(stall)), Some(kinds.clone()));
+        let budget = options.budget.map(|budget| budget.saturating_sub(Duration::from_secs_f64(report.seconds)));
+        let (mut longer, stopped_by) =
+            session.hunt(&HuntOptions { runs: 1, leads: Vec::new(), budget, ..options.clone() })?;
+        (report.seconds, error) = (report.seconds + longer.seconds, stopped_by);
+        let mut found = longer.tests.remove(0);
+        if found.verdict == Verdict::Flaky && found.failure.as_ref().is_some_and(|failure| logged.confirms(failure)) {
+            found.set_tallies(found.plain + report.tests[0].plain, found.provoked + report.tests[0].provoked);
+            found.note = Some("it takes a longer stall than --max-stall allows a hunt".to_owned());
+            report.tests[0] = found;
+            break;
+        }
+        if error.is_some() {
+            break;
+        }
+    }
+    session.settings = usual;
+    Ok(error)
 }
 
 fn read_log(source: &str, start: &Path) -> Result<Log> {
@@ -110,9 +190,9 @@ fn named(name: &str, unit: &Unit) -> Vec<usize> {
     if found.is_empty() { (0..unit.tests.len()).filter(is_spelled).collect() } else { found }
 }
 
-fn failed_tests<'a>(failed: impl Iterator<Item = &'a (String, String)>, units: &[Unit]) -> Result<Vec<TestIndex>> {
+fn failed_tests<'a>(failed: impl Iterator<Item = &'a Failed>, units: &[Unit]) -> Result<Vec<TestIndex>> {
     let (mut found, mut missing) = (Vec::new(), Vec::new());
-    for (name, _) in failed.take(200) {
+    for Failed { name, .. } in failed {
         let matches: Vec<TestIndex> = units
             .iter()
             .enumerate()
@@ -133,13 +213,8 @@ fn failed_tests<'a>(failed: impl Iterator<Item = &'a (String, String)>, units: &
     Ok(found)
 }
 
-fn failure_in(log: &Log, unit: &Unit, test: usize) -> Option<Failure> {
-    let (_, output) = log.failed.iter().take(200).find(|(name, _)| named(name, unit).contains(&test))?;
-    Some(Failure::from_output(Status::Failed, output.clone()))
-}
-
 /// The trials that come closest to the logged run: its order up to the failure, and all of it side by side.
-fn as_it_ran(log: &Log, units: &[Unit], (index, test): TestIndex, seed: u64) -> Vec<Trial> {
+fn as_it_ran(log: &Log, failed: Option<&Failed>, units: &[Unit], (index, test): TestIndex, seed: u64) -> Vec<Trial> {
     let unit = &units[index];
     let spellings = |test: usize| {
         junit::names::spellings(&unit.tests[test].id)
@@ -149,8 +224,11 @@ fn as_it_ran(log: &Log, units: &[Unit], (index, test): TestIndex, seed: u64) -> 
     };
     let mut by_name: std::collections::HashMap<String, usize> = unit.runnable().flat_map(spellings).collect();
     let mut seen = std::collections::HashSet::new();
+    // Each of xdist's workers is a process of its own.
+    let worker = failed.and_then(|failed| log.workers.get(&failed.name));
+    let in_process = log.order.iter().filter(|name| worker.is_none() || log.workers.get(*name) == worker);
     let mut order: Vec<usize> =
-        log.order.iter().filter_map(|name| by_name.remove(name)).filter(|&test| seen.insert(test)).collect();
+        in_process.filter_map(|name| by_name.remove(name)).filter(|&test| seen.insert(test)).collect();
     order.extend(seen.insert(test).then_some(test));
     let until_failure = order.iter().copied().take_while(|&other| other != test).chain([test]).collect();
     let parallel = unit

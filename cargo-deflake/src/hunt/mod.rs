@@ -20,7 +20,7 @@ use crate::diagnose::{self, Case, Evidence, Inquiry, SymbolCache};
 use crate::exec::{Executor, Options};
 use crate::exit::Exit;
 use crate::journal::{Checkpoint, Journal};
-use crate::model::{Failure, Trial, seed};
+use crate::model::{Kind, Logged, Trial, seed};
 use crate::report::folder::OutFolder;
 use crate::report::{Report, Stop};
 use crate::shard::Shard;
@@ -57,7 +57,11 @@ pub struct HuntOptions {
     /// Trials to run before any other, such as one rebuilt from a CI log.
     pub leads: Vec<Trial>,
     /// A failure seen elsewhere. If the focus fails in several ways, the one like this is explained.
-    pub sought: Option<Failure>,
+    pub sought: Option<Logged>,
+    /// The conditions that its words point to. They go first.
+    pub likely: Vec<Kind>,
+    /// The hunt ends once that failure is explained, whatever runs are still due.
+    pub ends_when_explained: bool,
     /// The keys of tests that have failed in earlier runs. They go first.
     pub suspects: HashSet<u64>,
     /// The flags that replay commands must carry.

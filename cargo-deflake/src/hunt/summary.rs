@@ -82,6 +82,7 @@ impl Summary<'_> {
         let has_trouble = ledger.units.iter().any(|unit| matches!(unit.trouble, Some((_, true))));
         let stopped = stop.or_else(|| match hunt.targets().any(is_short) {
             _ if has_trouble => Some(Stop::Error),
+            _ if core.has_answer() => None,
             true if options.fail_fast && ledger.has_failure() => Some(Stop::FailFast),
             true if options.budget.is_some() => Some(Stop::Budget),
             is_short => is_short.then_some(Stop::Error),
@@ -142,13 +143,13 @@ impl Summary<'_> {
         let alone = sharing.iter().filter(|&&test| ledger.entry(test).has_run_alone).count();
         let all = text::count(sharing.len(), "test");
         notes.extend((!sharing.is_empty()).then(|| format!("{alone} of {all} that share a process also ran alone")));
-        notes.extend(self.note_on_schedules(ledger));
+        notes.extend(self.note_on_schedules(ledger).into_iter().chain(self.note_on_long_sleeps(ledger)));
         let remedy = match (options.budget, options.focus) {
             (Some(_), _) => "; a larger --budget runs more",
             (None, None) => "; a larger --runs buys more, and so does `explain` for one test",
             (None, Some(_)) => "",
         };
-        let is_cut = core.unrun() > 0 && matches!(stopped, None | Some(Stop::Budget));
+        let is_cut = core.unrun() > 0 && matches!(stopped, None | Some(Stop::Budget)) && !core.has_answer();
         notes.extend(
             is_cut.then(|| format!("{} did not fit in the time{remedy}", text::count(core.unrun(), "aimed trial"))),
         );
@@ -173,6 +174,25 @@ impl Summary<'_> {
         let reasons: String = fallbacks.iter().map(reason).collect();
         (pending < all).then(|| {
             format!("{searched} of {} with threads ran under the scheduler{reasons}", text::count(all, "test"))
+        })
+    }
+
+    /// The scheduler gives a margin for a sleep of up to a second. No stall has outlasted any other.
+    fn note_on_long_sleeps(&self, ledger: &Ledger) -> Option<String> {
+        let describe = |test: TestIndex| {
+            let entry = ledger.entry(test);
+            let (sleep, footprint) = (entry.known.sleep(), &entry.known.footprint);
+            let is_searched = entry.scheduling == Scheduling::Searched
+                && sleep < diagnose::LONGEST_MARGIN
+                && !footprint.has_outsiders();
+            let is_untried =
+                footprint.is_concurrent() && sleep >= self.hunt.max_stall && !is_searched && entry.margin.is_none();
+            (is_untried && entry.verdict() == Verdict::Passed && self.hunt.switches().allows(Kind::Stall))
+                .then(|| format!("{} ({})", self.hunt.units[test.0].tests[test.1].name, text::duration(sleep)))
+        };
+        let names: Vec<String> = self.hunt.targets().filter_map(describe).collect();
+        (!names.is_empty()).then(|| {
+            format!("no stall outlasted the sleep of {}; a longer --max-stall would", text::some_of(&names, 5))
         })
     }
 

@@ -4,6 +4,7 @@ mod baseline;
 mod command;
 mod formats;
 mod ignores;
+mod in_tests;
 pub mod lsp;
 mod project;
 mod source;
@@ -15,6 +16,7 @@ use anyhow::{Context, Result};
 use deflake_lints::Report;
 
 pub use command::{Args, run};
+pub use in_tests::InTests;
 pub use project::{Flagged, LintProject};
 
 /// One file's findings under the settings that apply to it, with their levels. The baseline is not applied.

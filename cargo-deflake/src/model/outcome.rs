@@ -84,7 +84,7 @@ impl Failure {
 }
 
 /// Those before the first value, which is where a quote, a bracket or a colon is.
-fn words(message: &str) -> Vec<&str> {
+pub(super) fn words(message: &str) -> Vec<&str> {
     // pytest puts this in front only for some values.
     let message = message.trim_start_matches("AssertionError: ");
     let head = message.split(['\'', '"', '[', '{', '(', ':', '<']).next().unwrap_or_default();

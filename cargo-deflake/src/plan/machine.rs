@@ -19,7 +19,7 @@ pub fn aim_listing(subject: &Subject, _: &Survey) -> Vec<Vec<Condition>> {
 
 /// The ticks of the two commonest builds of Linux. Before 6.13, it stamped every file from its tick.
 pub fn aim_file_times(subject: &Subject, _: &Survey) -> Vec<Vec<Condition>> {
-    each(subject.footprint.writes_files(), [4, 10].map(Duration::from_millis).map(Condition::FileTimes))
+    each(subject.footprint.writes_files(), [10, 4].map(Duration::from_millis).map(Condition::FileTimes))
 }
 
 pub fn aim_whole_seconds(subject: &Subject, _: &Survey) -> Vec<Vec<Condition>> {

@@ -161,7 +161,13 @@ impl AimedTrials {
         let waiting = self.queues.iter().filter(|(_, queue)| !queue.trials.is_empty());
         let mut turns: Vec<_> = waiting.map(|(&key, queue)| (queue.spent, Some(key))).collect();
         turns.extend((!alone.is_empty()).then_some((self.spent_alone / LUCK_PENALTY, None)));
-        turns.sort();
+        turns.sort_by_key(|&(spent, key)| {
+            (
+                key.is_some_and(|key| !hunt.options.likely.contains(&key.0)) && !hunt.options.likely.is_empty(),
+                spent,
+                key,
+            )
+        });
         turns.into_iter().find_map(|(_, key)| match key {
             Some(key) => self.take_from(key, hunt, ledger, done, door),
             None if door.has_room() => {
@@ -229,7 +235,8 @@ impl AimedTrials {
             let depth = hunt.depth() * if hunt.suspicion[trial.unit][test] > 1.0 { 3 } else { 1 };
             let has_allowance = runs < LEAST_RUNS * depth || each * runs < TEST_ALLOWANCE * depth;
             // A test that has only ever failed is run in the hope of a pass.
-            let seen = entry.witnesses.iter().filter(|witness| Class::of(&witness.trial) == Class::of(trial)).count();
+            let alike = entry.witnesses.iter().filter(|witness| Class::of(&witness.trial) == Class::of(trial));
+            let seen = alike.filter(|witness| hunt.may_be_sought(&witness.failure)).count();
             let can_feel = trial.conditions.iter().all(|condition| entry.known.footprint.can_feel(condition));
             has_allowance && can_feel && !entry.is_explained() && (seen < 2 || entry.has_only_failed())
         };

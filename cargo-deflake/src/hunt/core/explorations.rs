@@ -12,7 +12,6 @@ use crate::hunt::TestIndex;
 use crate::hunt::suspicion::weight;
 use crate::model::{Abilities, Condition, Kind, Trial, seed};
 use crate::plan::{Purpose, Task, holds};
-use crate::report::Cause;
 
 /// What one test may cost, and a pair; then all tests, all that are only traced, and all pairs.
 const TEST_ALLOWANCE: Duration = Duration::from_millis(1500);
@@ -41,13 +40,9 @@ struct Active<'a> {
     asks: Option<Task>,
 }
 
-fn allows(hunt: &Hunt, (unit, test): TestIndex, kind: Kind) -> bool {
-    hunt.switches().allows_test(kind, &hunt.units[unit], &hunt.units[unit].tests[test])
-}
-
 fn can_be_scheduled(hunt: &Hunt, ledger: &Ledger, test: TestIndex) -> bool {
     let entry = ledger.entry(test);
-    allows(hunt, test, Kind::Schedule) && entry.total().passes() > 0 && !entry.needs_bare
+    hunt.allows(test, Kind::Schedule) && entry.total().passes() > 0 && !entry.needs_bare
 }
 
 fn is_own(hunt: &Hunt, test: TestIndex) -> bool {
@@ -57,15 +52,15 @@ fn is_own(hunt: &Hunt, test: TestIndex) -> bool {
 fn may_be_paired(hunt: &Hunt, ledger: &Ledger, test: TestIndex) -> bool {
     let entry = ledger.entry(test);
     !hunt.units[test.0].abilities.process_per_test
-        && allows(hunt, test, Kind::Parallel)
-        && allows(hunt, test, Kind::Pair)
+        && hunt.allows(test, Kind::Parallel)
+        && hunt.allows(test, Kind::Pair)
         && entry.least_time() < QUICK
         && !entry.is_hazard
 }
 
 /// The focus and the partner that it is to be scheduled with, whatever they seem to share.
 fn named_pair(hunt: &Hunt) -> Option<(usize, [usize; 2])> {
-    let (unit, test) = hunt.options.focus.filter(|&focus| allows(hunt, focus, Kind::Schedule))?;
+    let (unit, test) = hunt.options.focus.filter(|&focus| hunt.allows(focus, Kind::Schedule))?;
     Some((unit, [test, hunt.options.partner?]))
 }
 
@@ -118,7 +113,7 @@ impl<'a> Explorations<'a> {
         for test in searched {
             let footprint = &ledger.entry(test).known.footprint;
             let has_timers =
-                (footprint.uses_timers() || footprint.clock_readings > 1) && allows(hunt, test, Kind::Stall);
+                (footprint.uses_timers() || footprint.clock_readings > 1) && hunt.allows(test, Kind::Stall);
             let alone = expedition(hunt, ledger, unit, vec![test.1], TEST_ALLOWANCE.min(whole / rivals));
             self.waiting.push_back(Expedition { max_stall: has_timers.then_some(hunt.max_stall), ..alone });
         }
@@ -145,16 +140,12 @@ impl<'a> Explorations<'a> {
             }
             let mut expedition = self.waiting.pop_front()?;
             let (unit, tests) = (expedition.trial.unit, expedition.trial.tests.clone());
-            let cause = |&test: &usize| {
-                let entry = ledger.entry((unit, test));
-                let evidence = entry.evidence.as_ref().filter(|_| entry.is_explained())?;
-                evidence.finding.as_ref().map(|it| (it.cause, evidence.is_exact_race()))
-            };
+            let entries = tests.iter().map(|&test| ledger.entry((unit, test)));
             // A stall may have shown only one of the ways in which the test's threads can fail it.
-            match tests.iter().find_map(cause) {
-                Some((Cause::Timing | Cause::Race, false)) if tests.len() == 1 => expedition.max_stall = None,
-                Some(_) => (expedition.allowance, expedition.max_stall) = (Duration::ZERO, None),
-                None => {}
+            if let Some(known) = entries.filter(|entry| entry.is_explained()).find_map(|entry| entry.evidence.as_ref())
+            {
+                expedition.max_stall = None;
+                expedition.allowance *= u32::from(known.may_be_sharpened());
             }
             let mut search = Search::new(|lab| async move { diagnose::explore(&lab, &expedition).await });
             if let Step::Asks(task) = search.resume(None) {

@@ -11,7 +11,7 @@ use crate::hunt::TestIndex;
 use crate::model::{Failure, Footprint, Kind, Outcome, Status, Trial};
 use crate::plan::{self, Purpose, Task};
 use crate::probe;
-use crate::report::{Cause, Verdict};
+use crate::report::Verdict;
 use crate::stats::Tally;
 
 /// Of one failure in one class, and in all.
@@ -45,6 +45,8 @@ pub struct Entry {
     /// The probe changes its result, so it runs without.
     pub needs_bare: bool,
     pub evidence: Option<Evidence>,
+    /// That is of another failure than the one that is sought.
+    pub is_beside_the_point: bool,
     pub doubt: Option<Doubt>,
     /// Conditions that it cannot stand even when they are made harmless.
     pub dismissed: Vec<Kind>,
@@ -110,6 +112,15 @@ impl Ledger {
     pub fn has_failure(&self) -> bool {
         let is_cleared = |entry: &Entry| entry.evidence.is_none() && (entry.is_settled || entry.doubt.is_some());
         self.doubtful.iter().map(|&test| self.entry(test)).any(|entry| entry.total().failures > 0 && !is_cleared(entry))
+    }
+
+    /// Whether the test's threads are still to be scheduled.
+    pub fn awaits_schedules(&self, hunt: &Hunt, (unit, test): TestIndex) -> bool {
+        let entry = self.entry((unit, test));
+        entry.known.footprint.threads > 0
+            && entry.scheduling == Scheduling::Pending
+            && hunt.allows((unit, test), Kind::Schedule)
+            && !self.unavailable.contains_key(&Kind::Schedule)
     }
 
     pub fn entry_mut(&mut self, (unit, test): TestIndex) -> &mut Entry {
@@ -269,14 +280,12 @@ impl Entry {
 
     /// Its cause is known for good.
     pub fn is_explained(&self) -> bool {
-        self.evidence.as_ref().and_then(|evidence| evidence.finding.as_ref()).is_some_and(|finding| finding.is_final())
+        self.evidence.as_ref().is_some_and(Evidence::is_final) && !self.is_beside_the_point
     }
 
     /// A schedule shows it failing with no stall at all, and its finding rests on a stall or on luck.
     pub fn has_better_witness(&self) -> bool {
-        let cause =
-            self.evidence.as_ref().filter(|it| !it.is_exact_race()).and_then(|it| Some(it.finding.as_ref()?.cause));
-        matches!(cause, Some(Cause::Timing | Cause::Race))
+        self.evidence.as_ref().is_some_and(Evidence::may_be_sharpened)
             && self.witnesses.iter().any(|it| !it.is_tried && Class::of(&it.trial) == Class::Scheduled)
     }
 

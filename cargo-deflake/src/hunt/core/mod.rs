@@ -19,9 +19,9 @@ pub use machine::Ticket;
 pub use plain::may_run_alone;
 
 use super::{HuntOptions, TestIndex};
-use crate::diagnose::Case;
+use crate::diagnose::{Case, Evidence};
 use crate::exec::Run;
-use crate::model::{Kind, Trial, Unit};
+use crate::model::{Failure, Kind, Trial, Unit};
 use crate::plan::{Purpose, Switches, Task};
 use crate::runners::Sharing;
 use crate::settings::Settings;
@@ -121,6 +121,10 @@ impl Hunt<'_> {
         Switches { settings: self.settings, is_plain: self.options.is_plain }
     }
 
+    fn allows(&self, (unit, test): TestIndex, kind: Kind) -> bool {
+        self.switches().allows_test(kind, &self.units[unit], &self.units[unit].tests[test])
+    }
+
     pub fn jobs(&self) -> usize {
         self.options.jobs.unwrap_or(self.cpus)
     }
@@ -134,6 +138,10 @@ impl Hunt<'_> {
         let all =
             self.units.iter().enumerate().flat_map(|(index, unit)| unit.runnable().map(move |test| (index, test)));
         all.filter(|&test| self.judges(test))
+    }
+
+    fn may_be_sought(&self, failure: &Failure) -> bool {
+        self.options.sought.as_ref().is_none_or(|sought| sought.admits(failure))
     }
 
     /// The units that hold a target.
@@ -243,6 +251,16 @@ impl<'a> Core<'a> {
         self.searches.tests()
     }
 
+    /// Whether the failure that is sought is explained as well as it can be, and that is all that is asked.
+    pub fn has_answer(&self) -> bool {
+        let Some(focus) = self.hunt.options.focus.filter(|_| self.hunt.options.ends_when_explained) else {
+            return false;
+        };
+        let entry = self.ledger.entry(focus);
+        let is_rough = entry.evidence.as_ref().is_some_and(Evidence::may_be_sharpened);
+        entry.is_explained() && !(is_rough && self.ledger.awaits_schedules(self.hunt, focus))
+    }
+
     fn has_provoked_all(&self) -> bool {
         self.aimed.is_over() && self.explorations.is_over()
     }
@@ -288,15 +306,17 @@ impl<'a> Core<'a> {
             self.searches.run(hunt, &mut self.ledger, now, &mut self.plain.urgent, &mut self.news);
             return None;
         }
-        let is_stopped = hunt.options.fail_fast && self.ledger.has_failure();
+        let is_stopped = (hunt.options.fail_fast && self.ledger.has_failure()) || self.has_answer();
         let looks = self.stage != Stage::FirstRun && !is_stopped && !is_over(SEARCH_UNTIL);
         // A slow build keeps every failure from being confirmed, so it waits until those that can be have been.
         let may_build = looks
             && self.stage == Stage::Searching
             && self.machine.door(hunt, &self.ledger).has_room()
             && !self.machine.is_building();
-        let is_calm = !self.searches.has_quick();
-        if let Some(build) = may_build.then(|| self.build(now, is_calm && hunt.are_builds_warm)).flatten() {
+        let (is_calm, is_sought) = (!self.searches.has_quick(), hunt.options.sought.is_some());
+        if let Some(build) =
+            may_build.then(|| self.build(now, is_calm && (hunt.are_builds_warm || is_sought))).flatten()
+        {
             return Some(build);
         }
         let (has_provoked_all, mut door) = (self.has_provoked_all(), self.machine.door(hunt, &self.ledger));
@@ -307,8 +327,9 @@ impl<'a> Core<'a> {
         if task.is_none() && looks {
             door.time_left = hunt.time_left(1.0, now);
             self.news.extend(self.plain.renew(hunt, &self.ledger, now, has_provoked_all, self.machine.has_round()));
-            // Rounds get half of the time, or a third where they cannot all fit anyway.
-            let rounds_first = self.spent[0] * if self.plain.is_short { 2 } else { 1 } <= self.spent[1];
+            // Rounds get half of the time, or less where they cannot all fit, or where CI has run many already.
+            let rounds_first =
+                self.spent[0] * if is_sought { 4 } else { 1 + u32::from(self.plain.is_short) } <= self.spent[1];
             let provoking = match self.explorations.spent <= self.aimed.spent {
                 true => [Source::Schedules, Source::Aimed],
                 false => [Source::Aimed, Source::Schedules],

@@ -18,6 +18,8 @@ use crate::plan::{Purpose, Task};
 const OBSERVED_ROUNDS: u32 = 2;
 /// Tests alone may cost a quarter of what the rounds do, or this.
 const LEAST_TIME_ALONE: Duration = Duration::from_millis(500);
+/// What the rounds of the other tests may cost, where one failure is sought.
+const TIME_FOR_COMPANY: Duration = Duration::from_secs(30);
 /// One timing of a test this quick says more about the machine than about the test.
 const QUICK: Duration = Duration::from_millis(15);
 /// What a test costs in a process with others, however quick it is.
@@ -75,7 +77,7 @@ impl PlainTrials {
             };
             for mut task in tasks(hunt, index, turn) {
                 // A serial run could take the whole budget, so under one it is parallel, as the project's own runs are.
-                let may_overlap = |&test: &usize| hunt.switches().allows_test(Kind::Parallel, unit, &unit.tests[test]);
+                let may_overlap = |&test: &usize| hunt.allows((index, test), Kind::Parallel);
                 if hunt.options.budget.is_some()
                     && task.trial.tests.len() > 1
                     && task.trial.tests.iter().all(may_overlap)
@@ -144,10 +146,14 @@ impl PlainTrials {
         let claims: Vec<Claim> = tests.iter().map(|&test| claim(hunt, ledger, test)).collect();
         let wanted: Vec<u32> = claims.iter().map(|claim| claim.wanted.saturating_sub(claim.had)).collect();
         let share = if has_all_time { 0.9 } else { 0.45 };
-        let granted = time
+        let mut granted = time
             .map_or(wanted.clone(), |time| quotas::quotas(&claims, time.as_secs_f64() * share * hunt.jobs() as f64));
         let is_news = !self.has_quotas && granted != wanted;
         (self.has_quotas, self.is_short) = (true, self.is_short || granted != wanted);
+        if hunt.options.sought.is_some() {
+            let company = quotas::quotas(&claims, TIME_FOR_COMPANY.as_secs_f64());
+            (0..tests.len()).filter(|&at| !hunt.judges(tests[at])).for_each(|at| granted[at] = company[at]);
+        }
         let mut granted = tests.into_iter().zip(granted).peekable();
         for unit in &mut self.units {
             let own = std::iter::from_fn(|| granted.next_if(|((index, _), _)| *index == unit.index));
@@ -232,7 +238,7 @@ pub fn may_run_alone(hunt: &Hunt, ledger: &Ledger, (index, test): TestIndex) -> 
         && !unit.abilities.process_per_test
         && unit.tests.len() > 1
         && hunt.shares[index].owns(unit.tests[test].key)
-        && hunt.switches().allows_test(Kind::Order, unit, &unit.tests[test])
+        && hunt.allows((index, test), Kind::Order)
 }
 
 /// What all of a hunt's rounds cost.

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::ledger::Entry;
 use super::machine::Door;
-use super::{Hunt, Ledger, News, Scheduling};
+use super::{Hunt, Ledger, News};
 use crate::diagnose::{self, Answer, Attempt, Case, Doubt, Finding, Halt, Recheck, Search, Step, Witness};
 use crate::exec::Run;
 use crate::hunt::TestIndex;
@@ -168,20 +168,15 @@ impl<'a> Searches<'a> {
         let Some(new) = attempt.evidence else { return };
         let is_plain = |failure: &_| case.witnesses.iter().any(|it| it.is_plain && it.failure.resembles(failure));
         let is_sought = |failure: &_| case.witnesses[0].failure.resembles(failure);
+        let is_logged = |failure: &_| case.logged.is_none_or(|logged| logged.admits(failure));
         let worth = |it: &diagnose::Evidence| {
-            let is_final = it.finding.as_ref().is_some_and(Finding::is_final);
-            (
-                is_plain(&it.failure),
-                it.is_proved(),
-                is_sought(&it.failure),
-                is_final,
-                it.is_exact_race(),
-                it.finding.is_some(),
-            )
+            let kind = (is_logged(&it.failure), is_plain(&it.failure), it.is_proved(), is_sought(&it.failure));
+            (kind, it.is_final(), it.is_exact(), it.finding.is_some())
         };
         if entry.evidence.as_ref().is_none_or(|old| worth(&new) > worth(old)) {
             let is_general = |finding: &&Finding| finding.control.is_some() && finding.is_final();
             self.proved.extend(new.finding.as_ref().filter(is_general).map(|finding| (unit, Rc::new(finding.clone()))));
+            entry.is_beside_the_point = !is_logged(&new.failure);
             entry.evidence = Some(new);
             news.push(News::Finding((unit, case.test), Rc::new(case)));
         }
@@ -298,7 +293,7 @@ impl<'a> Searches<'a> {
     ) -> Case<'a> {
         let (unit, entry) = (&hunt.units[test.0], ledger.entry(test));
         let mut witnesses = entry.ranked_witnesses();
-        witnesses.sort_by_key(|it| hunt.options.sought.as_ref().is_some_and(|sought| !sought.resembles(&it.failure)));
+        witnesses.sort_by_key(|it| !hunt.may_be_sought(&it.failure));
         let one_run: Duration = known.iter().filter_map(|known| known.least_time).sum();
         let usual = match level {
             Level::Recheck => RECHECK_ALLOWANCE.0.min(RECHECK_ALLOWANCE.1 / rivals) * hunt.depth(),
@@ -317,16 +312,14 @@ impl<'a> Searches<'a> {
             witnesses,
             passes: entry.total().passes(),
             known,
-            confirmed: entry.evidence.as_ref().map(|it| {
-                (it.failure.clone(), (entry.is_explained() || !hunt.options.explains) && !entry.has_better_witness())
+            logged: hunt.options.sought.as_ref(),
+            confirmed: (entry.evidence.as_ref()).map(|it| {
+                (it.failure.clone(), (it.is_final() || !hunt.options.explains) && !entry.has_better_witness())
             }),
             // The team's own servers are cut off only on request.
-            may_go_offline: switches.allows_test(Kind::Offline, unit, &unit.tests[test.1])
+            may_go_offline: hunt.allows(test, Kind::Offline)
                 && (switches.asks_for(Kind::Offline, &unit.tests[test.1]) || !footprint.uses_private_server()),
-            awaits_schedules: footprint.threads > 0
-                && entry.scheduling == Scheduling::Pending
-                && switches.allows_test(Kind::Schedule, unit, &unit.tests[test.1])
-                && !ledger.unavailable.contains_key(&Kind::Schedule),
+            awaits_schedules: ledger.awaits_schedules(hunt, test),
             is_whole_unit: !hunt.options.is_filtered,
             explains: hunt.options.explains
                 && is_own

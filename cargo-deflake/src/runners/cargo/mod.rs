@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-pub use flags::CargoFlags;
+pub use flags::{CargoFlags, Targets};
 pub use project::build_in;
 
 use super::{Request, Suite};
@@ -27,7 +27,7 @@ use crate::exit::Problem;
 use crate::model::{Abilities, Kind, Language, Test, Trait, Unit};
 use crate::sys::{self, RunOptions};
 use crate::{probe, text};
-use flags::{HarnessArgs, Targets};
+use flags::HarnessArgs;
 use libtest::{Build, Libtest};
 use listing::{Listed, Listing, Protocol};
 use project::{Binary, CargoProject};
