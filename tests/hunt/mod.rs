@@ -14,6 +14,7 @@ mod probe;
 mod replay;
 mod schedules;
 mod settings;
+mod system;
 mod verdicts;
 
 /// A polluter and its victim, among bystanders.

@@ -39,3 +39,49 @@ fn without_the_probe_order_is_still_explained_and_the_loss_is_stated() {
     unprobed("sh", &["-c", report.replay("a_victim")]).exits(1);
     unprobed(DEFLAKE, &["replay", "b", "--with", "listing=sorted"]).exits(5).says("not available");
 }
+
+/// Commits each library in turn, and bisects with the replay of the last one's finding. Gives the bad commit's number.
+fn first_bad(libraries: &[String], hunt: &str, victim: &str) -> String {
+    let project = Project::rust("");
+    project.write(".gitignore", "Cargo.lock\nout\n");
+    for (nth, library) in libraries.iter().enumerate() {
+        project.write("src/lib.rs", library);
+        project.write("number", &nth.to_string());
+        project.commit();
+    }
+    let replay = project.hunt(hunt, 1).replay(victim).to_owned();
+    let oldest = libraries.len() - 1;
+    project.shell(&format!("git bisect start HEAD HEAD~{oldest} && git bisect run {replay} --bisect")).exits(0);
+    project.shell("git show refs/bisect/bad:number").exits(0).stdout.clone()
+}
+
+#[test]
+fn a_replay_bisects_past_commits_that_do_not_build_or_lack_a_test() {
+    let (whole, broken) = (super::POLLUTED.to_owned(), "fn broken(".to_owned());
+    let harmless = whole.replace("fn polluter() { FLAG.store(true", "fn other() { FLAG.store(false");
+    let libraries = [&harmless, &String::new(), &broken, &broken, &harmless, &whole, &whole].map(String::clone);
+    assert_eq!(first_bad(&libraries, "--runs 4 --plain --lib", "a_victim"), "5");
+    let project = Project::rust(&broken);
+    project.deflake("replay a_victim --seed 1 --bisect").exits(125);
+    project.write("src/lib.rs", "");
+    project.deflake("replay a_victim --seed 1 --bisect").exits(125).says("no test called a_victim");
+}
+
+#[test]
+fn a_bisection_searches_again_where_a_schedule_has_other_steps() {
+    let library = |first: &str, add: &str| {
+        format!(
+            "use std::sync::atomic::{{AtomicU32, Ordering::SeqCst}};
+            #[test] fn counts() {{
+                let (sum, other) = (AtomicU32::new(0), AtomicU32::new(0));
+                let add = || {{ {first}; {add}; }};
+                std::thread::scope(|scope| {{ scope.spawn(add); scope.spawn(add); }});
+                assert_eq!(sum.load(SeqCst), 2);
+            }}"
+        )
+    };
+    let (sound, racy) = ("sum.fetch_add(1, SeqCst)", "sum.store(sum.load(SeqCst) + 1, SeqCst)");
+    let more = "(0..9).for_each(|_| _ = other.load(SeqCst))";
+    let libraries = [library("", sound), library("", sound), library("", racy), library(more, racy)];
+    assert_eq!(first_bad(&libraries, "--runs 1 --only schedule --lib", "counts"), "2");
+}

@@ -177,3 +177,54 @@ fn a_suite_that_cannot_start_says_why() {
     run(&project, "deflake -- --no-such-flag").exits(4).says("unrecognized arguments: --no-such-flag");
     run(&project, "unset VIRTUAL_ENV; PATH=/nowhere deflake").exits(4).says("cannot find pytest").says("uv sync");
 }
+
+#[test]
+fn a_generator_that_seeds_itself_on_import_follows_the_seed_and_one_with_a_seed_is_left_alone() {
+    if !has_pytest() {
+        return;
+    }
+    let tests = "import copy, random
+LOOSE, PINNED = random.Random(), random.Random(7)
+COPY = copy.deepcopy(PINNED)
+def test_rare(): assert LOOSE.randrange(12) > 0
+def test_pinned(): assert PINNED.random() == COPY.random()
+";
+    let project = with_files(&[("pytest.ini", "[pytest]\n"), ("test_draws.py", tests)]);
+    let report = hunt(&project, "--runs 2 --only entropy", 1);
+    assert_eq!(report.named("flaky"), ["test_draws.py::test_rare"]);
+    proven(&project, &report, "test_rare", "randomness");
+}
+
+#[test]
+fn a_write_to_a_child_that_has_ended_is_a_race() {
+    if !has_pytest() {
+        return;
+    }
+    let tests = "import subprocess
+def test_feeds():
+    with subprocess.Popen(['sleep', '0.02'], stdin=subprocess.PIPE, bufsize=0) as child:
+        child.stdin.write(b'x')
+";
+    let project = with_files(&[("pytest.ini", "[pytest]\n"), ("test_child.py", tests)]);
+    let report = hunt(&project, "--runs 2 --only stall", 1);
+    assert_eq!(places(proven(&project, &report, "test_feeds", "race")), ["test_child.py:3 starts a child"]);
+}
+
+#[test]
+fn one_workers_order_is_rebuilt_from_an_xdist_log() {
+    if !has_pytest() {
+        return;
+    }
+    let tests = "STATE = []
+def test_victim(): assert not STATE
+def test_cleaner(): STATE.clear()
+def test_polluter(): STATE.append(1)
+";
+    let log = "[gw1] [ 33%] PASSED test_x.py::test_polluter\n[gw0] [ 66%] PASSED test_x.py::test_cleaner\n\
+               [gw1] [100%] FAILED test_x.py::test_victim\n____ test_victim ____\nE   assert not [1]\ntest_x.py:2: AssertionError\n";
+    let project = with_files(&[("pytest.ini", "[pytest]\n"), ("test_x.py", tests), ("ci.log", log)]);
+    run(&project, "cargo-deflake explain --log ci.log --runs 1 --plain --out out")
+        .exits(1)
+        .says("matches the failure in the log");
+    assert_eq!(project.report().test("test_victim")["diagnosis"]["polluter"], "pytest::test_x.py::test_polluter");
+}

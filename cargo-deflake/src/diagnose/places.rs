@@ -104,7 +104,7 @@ impl Locator<'_> {
             frames.get(frames.iter().position(is_tests)?.checked_sub(1)?)?.function.clone()
         };
         let sites = self.run.touches.iter().filter(|it| matches!(it.what, What::Site(Some(site)) if site >= paused));
-        let mut callees = sites.map(|touch| callee(touch).unwrap_or_default());
+        let mut callees = sites.map(|touch| callee(touch).unwrap_or_default().replace('>', ""));
         callees.next().is_some_and(|first| first.ends_with("Instant::now"))
             && callees.any(|later| later.ends_with("Instant::now") || later.ends_with("Instant::elapsed"))
     }

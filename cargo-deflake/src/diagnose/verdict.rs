@@ -180,6 +180,11 @@ impl Evidence {
         self.finding.as_ref().is_some_and(|it| it.proof.is_some() && is_exact(it))
     }
 
+    /// Whether its replay only runs tests side by side, and hopes that they meet.
+    pub fn is_by_luck(&self) -> bool {
+        self.recipe.threads.is_some() && self.recipe.conditions.is_empty()
+    }
+
     /// Whether it rests on a stall or on luck, so that a schedule might say more.
     pub fn may_be_sharpened(&self) -> bool {
         let is_rough =

@@ -61,7 +61,7 @@ pub struct Diagnosis {
     pub fallout: bool,
     /// The fault is in the code under test, so no change to the test is a fix.
     pub product_bug: bool,
-    /// What the tests share: `env:NAME`, `path:PATH`, `port:N`, `static:PATH` or `cwd`.
+    /// What the tests share: `env:NAME`, `path:PATH`, `port:N`, `static:PATH`, `cwd`, `fork`, `fd` or `free-port`.
     pub shared: Vec<String>,
     pub places: Vec<Place>,
     /// The few steps of a schedule that matter, in order.

@@ -283,10 +283,13 @@ impl Entry {
         self.evidence.as_ref().is_some_and(Evidence::is_final) && !self.is_beside_the_point
     }
 
-    /// A schedule shows it failing with no stall at all, and its finding rests on a stall or on luck.
+    /// Its finding rests on a stall or on luck, and a failure has been seen since that needs neither.
     pub fn has_better_witness(&self) -> bool {
-        self.evidence.as_ref().is_some_and(Evidence::may_be_sharpened)
-            && self.witnesses.iter().any(|it| !it.is_tried && Class::of(&it.trial) == Class::Scheduled)
+        let has = |class| self.witnesses.iter().any(|it| !it.is_tried && Class::of(&it.trial) == class);
+        self.evidence.as_ref().is_some_and(|it| {
+            (has(Class::Scheduled) && (it.may_be_sharpened() || it.is_by_luck()))
+                || (has(Class::Pair) && it.is_by_luck())
+        })
     }
 
     pub fn mean_time(&self) -> Duration {

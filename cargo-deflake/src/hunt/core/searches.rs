@@ -171,7 +171,7 @@ impl<'a> Searches<'a> {
         let is_logged = |failure: &_| case.logged.is_none_or(|logged| logged.admits(failure));
         let worth = |it: &diagnose::Evidence| {
             let kind = (is_logged(&it.failure), is_plain(&it.failure), it.is_proved(), is_sought(&it.failure));
-            (kind, it.is_final(), it.is_exact(), it.finding.is_some())
+            (kind, it.is_final(), it.is_exact(), it.finding.is_some(), !it.is_by_luck())
         };
         if entry.evidence.as_ref().is_none_or(|old| worth(&new) > worth(old)) {
             let is_general = |finding: &&Finding| finding.control.is_some() && finding.is_final();
