@@ -24,6 +24,7 @@ pub struct TestState {
     pub table_calls: AtomicU64,
     pub releases: AtomicU64,
     pub spawns: AtomicU64,
+    pub forks: AtomicU64,
     pub creations: AtomicU64,
     pub writes: AtomicU64,
     pub sites: AtomicU64,

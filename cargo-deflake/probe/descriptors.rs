@@ -49,8 +49,10 @@ fn found_closed(result: &c_int) -> bool {
 
 /// Runs a call on a path, which may be one that shows the table.
 pub fn using_device<T>(path: &[u8], call: impl FnOnce() -> T) -> T {
-    let shows_table =
-        path.starts_with(b"/dev/fd") || (path.starts_with(b"/proc/") && text::find(path, b"/fd").is_some());
+    // What is opened from the process's own folder is often opened past libc.
+    let shows_table = path == b"/proc/self"
+        || path.starts_with(b"/dev/fd")
+        || (path.starts_with(b"/proc/") && text::find(path, b"/fd").is_some());
     match shows_table.then(watched_test).flatten() {
         Some(test) => on_table(test, call, |_| true),
         None => call(),

@@ -51,8 +51,20 @@ pub fn before_spawn() {
     }
 }
 
-/// Neither `fork` nor `vfork` returns through a hook, so this is also called at each `close`, which soon follows them.
-pub fn after_spawn() {
+/// The code between a `fork` and its exec is the project's own, and races with the parent's.
+pub fn after_fork_in_child() {
+    if let Some((_, test)) = counting(stall::FORKED).filter(|_| !IS_CHILD.load(Relaxed)) {
+        let nth = test.forks.fetch_add(1, SeqCst);
+        if nth < MOST_OFFERED {
+            record::touch(touch::FORKED_STEP, b"", 2 * nth);
+        }
+        crate::stall::pause_at(test, stall::FORKED, 2 * nth);
+    }
+    become_child();
+}
+
+/// `vfork` does not return through a hook, so this is also called at each `close`, which soon follows it.
+pub extern "C" fn after_spawn() {
     let Some((thread, test)) = counting(stall::SPAWN).filter(|_| !IS_CHILD.load(Relaxed)) else { return };
     if !thread.has_spawned.take() {
         return;
@@ -60,6 +72,7 @@ pub fn after_spawn() {
     let nth = test.spawns.fetch_add(1, SeqCst);
     if nth < MOST_OFFERED {
         record::touch(touch::SPAWN_STEP, b"", 2 * nth + 1);
+        thread.unfed_child.set(2 * nth + 1);
     }
     if crate::stall::is_aimed_at(stall::SPAWN, 2 * nth + 1) {
         // Once the child has ended, a longer pause shows nothing more.
@@ -106,6 +119,9 @@ pub fn writing(fd: c_int, flags: c_int, call: impl FnOnce() -> isize) -> isize {
     let file_type = Status::of(fd).map_or(FileType::Other, |status| status.file_type());
     if file_type == FileType::Other {
         return call();
+    }
+    if let step @ 1.. = if file_type == FileType::Pipe { thread.unfed_child.take() } else { 0 } {
+        record::touch(touch::FEED, b"", step);
     }
     let (nth, last) = (test.writes.fetch_add(1, SeqCst), thread.last_write.get());
     let follows = last.fd == fd + 1;

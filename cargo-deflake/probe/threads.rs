@@ -34,6 +34,8 @@ pub struct Thread {
     pub line: Cell<u64>,
     /// It has started a child, and has not yet reached the step after that.
     pub has_spawned: Cell<bool>,
+    /// The step after its last spawn, until it writes to a pipe.
+    pub unfed_child: Cell<u64>,
     pub last_write: Cell<outputs::LastWrite>,
     pub edges: preempt::Edges,
     pub membership: schedule::Membership,
@@ -44,7 +46,12 @@ unsafe extern "C" {
     fn pthread_key_create(key: *mut c_uint, destructor: unsafe extern "C" fn(*mut c_void)) -> c_int;
     safe fn pthread_getspecific(key: c_uint) -> *const c_void;
     fn pthread_setspecific(key: c_uint, value: *const c_void) -> c_int;
-    fn __register_atfork(before: extern "C" fn(), parent: usize, child: extern "C" fn(), library: usize) -> c_int;
+    fn __register_atfork(
+        before: extern "C" fn(),
+        parent: extern "C" fn(),
+        child: extern "C" fn(),
+        library: usize,
+    ) -> c_int;
 }
 
 impl Thread {
@@ -76,6 +83,7 @@ impl Thread {
         self.offspring.set(0);
         self.draws.set(0);
         self.has_spawned.set(false);
+        self.unfed_child.set(0);
         self.last_write.take();
     }
 
@@ -119,7 +127,7 @@ pub fn adopt_main(identity: Option<(u64, u64)>, is_harness: bool) {
             && pthread_setspecific(key, core::ptr::from_ref(main).cast()) == 0
         {
             KEY.store(key, SeqCst);
-            __register_atfork(before_fork, 0, after_fork_in_child, 0);
+            __register_atfork(before_fork, outputs::after_spawn, after_fork_in_child, 0);
         }
     }
     if slot != 0 {
@@ -158,11 +166,11 @@ pub extern "C" fn before_fork() {
 
 pub extern "C" fn after_fork_in_child() {
     schedule::after_fork_in_child();
-    outputs::become_child();
     if let Some(thread) = current() {
         thread.lineage.set(hash::mix(thread.lineage.get(), thread.offspring.get()));
         thread.is_harness.set(false);
     }
+    outputs::after_fork_in_child();
 }
 
 hook!(pthread_create(id: *mut usize, attributes: *const c_void, routine: Routine, argument: *mut c_void) -> c_int, |real| {

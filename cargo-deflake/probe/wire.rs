@@ -120,6 +120,8 @@ pub mod stall {
     pub const SPAWN: u64 = 7;
     pub const CREATE: u64 = 8;
     pub const WRITE: u64 = 9;
+    /// Both steps of a spawn are the parent's. This holds the child of a `fork` in place of the first.
+    pub const FORKED: u64 = 10;
 }
 
 /// What tests share through their process's table of descriptors, spelled as a pair's resource.
@@ -197,6 +199,10 @@ pub mod touch {
     pub const WRITE_STEP: u8 = 29;
     /// Value: the step after it starts a child.
     pub const SPAWN_STEP: u8 = 33;
+    /// It writes to a pipe for the first time since the step that is the value.
+    pub const FEED: u8 = 34;
+    /// Value: the step at which the child of a `fork` begins.
+    pub const FORKED_STEP: u8 = 35;
     /// Value: the number of the call site at which it reads the monotonic clock, from 1; 0 for none of the project's.
     /// Recorded whenever sites are told apart.
     pub const SITE: u8 = 31;

@@ -26,6 +26,10 @@ pub fn of(case: &Case, finding: &Finding) -> Option<Mechanism> {
             "do not count on getting ahead of the child: accept a broken pipe from one that need not read, and judge it by \
              its exit status and output",
         ),
+        Condition::Stall { at: StallPoint::Step(Call::Forked, _), .. } if is_race => (
+            "it fails if it goes on before its forked child has set itself up".to_owned(),
+            "do that set-up before the fork, or wait until the child says that it is ready",
+        ),
         Condition::Stall { at: StallPoint::Step(Call::Create, _), .. } if is_race => (
             "it reads a file that another thread or process has created and not yet filled".to_owned(),
             "write the file under another name and rename it, or wait for its content and not for it to exist",

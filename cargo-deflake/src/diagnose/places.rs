@@ -104,9 +104,9 @@ impl Locator<'_> {
             frames.get(frames.iter().position(is_tests)?.checked_sub(1)?)?.function.clone()
         };
         let sites = self.run.touches.iter().filter(|it| matches!(it.what, What::Site(Some(site)) if site >= paused));
-        let mut callees = sites.map(|touch| callee(touch).unwrap_or_default().replace('>', ""));
-        callees.next().is_some_and(|first| first.ends_with("Instant::now"))
-            && callees.any(|later| later.ends_with("Instant::now") || later.ends_with("Instant::elapsed"))
+        let mut callees = sites.map(|touch| callee(touch).unwrap_or_default());
+        callees.next().is_some_and(|first| first.ends_with("::now"))
+            && callees.any(|later| later.ends_with("::now") || later.ends_with("::elapsed"))
     }
 
     /// A library has one clock for all its callers, so for a reading the test's own line says more.
@@ -152,7 +152,7 @@ impl Locator<'_> {
             },
             (_, What::TimerReading) if self.paused(Call::Site).is_some() => return None,
             (_, &What::Gap(call, step, _)) if self.paused(call) == Some(step) => match call {
-                Call::Spawn => "starts a child",
+                Call::Spawn | Call::Forked => "starts a child",
                 Call::Create => "creates the file",
                 _ if step % 2 == 1 => "makes one of several writes",
                 _ => "writes to the file",

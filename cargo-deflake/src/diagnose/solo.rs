@@ -58,6 +58,9 @@ async fn as_head_start(experiments: &mut Experiments<'_>, trial: &Trial) -> Resu
 async fn hinges_on_call(experiments: &mut Experiments<'_>, trial: &Trial, stall: &Condition) -> Result<bool, Halt> {
     const TRIES: u32 = 2;
     let Condition::Stall { at: StallPoint::Step(call, step), length } = *stall else { return Ok(false) };
+    if call == Call::Forked {
+        return Ok(true);
+    }
     let moved = |at| replacing(trial, Some(Condition::Stall { at, length }), Kind::Stall);
     if !experiments.fails_within(&moved(StallPoint::Step(call, step ^ 1)), TRIES).await? {
         return Ok(true);
@@ -105,13 +108,16 @@ pub fn controls(condition: &Condition) -> Vec<Option<Condition>> {
                 .chain(rivals.map(|rival| Some(Condition::Stall { at: StallPoint::Thread(rival), length })))
                 .collect()
         }
+        Condition::Stall { at: StallPoint::Step(Call::Forked, step), length } => {
+            vec![None, Some(Condition::Stall { at: StallPoint::Step(Call::Spawn, step + 1), length })]
+        }
         _ => vec![None],
     }
 }
 
 pub fn cause_of(condition: &Condition, footprint: &Footprint) -> Cause {
     match *condition {
-        Condition::Stall { at: StallPoint::Thread(_) | StallPoint::Step(Call::Write, _), length }
+        Condition::Stall { at: StallPoint::Thread(_) | StallPoint::Step(Call::Write | Call::Forked, _), length }
             if length < NO_TIMER_IS_SHORTER =>
         {
             Cause::Race

@@ -130,6 +130,8 @@ pub enum Call {
     Site,
     /// One that starts a child.
     Spawn,
+    /// The return from `fork` in the child.
+    Forked,
     /// One that creates or empties a file.
     Create,
     /// A write to a file, pipe or socket.
@@ -200,10 +202,11 @@ impl Condition {
                     &StallPoint::ALL_THREADS => format!("its threads started {length} late"),
                     StallPoint::Thread(0) => format!("paused {length} after starting a thread"),
                     StallPoint::Thread(thread) => format!("thread {thread} started {length} late"),
+                    StallPoint::Step(Call::Forked, _) => format!("its forked child started {length} late"),
                     StallPoint::Step(call, step) => {
                         let doing = match call {
                             Call::Site => "reading the time",
-                            Call::Spawn => "starting a child",
+                            Call::Spawn | Call::Forked => "starting a child",
                             Call::Create => "creating a file",
                             Call::Write => "a write",
                         };

@@ -26,12 +26,13 @@ impl fmt::Display for Listing {
 }
 
 impl Call {
-    const ALL: [Call; 4] = [Call::Site, Call::Spawn, Call::Create, Call::Write];
+    const ALL: [Call; 5] = [Call::Site, Call::Spawn, Call::Forked, Call::Create, Call::Write];
 
     fn name(self) -> &'static str {
         match self {
             Call::Site => "site",
             Call::Spawn => "spawn",
+            Call::Forked => "forked",
             Call::Create => "create",
             Call::Write => "write",
         }
@@ -180,6 +181,7 @@ mod tests {
         "pair=1:150ms:free-port",
         "stall=site:2:150ms",
         "stall=spawn:1:150ms",
+        "stall=forked:0:5ms",
         "stall=create:3:30ms",
         "stall=write:0:5ms",
         "file-times=4ms",

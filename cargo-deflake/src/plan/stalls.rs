@@ -75,11 +75,12 @@ fn at_readings(Subject { footprint, .. }: &Subject, survey: &Survey) -> Vec<Stal
     [0].into_iter().chain((last > 0).then_some(last)).chain(between).map(StallPoint::Reading).collect()
 }
 
-/// Each is long enough for a thread that polls to look once more, or for a child to get going.
+/// The last come first, as they are nearest to what the test is about. Each is long enough for a thread that
+/// polls to look once more, or for a child to get going.
 fn in_gaps(Subject { footprint, .. }: &Subject, most: Duration) -> impl Iterator<Item = (StallPoint, Duration)> {
     let poll = footprint.waits.iter().map(|wait| wait.length).rfind(|&wait| wait < most).unwrap_or_default();
     let length = if footprint.children.is_empty() { poll + MARGIN } else { most };
-    footprint.gaps.iter().map(move |&(call, step)| {
+    footprint.gaps.iter().rev().map(move |&(call, step)| {
         (StallPoint::Step(call, step), most.min(if step % 2 == 0 { HEAD_START } else { length }))
     })
 }

@@ -216,6 +216,7 @@ impl ArenaPlan {
                     StallPoint::Thread(nth) => (stall::THREAD, nth.into()),
                     StallPoint::Step(Call::Site, step) => (stall::SITE, step.into()),
                     StallPoint::Step(Call::Spawn, step) => (stall::SPAWN, step.into()),
+                    StallPoint::Step(Call::Forked, step) => (stall::FORKED, step.into()),
                     StallPoint::Step(Call::Create, step) => (stall::CREATE, step.into()),
                     StallPoint::Step(Call::Write, step) => (stall::WRITE, step.into()),
                 };

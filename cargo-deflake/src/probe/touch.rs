@@ -72,6 +72,8 @@ pub enum What {
     Site(Option<u32>),
     /// A step at which a stall could show its work half done. After a creation, the file.
     Gap(Call, u32, Option<Resource>),
+    /// It writes to a pipe after this step of a spawn.
+    Feed(u32),
     /// It closes a descriptor, whose effect `touch::RELEASE` spells.
     Release {
         subject: String,
@@ -142,6 +144,8 @@ pub fn what(kind: u8, subject: String, value: u64) -> Option<What> {
         touch::REQUEST => What::Request(value as u16 as u32),
         touch::SITE => What::Site((value as u32).checked_sub(1)),
         touch::SPAWN_STEP => What::Gap(Call::Spawn, value as u16 as u32, None),
+        touch::FORKED_STEP => What::Gap(Call::Forked, value as u16 as u32, None),
+        touch::FEED => What::Feed(value as u16 as u32),
         touch::WRITE_STEP => What::Gap(Call::Write, value as u16 as u32, None),
         touch::EMPTY_FILE => What::Gap(Call::Create, value as u16 as u32, subject.parse().ok()),
         touch::RELEASE => What::Release { subject, nth: value as u16 as u32 },
@@ -212,6 +216,7 @@ fn add(footprint: &mut Footprint, touch: &Touch, own_servers: &BTreeSet<String>,
         | What::ProbedChildren
         | What::Listen(_)
         | What::Gap(..)
+        | What::Feed(_)
         | What::Release { .. }
         | What::Run(_)
         | What::NumberCheck(_)

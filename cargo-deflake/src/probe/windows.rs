@@ -1,6 +1,8 @@
 //! The moments in a test at which a neighbour, a thread or a child could get in between. Only the order of its
 //! touches shows which of them matter.
 
+use std::collections::BTreeMap;
+
 use super::touch::{Touch, What};
 use crate::model::condition::Call;
 use crate::model::footprint::Kept;
@@ -29,10 +31,24 @@ pub fn add(footprint: &mut Footprint, touches: &[&Touch]) {
         _ => None,
     };
     let gaps: Vec<_> = all().filter(|_| footprint.is_concurrent()).filter_map(gap).collect();
-    for call in [Call::Spawn, Call::Create, Call::Write] {
+    for (call, most) in [(Call::Spawn, 1), (Call::Forked, 2), (Call::Create, MOST), (Call::Write, MOST)] {
         let alike = || gaps.iter().filter(|it| it.0 == call);
-        footprint.gaps.extend(alike().take(MOST - 1).chain(alike().next_back()));
+        footprint.gaps.extend(alike().take(most - 1).chain(alike().next_back()));
     }
+    footprint.gaps.extend(last_fed(touches).into_values().take(MOST).map(|step| (Call::Spawn, step)));
+}
+
+/// For each program, the last spawn after which the test writes to a pipe. Some programs never read theirs.
+fn last_fed<'a>(touches: &[&'a Touch]) -> BTreeMap<&'a str, u32> {
+    let (mut fed, mut program) = (BTreeMap::new(), None);
+    for touch in touches.iter().filter(|touch| touch.thread == 0) {
+        match &touch.what {
+            What::Child(name) => program = Some(name.as_str()),
+            &What::Feed(step) => fed.extend(program.take().map(|name| (name, step))),
+            _ => {}
+        }
+    }
+    fed
 }
 
 fn release(touch: &Touch, later: &[&Touch]) -> Option<(Kept, u32)> {
@@ -71,6 +87,17 @@ mod tests {
             (1, What::Run("file:8".to_owned())),
         ];
         assert_eq!(footprint(&story).descriptors.releases, [(Kept::Program, 2)].into());
+    }
+
+    #[test]
+    fn each_program_that_is_fed_gets_a_pause_among_many_spawns() {
+        let spawn = |(nth, program): (u32, &str)| {
+            let step = 2 * nth + 1;
+            let feed = (program != "ls").then_some(What::Feed(step));
+            [What::Child(program.to_owned()), What::Gap(Call::Spawn, step, None)].into_iter().chain(feed)
+        };
+        let story = (0..).zip(["cat", "true", "cat", "ls", "ls"]).flat_map(spawn).map(|what| (0, what));
+        assert_eq!(footprint(&Vec::from_iter(story)).gaps, [3, 5, 9].map(|step| (Call::Spawn, step)).into());
     }
 
     #[test]

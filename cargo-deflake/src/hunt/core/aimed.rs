@@ -12,7 +12,7 @@ use crate::exec::Run;
 use crate::hunt::TestIndex;
 use crate::hunt::suspicion::weight;
 use crate::model::condition::Preempt;
-use crate::model::{Condition, Kind, Trait, seed};
+use crate::model::{Condition, Kind, Trait, Trial, seed};
 use crate::plan::{self, Aimed, Purpose, Races, Subject, Survey, Task};
 use crate::runners::Sharing;
 
@@ -29,13 +29,20 @@ const LUCK_PENALTY: u32 = 4;
 /// How many trials of a kind may wait for their turn while later ones run.
 const LOOK_AHEAD: usize = 16;
 
+/// A test has an allowance for each kind, and another for stalls in gaps, which find other faults than the rest.
+type Account = (Kind, bool);
+
+fn account(kind: Kind, trial: &Trial) -> Account {
+    (kind, Class::of(trial) == Class::Gap)
+}
+
 #[derive(Default)]
 pub struct AimedTrials {
     queues: BTreeMap<(Kind, Class), Queue>,
     /// What the tests alone have cost. They take turns with the queues.
     spent_alone: Duration,
-    /// For each test and kind: the runs that it has had, and the quickest of them.
-    had: HashMap<(TestIndex, Kind), (u32, Option<Duration>)>,
+    /// For each test and account: the runs that it has had, and the quickest of them.
+    had: HashMap<(TestIndex, Account), (u32, Option<Duration>)>,
     swept: HashMap<Kind, Duration>,
     sweep_allowance: Duration,
     allowance: Duration,
@@ -140,7 +147,7 @@ impl AimedTrials {
     pub fn learn(&mut self, hunt: &Hunt, ledger: &Ledger, task: &Task, runs: &[Run]) {
         let Purpose::Aimed(kind) = task.purpose else { return };
         for outcome in runs.iter().flat_map(|run| &run.outcomes) {
-            if let Some((_, least)) = self.had.get_mut(&((task.trial.unit, outcome.test), kind)) {
+            if let Some((_, least)) = self.had.get_mut(&((task.trial.unit, outcome.test), account(kind, &task.trial))) {
                 *least = Some(least.map_or(outcome.duration, |least| least.min(outcome.duration)));
             }
         }
@@ -213,7 +220,7 @@ impl AimedTrials {
             *self.swept.entry(key.0).or_default() +=
                 if is_sweep { cost.saturating_sub(FREE_START) } else { Duration::ZERO };
             for &test in task.trial.tests.iter().filter(|_| !is_sweep) {
-                self.had.entry(((task.trial.unit, test), key.0)).or_default().0 += 1;
+                self.had.entry(((task.trial.unit, test), account(key.0, &task.trial))).or_default().0 += 1;
             }
             return Some(task);
         }
@@ -229,7 +236,7 @@ impl AimedTrials {
         };
         let is_worth_more = |&test: &usize| {
             let (entry, (runs, least)) =
-                (entry(test), self.had.get(&((trial.unit, test), *kind)).copied().unwrap_or_default());
+                (entry(test), self.had.get(&((trial.unit, test), account(*kind, trial))).copied().unwrap_or_default());
             let each = least.unwrap_or(entry.least_time() + trial.pause());
             // The lines that the lint flags must be reached, however many places come before them.
             let depth = hunt.depth() * if hunt.suspicion[trial.unit][test] > 1.0 { 3 } else { 1 };

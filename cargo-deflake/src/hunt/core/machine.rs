@@ -49,12 +49,18 @@ pub struct Door<'a> {
     machine: &'a Machine,
     hunt: &'a Hunt<'a>,
     ledger: &'a Ledger,
-    /// A task is waiting for others to end. Nothing may overtake it, or it would never find the machine free.
-    is_held: bool,
-    /// That task is quiet, so not even a sleeper may.
-    is_shut: bool,
+    state: State,
     /// A task that would take longer is of no use.
     pub time_left: Option<Duration>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Open,
+    /// A task is waiting for others to end. Only a sleeper may overtake it, or it would never find the machine free.
+    Held,
+    /// That task is quiet, so not even a sleeper may.
+    Shut,
 }
 
 impl Needs {
@@ -88,8 +94,8 @@ impl Needs {
 
 impl Machine {
     pub fn door<'a>(&'a self, hunt: &'a Hunt, ledger: &'a Ledger) -> Door<'a> {
-        let is_shut = self.has(|running| running.needs.is_quiet);
-        Door { machine: self, hunt, ledger, is_held: is_shut, is_shut, time_left: None }
+        let state = if self.has(|running| running.needs.is_quiet) { State::Shut } else { State::Open };
+        Door { machine: self, hunt, ledger, state, time_left: None }
     }
 
     pub fn admit(&mut self, hunt: &Hunt, ledger: &Ledger, task: &Task, search: Option<u64>) -> Ticket {
@@ -150,12 +156,12 @@ impl Door<'_> {
     }
 
     pub fn has_room(&self) -> bool {
-        !self.is_held && self.free_workers() > 0
+        self.state == State::Open && self.free_workers() > 0
     }
 
     pub fn has_room_for_sleeper(&self) -> bool {
         let sleepers = self.machine.running.iter().filter(|running| running.needs.workers == 0).count();
-        !self.is_shut && sleepers < SLEEPERS * self.hunt.jobs()
+        self.state != State::Shut && sleepers < SLEEPERS * self.hunt.jobs()
     }
 
     pub fn is_too_long(&self, task: &Task) -> bool {
@@ -164,7 +170,7 @@ impl Door<'_> {
 
     pub fn admits(&mut self, task: &Task) -> bool {
         let needs = Needs::of(self.hunt, self.ledger, task);
-        if self.is_shut || (self.is_held && (needs.workers > 0 || needs.is_hazard)) {
+        if self.state == State::Shut || (self.state == State::Held && (needs.workers > 0 || needs.is_hazard)) {
             return false;
         }
         let fits = match needs.workers {
@@ -173,9 +179,9 @@ impl Door<'_> {
             workers => workers <= self.free_workers(),
         };
         // A build is too long to keep the others waiting for.
-        let waits = !fits && !self.machine.is_building();
-        self.is_held |= waits && (needs.is_quiet || needs.workers > 1);
-        self.is_shut = waits && needs.is_quiet;
+        if !fits && !self.machine.is_building() && (needs.is_quiet || needs.workers > 1) {
+            self.state = if needs.is_quiet { State::Shut } else { State::Held };
+        }
         fits && !(needs.is_hazard && self.machine.has(|running| running.needs.is_hazard))
     }
 }

@@ -358,8 +358,8 @@ impl<'a> Core<'a> {
     }
 
     fn build(&mut self, now: Duration, may_be_slow: bool) -> Option<(Ticket, Work)> {
-        let share = if self.searches.has_open(&self.ledger) { PATIENCE_FROM } else { 0.8 };
-        let limit = self.hunt.time_left(share, now);
+        let share = || if self.searches.has_open(&self.ledger) { PATIENCE_FROM } else { 0.8 };
+        let limit = self.hunt.options.budget.and_then(|_| self.hunt.time_left(share(), now));
         let (unit, kind) = self.aimed.take_build(self.hunt, &mut self.ledger, limit, may_be_slow)?;
         Some((self.machine.admit_build(), Work::Build { unit, kind, limit }))
     }
