@@ -14,7 +14,8 @@ pub fn are_changed() -> bool {
 pub fn at_test_start() {
     const REALTIME_COARSE: c_int = 5;
     if (1..SECOND).contains(&arena::get(Word::FileTimeGrain)) {
-        arena::set_once(Word::FileTimeOrigin, c::now(REALTIME_COARSE));
+        // It begins just before one of the kernel's own, which drift.
+        arena::set_once(Word::FileTimeOrigin, c::now(REALTIME_COARSE) - MILLISECOND / 2);
     }
 }
 
@@ -25,8 +26,7 @@ pub fn as_seen(time: Timespec) -> Timespec {
     if !recent.contains(&time.total()) {
         return time;
     }
-    // The older calls set times in microseconds.
-    let was_set = time.total().is_multiple_of(MICROSECOND) || arena::has_counted(key(time));
+    let was_set = time.nanoseconds == 0 || arena::has_counted(key(time));
     let spare =
         time.total().saturating_sub(arena::get(Word::FileTimeOrigin)).checked_rem(arena::get(Word::FileTimeGrain));
     let spare = spare.filter(|_| !was_set).unwrap_or(0);
@@ -53,4 +53,17 @@ hook!(utimensat(folder: c_int, path: Path, times: *const [Timespec; 2], flags: c
 hook!(futimens(fd: c_int, times: *const [Timespec; 2]) -> c_int, |real| {
     before_setting(times);
     real(fd, times)
+});
+
+/// The same for the older calls, whose times have microseconds.
+unsafe fn before_setting_roughly(times: *const [Timespec; 2]) {
+    let exact = |time: Timespec| Timespec { nanoseconds: time.nanoseconds.saturating_mul(MICROSECOND as i64), ..time };
+    // SAFETY: the caller passes null or a pair, and `timeval` has the layout of `timespec`.
+    unsafe { times.as_ref().inspect(|times| before_setting(&times.map(exact))) };
+}
+
+// The first argument is a path or a descriptor.
+hook!([utimes, lutimes, futimes](file: usize, times: *const [Timespec; 2]) -> c_int, |real| {
+    before_setting_roughly(times);
+    real(file, times)
 });

@@ -80,7 +80,12 @@ fn replay(args: ReplayArgs) -> Result<Exit> {
         // A commit from before the culprit was written is one on which the test is to be judged without it.
         let unit = &suite.units[recipe::find(&recipe.test, suite.units.iter())?.0];
         for others in [&mut recipe.after, &mut recipe.before, &mut recipe.earlier] {
-            others.retain(|name| recipe::find(name, std::iter::once(unit)).is_ok());
+            for gone in others.extract_if(.., |name| recipe::find(name, std::iter::once(unit)).is_err()) {
+                text::say(&format!(
+                    "warning: this commit has no {}, so the test runs without it",
+                    text::one_line(&gone)
+                ));
+            }
         }
     }
     let (trial, test) = recipe.resolve(suite.units.iter())?;

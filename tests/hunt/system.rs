@@ -64,10 +64,10 @@ fn a_pause_beside_a_spawn_a_creation_or_a_write_shows_a_race() {
 #[test]
 fn file_times_move_by_a_tick_or_on_request_by_seconds_and_one_that_was_set_stays_exact() {
     let (project, report) = hunt("times:: --skip tick_victim --only file-times", 0);
-    assert!(report.test("tick_cured")["note"].is_null());
+    assert!(report.tests().iter().all(|test| test["note"].is_null() && test["provoked"]["runs"] != 0));
     // Alone, a test starts with a tick. A busy machine may still take it into the next.
     project.deflake("replay tick_victim --lib --with file-times=500ms --tries 5").exits(1);
-    let report = project.hunt("times:: --skip tick_victim --lib --runs 2 --only whole-seconds,file-times", 1);
+    let report = project.hunt("needs_less --lib --runs 2 --only whole-seconds,file-times", 1);
     check(&project, &report, "needs_less_than_a_second", ["clock", "file-times=1000ms", "exact file times"]);
 }
 

@@ -184,10 +184,11 @@ fn a_generator_that_seeds_itself_on_import_follows_the_seed_and_one_with_a_seed_
         return;
     }
     let tests = "import copy, random
-LOOSE, PINNED = random.Random(), random.Random(7)
-COPY = copy.deepcopy(PINNED)
+LOOSE, PINNED, COPIED = random.Random(), random.Random(7), random.Random()
+COPY = copy.deepcopy(COPIED)
 def test_rare(): assert LOOSE.randrange(12) > 0
-def test_pinned(): assert PINNED.random() == COPY.random()
+def test_pinned(): assert PINNED.random() == random.Random(7).random()
+def test_copied(): assert COPIED.random() == COPY.random()
 ";
     let project = with_files(&[("pytest.ini", "[pytest]\n"), ("test_draws.py", tests)]);
     let report = hunt(&project, "--runs 2 --only entropy", 1);

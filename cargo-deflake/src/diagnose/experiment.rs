@@ -196,6 +196,13 @@ impl<'a> Experiments<'a> {
         Ok(holds(self.counts(trial)))
     }
 
+    pub async fn passes_within(&mut self, trial: &Trial, tries: u32) -> Result<bool, Halt> {
+        while self.counts(trial).tries < tries && self.counts(trial).tally.passes() == 0 {
+            self.fails(trial).await?;
+        }
+        Ok(self.counts(trial).tally.passes() > 0)
+    }
+
     /// Whether it fails one time in five or more, under all the seeds that it has been tried with.
     pub async fn often_fails(&mut self, trial: &Trial) -> Result<bool, Halt> {
         self.sample(trial, if self.is_patient { 12 } else { 4 }).await?;

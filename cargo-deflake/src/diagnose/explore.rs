@@ -226,10 +226,9 @@ impl Explorer<'_> {
         !is_over && has_time && tries < (most * self.expedition.depth) as usize
     }
 
-    /// Two tests have nothing in common but their statics.
     fn holds_after(&self, trace: &Trace) -> Vec<Hold> {
         let Trial { tests, seed, .. } = &self.expedition.trial;
-        holds::at_conflicts(trace, |event| tests.len() == 1 || event.is_static, *seed)
+        if tests.len() == 1 { holds::at_conflicts(trace, |_| true, *seed) } else { holds::between_tests(trace, *seed) }
     }
 
     async fn visit(&mut self, holds: Vec<Hold>) -> Result<(), Halt> {

@@ -56,24 +56,25 @@ async fn as_head_start(experiments: &mut Experiments<'_>, trial: &Trial) -> Resu
 
 /// Whether a stall that fails the test next to a call would do no harm anywhere else, so that lateness is not the cause.
 async fn hinges_on_call(experiments: &mut Experiments<'_>, trial: &Trial, stall: &Condition) -> Result<bool, Halt> {
-    const TRIES: u32 = 2;
+    /// If lateness were the cause, it would fail every one of them.
+    const TRIES: u32 = 3;
     let Condition::Stall { at: StallPoint::Step(call, step), length } = *stall else { return Ok(false) };
     if call == Call::Forked {
         return Ok(true);
     }
     let moved = |at| replacing(trial, Some(Condition::Stall { at, length }), Kind::Stall);
-    if !experiments.fails_within(&moved(StallPoint::Step(call, step ^ 1)), TRIES).await? {
+    if experiments.passes_within(&moved(StallPoint::Step(call, step ^ 1)), TRIES).await? {
         return Ok(true);
     }
     // A pause before the first of two writes leaves the reader waiting, and it may then wake between them by itself.
     // So the test's timers are tried instead.
     let footprint = experiments.case.footprint(experiments.case.test);
-    let has_stopwatch = footprint.timer_readings > 1 && footprint.sites != Some(0);
+    let has_stopwatch = (footprint.timer_readings > 1 && footprint.sites != Some(0)) || footprint.clock_readings > 1;
     let timer = footprint.waits.iter().rfind(|wait| wait.length <= length);
     Ok(match timer {
         _ if call != Call::Write || step % 2 == 0 || has_stopwatch => false,
         Some(wait) => {
-            wait.is_sleep && !experiments.fails_within(&moved(StallPoint::Outlast(wait.length)), TRIES).await?
+            wait.is_sleep && experiments.passes_within(&moved(StallPoint::Outlast(wait.length)), TRIES).await?
         }
         None => true,
     })

@@ -9,9 +9,12 @@ use crate::text::pattern;
 
 /// How far from a failure its command, and cargo's hint for a rerun, are looked for.
 const MOST_LINES: usize = 200_000;
+const MOST_COMMANDS: usize = 20;
 
+/// Only at the start of a line, after what a CI system or a shell puts there, since tests and notes quote commands too.
 static COMMAND: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"\bcargo (?:\+\S+ )?(?:llvm-cov )?(?<tool>test|nextest(?: run)?|llvm-cov)\b(?<flags>[^|&;>`]*)")
+    let start = r"^\s*(?:##\[group\])?(?:Run |[$+>]+ |\[command\]|Running `)?(?:\w+=\S* )*(?:\S*/)?";
+    pattern(&format!(r"{start}cargo (?:\+\S+ )?(?<rest>(?:test|nextest|llvm-cov)\b[^|&;>`]*)"))
 });
 static HINT: LazyLock<Regex> = LazyLock::new(|| pattern(r"^error: (?:doc)?test failed, to rerun pass [`'](.+)[`']"));
 static RUNNING: LazyLock<Regex> = LazyLock::new(|| {
@@ -22,21 +25,18 @@ static RUNNING: LazyLock<Regex> = LazyLock::new(|| {
 static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\w[\w+./@, -]*$"));
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Build(CargoFlags);
+pub struct Build {
+    flags: CargoFlags,
+    /// The one that holds the test, if the log says.
+    pub package: Option<String>,
+}
 
 impl Build {
     /// For the failure in line `at`. `binary` is nextest's name for its test binary.
     pub fn around(lines: &[String], at: usize, binary: Option<&str>) -> Build {
-        let before = || lines[..at].iter().rev().take(MOST_LINES);
-        let command = before().find_map(|line| COMMAND.captures(line));
-        let mut flags =
-            command.map(|it| read_flags(&it["flags"], it["tool"].starts_with("nextest"))).unwrap_or_default();
-        let running = before().find_map(|line| RUNNING.captures(line));
-        if flags.profile.is_none()
-            && running.as_ref().and_then(|it| it.name("profile")).is_some_and(|it| it.as_str() == "release")
-        {
-            flags.release = true;
-        }
+        let before = || (0..at).rev().take(MOST_LINES);
+        let running = before().find_map(|at| RUNNING.captures(&lines[at]));
+        let is_release = running.as_ref().and_then(|it| Some(it.name("profile")?.as_str() == "release"));
         let hint = || lines[at..].iter().take(MOST_LINES).find_map(|line| HINT.captures(line));
         let narrow = match binary.map(|binary| binary.split_once("::").unwrap_or((binary, ""))) {
             Some((package, "")) => format!("-p {package} --lib"),
@@ -50,19 +50,24 @@ impl Build {
                 .unwrap_or_default(),
         };
         let narrow = read_flags(&narrow, false);
-        // The features of a command for several packages may be those of another.
-        if !narrow.package.is_empty() && flags.features.is_empty() {
-            (flags.package, flags.workspace, flags.exclude) = (narrow.package, false, Vec::new());
-        }
+        // GitHub shows all the commands of a step before it runs any.
+        let fits = |flags: &CargoFlags| {
+            (flags.package.is_empty() || narrow.package.iter().all(|name| flags.package.contains(name)))
+                && (flags.profile.is_some() || is_release.is_none_or(|is_release| is_release == flags.release))
+                && (!flags.targets.doc || narrow.targets.doc || narrow.targets == Targets::default())
+        };
+        // Its packages stay as they are, since each may turn on features of the others.
+        let command = before().filter_map(|at| command_at(&lines[at..])).take(MOST_COMMANDS).find(fits);
+        let mut flags = command.unwrap_or(CargoFlags { release: is_release == Some(true), ..narrow.clone() });
         if narrow.targets != Targets::default() {
             flags.targets = narrow.targets;
         }
-        Build(flags)
+        Build { flags, package: narrow.package.into_iter().next() }
     }
 
     /// Fills in what the user has left open, so as to build all of `builds`. Gives the flags that it has added.
     pub fn complete<'a>(given: &mut CargoFlags, builds: impl Iterator<Item = &'a Build> + Clone) -> Vec<String> {
-        let (before, all) = (given.arguments(), builds.map(|build| &build.0));
+        let (before, all) = (given.arguments(), builds.map(|build| &build.flags));
         let Some(first) = all.clone().next() else { return Vec::new() };
         let any = |is_on: fn(&CargoFlags) -> bool| all.clone().any(is_on);
         let joined = |names: fn(&CargoFlags) -> &Vec<String>| {
@@ -95,9 +100,16 @@ impl Build {
         if !given.release && given.profile.is_none() {
             (given.release, given.profile) = (first.release, first.profile.clone());
         }
-        given.include_ignored |= first.include_ignored && !given.ignored;
         given.arguments().into_iter().filter(|word| !before.contains(word)).collect()
     }
+}
+
+fn command_at(lines: &[String]) -> Option<CargoFlags> {
+    COMMAND.find(&lines[0])?;
+    let length = lines.iter().take(MOST_COMMANDS).take_while(|line| line.trim_end().ends_with('\\')).count() + 1;
+    let whole = Vec::from_iter(lines.iter().take(length).map(|line| line.trim_end().trim_end_matches('\\'))).join(" ");
+    let rest = &COMMAND.captures(&whole)?["rest"];
+    Some(read_flags(rest, rest.split_whitespace().any(|word| word == "nextest")))
 }
 
 /// Cargo names a binary and its first file, but not its target.
@@ -133,7 +145,7 @@ fn read_flags(text: &str, is_nextest: bool) -> CargoFlags {
             "--bins" => flags.targets.bins = true,
             "--tests" => flags.targets.tests = true,
             "--doc" => flags.targets.doc = true,
-            "--ignored" | "--include-ignored" | "--run-ignored" => flags.include_ignored = true,
+            "--" => break,
             _ => {}
         }
     }
@@ -153,10 +165,18 @@ mod tests {
     fn the_command_gives_features_and_profile_and_the_hint_narrows_it() {
         let log = "Run cargo test --doc\n$ cargo +beta test --workspace --all-features -r --config x && echo -p no\n\
                    test a ... FAILED\nerror: test failed, to rerun pass `-p shop --test api`";
-        assert_eq!(added(log, CargoFlags::default()), "--all-features --release --package=shop --test=api");
+        assert_eq!(added(log, CargoFlags::default()), "--workspace --all-features --release --test=api");
         let given =
             CargoFlags { features: vec!["x".to_owned()], profile: Some("ci".to_owned()), ..CargoFlags::default() };
-        assert_eq!(added(log, given), "--package=shop --test=api");
+        assert_eq!(added(log, given), "--workspace --test=api");
+    }
+
+    #[test]
+    fn a_quoted_command_and_one_for_another_package_are_passed_over() {
+        let log = "##[group]Run cargo test -p a \\\n  --features x -- --ignored\ncargo test -p b --release\n\
+                   test slow ... ignored, run with cargo test --all-features\ntest t ... FAILED\n\
+                   error: test failed, to rerun pass `-p a --lib`";
+        assert_eq!(added(log, CargoFlags::default()), "--package=a --features=x --lib");
     }
 
     #[test]

@@ -22,6 +22,10 @@ pub fn compare_with_log(report: &mut Report, test: &Test, logged: &Logged, sessi
         Some(_) if !logged.has_detail() => {
             "the log does not say where it failed, so this may be another failure".to_owned()
         }
+        Some(failure) if logged.admits(failure) => {
+            let values = Vec::from_iter(logged.0.values().map(|line| text::clip(line.trim(), 120))).join(", ");
+            format!("it fails where the log shows, but there the values are {values}")
+        }
         Some(_) => format!("the log shows a different failure, which was not reproduced: {}", logged.0.message),
         None if found.verdict == Verdict::Passed => {
             let cause = signs::cause(logged, test, &session.suite.root);
@@ -30,10 +34,16 @@ pub fn compare_with_log(report: &mut Report, test: &Test, logged: &Logged, sessi
             found.diagnosis = Some(Diagnosis {
                 summary: "a guess from the log's words alone, since the failure was not reproduced".to_owned(),
                 ruled_out: vec![format!(
-                    "nothing for certain: it passed {runs} here, in the log's order and under {tried}"
+                    "nothing for certain. It passed {runs} here, with the log's order and these conditions: {tried}"
                 )],
                 places: flagged(test, session),
-                advice: crate::diagnose::advice(cause, found.language).to_owned(),
+                advice: match cause {
+                    Cause::Unknown => {
+                        "check that this is the log's commit, with CI's variables and services; then try more --runs"
+                    }
+                    _ => crate::diagnose::advice(cause, found.language),
+                }
+                .to_owned(),
                 ..Diagnosis::new(&test.id, cause, Vec::new(), confidence, &logged.0, &session.settings.known)
             });
             (found.verdict, found.failure, found.rate) = (Verdict::Unconfirmed, Some(logged.0.clone()), None);

@@ -61,6 +61,7 @@ static RESULTS: LazyLock<[Regex; 9]> = LazyLock::new(|| {
     .map(pattern)
 });
 static OUTPUT_START: LazyLock<Regex> = LazyLock::new(|| pattern(r"^---- (?<name>.+) stdout ----$"));
+static LISTED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^    (?<name>\S.*)$"));
 /// pytest heads a failure's traceback with the test's class and name.
 static TRACEBACK_START: LazyLock<Regex> = LazyLock::new(|| pattern(r"^_+ (?:ERROR at \w+ of )?(\S.*?) _+$"));
 static SEED: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:deflake|with) .*--seed[ =](\d+)"));
@@ -85,9 +86,16 @@ pub fn parse(raw: &str) -> Result<Log, String> {
         commit: first(&COMMIT),
         ..Log::default()
     };
-    let (mut seen, mut failed_at) = (HashSet::new(), HashMap::new());
+    let (mut seen, mut failed_at, mut list) = (HashSet::new(), HashMap::new(), "");
     for (at, line) in lines.iter().enumerate() {
-        let header = OUTPUT_START.captures(line);
+        // libtest ends with lists. Where tests print freely, only those say which failed.
+        if matches!(line.as_str(), "failures:" | "successes:") || line.starts_with("test result: ") {
+            list = line;
+        }
+        let listed = LISTED
+            .captures(line)
+            .filter(|it| list == "failures:" && is_in_list(&lines, at) && !failed_at.contains_key(&it["name"]));
+        let header = OUTPUT_START.captures(line).filter(|_| list != "successes:").or(listed);
         let Some(result) = header.or_else(|| RESULTS.iter().find_map(|pattern| pattern.captures(line))) else {
             continue;
         };
@@ -103,7 +111,12 @@ pub fn parse(raw: &str) -> Result<Log, String> {
         if matches!(status, "ok" | "PASS" | "PASSED" | "pass" | "✓") || log.failed.len() >= MOST_READ {
             continue;
         }
-        let output = if status == "running" { line.clone() } else { output_after(&lines, at) };
+        let panic = || lines[..at].iter().rposition(|line| line.contains(&format!("thread '{name}'")));
+        let output = match status {
+            "running" => line.clone(),
+            "" if LISTED.is_match(line) => panic().map_or_else(|| line.clone(), |at| output_after(&lines, at)),
+            _ => output_after(&lines, at),
+        };
         match failed_at.get(&name).map(|&known| &mut log.failed[known]) {
             Some(known) if output.len() > known.output.len() || status.is_empty() => known.output = output,
             Some(_) => {}
@@ -118,6 +131,10 @@ pub fn parse(raw: &str) -> Result<Log, String> {
     log.failed.retain(|failed| !failed.name.is_empty());
     add_tracebacks(&mut log.failed, &lines);
     Ok(log)
+}
+
+fn is_in_list(lines: &[String], at: usize) -> bool {
+    lines[..at].iter().rev().take(MOST_READ).find(|line| !LISTED.is_match(line)).is_some_and(|line| line == "failures:")
 }
 
 fn add_tracebacks(failed: &mut [Failed], lines: &[String]) {
@@ -191,6 +208,14 @@ mod tests {
             Vec::from_iter(log.failed.iter().map(|it| (&*it.name, &*it.output))),
             [("a::c", "---- a::c stdout ----\nboom")]
         );
+    }
+
+    #[test]
+    fn libtests_closing_lists_tell_failures_from_successes() {
+        let log = "test a ... thread 'a' panicked at a.rs:1:1:\nno\nFAILED\ntest b ... ok\nsuccesses:\n---- b stdout ----\n\
+                   hi\nsuccesses:\n    b\nfailures:\nfailures:\n    a\ntest result: FAILED\n    other";
+        let [failed] = &parse(log).unwrap().failed[..] else { panic!("one test failed") };
+        assert!(failed.name == "a" && failed.output.contains("a.rs:1"));
     }
 
     #[test]

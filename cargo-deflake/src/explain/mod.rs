@@ -5,6 +5,7 @@ mod comparison;
 mod log;
 mod signs;
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
@@ -59,11 +60,13 @@ pub fn run(mut args: ExplainArgs) -> Result<Exit> {
     let is_wanted =
         |it: &&Failed| args.test.as_ref().is_none_or(|test| test.ends_with(&it.name) || it.name.ends_with(test));
     let builds = failed().filter(is_wanted).take(MOST_FAILURES).flat_map(|failed| &failed.build);
-    let added = Build::complete(&mut args.selection.cargo, builds);
+    let added = Build::complete(&mut args.selection.cargo, builds.clone());
     if !added.is_empty() {
         text::say(&format!("building as the log shows, with {}", text::shell_command(&added)));
     }
-    let filter = Filter { skip: args.skip.clone(), ..Filter::default() };
+    let packages =
+        builds.map(|build| build.package.clone()).collect::<Option<BTreeSet<_>>>().filter(|all| !all.is_empty());
+    let filter = Filter { skip: args.skip.clone(), packages, ..Filter::default() };
     let mut session = Session::open(&args.flags, &args.selection, &filter, args.test.as_deref())?;
     let targets = match &args.test {
         Some(query) => vec![recipe::find(query, session.suite.units.iter())?],

@@ -25,7 +25,7 @@ pub enum Kind {
     HashSeed,
     /// Hundreds more seeds for quick tests that draw entropy
     Entropy,
-    /// A pause that outlasts a sleep or timeout, or that parts two steps
+    /// A pause that outlasts a sleep or timeout, or that comes between two writes or after a spawn
     Stall,
     /// Two tests paused at the variable, file, port or descriptors that they share
     Pair,

@@ -14,11 +14,17 @@ impl Logged {
 
     /// Whether `failure` may be the one in the log.
     pub fn admits(&self, failure: &Failure) -> bool {
-        !self.has_detail() || self.confirms(failure)
+        !self.has_detail() || self.is_in_its_place(failure)
     }
 
-    /// Whether it is: at the same line and in much the same words, or in the same file and in exactly those.
+    /// Whether it surely is.
     pub fn confirms(&self, failure: &Failure) -> bool {
+        let (ours, theirs) = (Vec::from_iter(failure.values()), Vec::from_iter(self.0.values()));
+        self.is_in_its_place(failure) && (theirs.is_empty() || ours == theirs)
+    }
+
+    /// At the same line and in much the same words, or in the same file and in exactly those.
+    fn is_in_its_place(&self, failure: &Failure) -> bool {
         let hangs = [&self.0, failure].map(|it| it.status == Status::TimedOut);
         let place = failure.location.as_deref().and_then(|place| place.rsplit(['/', '\\']).next()?.rsplit_once(':'));
         let Some((file, line)) = place.filter(|_| !hangs.contains(&true)) else { return hangs == [true; 2] };
@@ -56,6 +62,14 @@ mod tests {
         }
         let unequal = "assertion `left == right` failed";
         assert!(!Logged(panic("a.rs:12", unequal)).confirms(&panic("a.rs:13", unequal)));
+    }
+
+    #[test]
+    fn other_values_at_the_same_line_confirm_nothing() {
+        let unequal =
+            |left: u32| panic("a.rs:3", &format!("assertion `left == right` failed\n  left: {left}\n right: 1"));
+        let logged = Logged(unequal(7));
+        assert!(logged.confirms(&unequal(7)) && logged.admits(&unequal(0)) && !logged.confirms(&unequal(0)));
     }
 
     #[test]

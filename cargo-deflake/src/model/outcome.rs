@@ -66,6 +66,12 @@ impl Failure {
         Failure { status, message: crate::text::clip(&message, 300).into_owned(), location, output }
     }
 
+    /// The two sides of a failed comparison.
+    pub fn values(&self) -> impl Iterator<Item = &str> {
+        let is_value = |line: &&str| ["left:", "right:"].iter().any(|side| line.trim_start().starts_with(side));
+        self.output.lines().filter(is_value).take(2)
+    }
+
     /// Whether two failures are the same one: at one place, and in much the same words. The values in them may differ.
     pub fn resembles(&self, other: &Failure) -> bool {
         let is_worded_alike = || {

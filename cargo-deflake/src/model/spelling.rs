@@ -97,6 +97,7 @@ fn parse(text: &str) -> Option<Condition> {
                 "wait" => StallPoint::Wait(which.parse().ok()?),
                 "reading" => StallPoint::Reading(which.parse().ok()?),
                 "calendar" => StallPoint::Calendar(which.parse().ok()?),
+                "forked" => StallPoint::Step(Call::Forked, which.parse().ok().filter(|step| step % 2 == 0)?),
                 "thread" if which == "all" => StallPoint::ALL_THREADS,
                 "thread" => StallPoint::Thread(which.parse().ok()?),
                 _ => StallPoint::Step(Call::ALL.into_iter().find(|call| call.name() == point)?, which.parse().ok()?),

@@ -14,7 +14,8 @@ const AT_ONCE: usize = 200;
 
 pub fn aim(survey: &Survey) -> Vec<Aimed> {
     let may_draw = |Subject { footprint, .. }: &Subject| {
-        let may_use_uptime = survey.unit.has(Trait::UptimeSeeds) && footprint.timer_readings > 0;
+        // A single reading times nothing.
+        let may_use_uptime = survey.unit.has(Trait::UptimeSeeds) && footprint.timer_readings == 1;
         footprint.entropy || survey.unit.has(Trait::UnseenDraws) || (may_use_uptime && !footprint.is_concurrent())
     };
     let drawing: Vec<&Subject> =

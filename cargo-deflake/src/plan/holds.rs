@@ -72,6 +72,30 @@ fn ranked(places: impl Iterator<Item = (u32, u32, u32)>, seed: u64) -> Vec<Hold>
 
 /// The holds that could change the order of two conflicting operations, after the last hold that the trace has.
 pub fn at_conflicts(trace: &Trace, is_wanted: impl Fn(&Event) -> bool, seed: u64) -> Vec<Hold> {
+    between(trace, |thread| thread, is_wanted, seed)
+}
+
+/// The same for two tests side by side, which have nothing in common but their statics and what those point to.
+pub fn between_tests(trace: &Trace, seed: u64) -> Vec<Hold> {
+    let mut tests: HashMap<u32, u32> = HashMap::new();
+    for spawn in trace.events.iter().filter(|event| event.op == Op::Spawn) {
+        tests.insert(spawn.address as u32, tests.get(&spawn.thread).copied().unwrap_or(spawn.thread));
+    }
+    let side = |thread| tests.get(&thread).copied().unwrap_or(thread);
+    let is_on_memory = |event: &Event| matches!(event.op, Op::Read | Op::Write);
+    let mut users: HashMap<u64, Threads> = HashMap::new();
+    trace
+        .events
+        .iter()
+        .filter(|it| is_on_memory(it))
+        .for_each(|it| users.entry(it.address).or_default().add(side(it.thread)));
+    let is_shared =
+        |it: &Event| it.is_static || (is_on_memory(it) && users[&it.address].has_other_than(side(it.thread)));
+    between(trace, side, is_shared, seed)
+}
+
+/// Only threads on different sides conflict.
+fn between(trace: &Trace, side: impl Fn(u32) -> u32, is_wanted: impl Fn(&Event) -> bool, seed: u64) -> Vec<Hold> {
     let (events, uses, visits) = (&trace.events, uses(trace), visits(trace));
     let held = events.iter().rposition(|event| event.op == Op::Held);
     let is_release =
@@ -85,13 +109,13 @@ pub fn at_conflicts(trace: &Trace, is_wanted: impl Fn(&Event) -> bool, seed: u64
         let before = match uses[at] {
             Some(own) => {
                 let users = later.entry(event.address).or_default();
-                let clashes = |theirs: Use| users[theirs as usize].has_other_than(thread);
+                let clashes = |theirs: Use| users[theirs as usize].has_other_than(side(thread));
                 let conflicts = [Use::Read, Use::Count, Use::Write]
                     .into_iter()
                     .any(|theirs| (theirs != own || own == Use::Write) && clashes(theirs));
                 // Whoever drops the last reference runs the destructor.
                 let may_be_last = op == Op::CountDown && clashes(Use::Count);
-                users[own as usize].add(thread);
+                users[own as usize].add(side(thread));
                 conflicts.then_some(rank).or(may_be_last.then_some(rank + MOST_VISITS))
             }
             None => (op == Op::Start).then_some(rank),
@@ -228,6 +252,13 @@ mod tests {
         assert_eq!(places(&[(1, Op::CountUp, 8), (2, Op::CountUp, 8), (2, Op::CountDown, 8)]), []);
         assert_eq!(places(&[(1, Op::CountUp, 8), (2, Op::CountUp, 8)]), [(1, 0)]);
         assert_eq!(places(&[(1, Op::CountDown, 8), (0, Op::Read, 8)]), [(1, 0)]);
+    }
+
+    #[test]
+    fn between_tests_a_test_does_not_conflict_with_its_own_threads() {
+        let mut trace = trace(&[(1, Op::Write, 8), (0, Op::Spawn, 2), (2, Op::Write, 8), (0, Op::Write, 8)]);
+        trace.events.iter_mut().for_each(|event| event.is_static = event.op == Op::Write);
+        assert_eq!(between_tests(&trace, 1), [Hold { thread: 1, step: 0, until: Until::Idle }]);
     }
 
     #[test]

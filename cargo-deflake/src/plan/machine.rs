@@ -17,9 +17,10 @@ pub fn aim_listing(subject: &Subject, _: &Survey) -> Vec<Vec<Condition>> {
     )
 }
 
-/// The ticks of the two commonest builds of Linux. Before 6.13, it stamped every file from its tick.
+/// Before 6.13, Linux stamped every file from a tick of 1 to 10 ms. The times that are rounded may already lag by this
+/// machine's tick, so steps of 10 ms would fail a test that sleeps that long.
 pub fn aim_file_times(subject: &Subject, _: &Survey) -> Vec<Vec<Condition>> {
-    each(subject.footprint.writes_files(), [10, 4].map(Duration::from_millis).map(Condition::FileTimes))
+    each(subject.footprint.writes_files(), [8, 4].map(Duration::from_millis).map(Condition::FileTimes))
 }
 
 pub fn aim_whole_seconds(subject: &Subject, _: &Survey) -> Vec<Vec<Condition>> {

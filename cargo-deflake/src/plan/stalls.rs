@@ -75,12 +75,14 @@ fn at_readings(Subject { footprint, .. }: &Subject, survey: &Survey) -> Vec<Stal
     [0].into_iter().chain((last > 0).then_some(last)).chain(between).map(StallPoint::Reading).collect()
 }
 
-/// The last come first, as they are nearest to what the test is about. Each is long enough for a thread that
+/// The last of each kind come first, being nearest to what the test is about. Each is long enough for a thread that
 /// polls to look once more, or for a child to get going.
 fn in_gaps(Subject { footprint, .. }: &Subject, most: Duration) -> impl Iterator<Item = (StallPoint, Duration)> {
     let poll = footprint.waits.iter().map(|wait| wait.length).rfind(|&wait| wait < most).unwrap_or_default();
     let length = if footprint.children.is_empty() { poll + MARGIN } else { most };
-    footprint.gaps.iter().rev().map(move |&(call, step)| {
+    let mut gaps: Vec<(Call, u32)> = footprint.gaps.iter().copied().collect();
+    gaps.sort_by_key(|&(call, step)| footprint.gaps.iter().filter(|later| later.0 == call && later.1 > step).count());
+    gaps.into_iter().map(move |(call, step)| {
         (StallPoint::Step(call, step), most.min(if step % 2 == 0 { HEAD_START } else { length }))
     })
 }

@@ -88,6 +88,9 @@ fn finding(group: &[&TestReport], has_namesake: bool, cause: Option<&str>) -> St
 pub fn context(test: &TestReport) -> String {
     let Some(Diagnosis { context, .. }) = &test.diagnosis else { return String::new() };
     let lists = [("uses", &context.uses), ("commits", &context.recent_commits), ("record", &context.record)];
+    if lists.iter().all(|(_, items)| items.is_empty()) {
+        return String::new();
+    }
     let lines = lists.into_iter().flat_map(|(key, items)| {
         items.iter().enumerate().map(move |(at, item)| (if at == 0 { key } else { "" }, item))
     });
@@ -121,10 +124,7 @@ pub(super) fn rows(test: &TestReport) -> Vec<(&'static str, String)> {
     if let Some(failure) = &test.failure {
         let place = failure.location.as_ref().map(|place| format!(" ({place})")).unwrap_or_default();
         rows.push(("failure", format!("{}{place}", failure.message)));
-        let is_value = |line: &&str| ["left:", "right:"].iter().any(|side| line.trim_start().starts_with(side));
-        rows.extend(
-            failure.output.lines().filter(is_value).take(2).map(|line| ("failure", text::clip(line, 120).into_owned())),
-        );
+        rows.extend(failure.values().map(|line| ("failure", text::clip(line, 120).into_owned())));
     }
     rows.extend(test.note.clone().map(|note| ("note", note)));
     rows.extend(test.replay.clone().map(|replay| ("replay", replay)));

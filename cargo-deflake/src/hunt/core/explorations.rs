@@ -1,6 +1,6 @@
 //! The searches through schedules: each test with threads or timers by itself, and then pairs that share a static.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::ledger::Scheduling;
@@ -19,6 +19,7 @@ const PAIR_ALLOWANCE: Duration = Duration::from_millis(100);
 const WHOLE_ALLOWANCE: Duration = Duration::from_secs(600);
 const MOST_TRACED: usize = 1000;
 const MOST_PAIRS: usize = 40;
+const MOST_BESIDE: usize = 4;
 /// What a test usually costs.
 const USUAL: Duration = Duration::from_millis(500);
 /// A slower test overlaps its neighbours in any parallel run.
@@ -140,12 +141,19 @@ impl<'a> Explorations<'a> {
             }
             let mut expedition = self.waiting.pop_front()?;
             let (unit, tests) = (expedition.trial.unit, expedition.trial.tests.clone());
-            let entries = tests.iter().map(|&test| ledger.entry((unit, test)));
+            let mut entries = tests.iter().map(|&test| ledger.entry((unit, test)));
             // A stall may have shown only one of the ways in which the test's threads can fail it.
-            if let Some(known) = entries.filter(|entry| entry.is_explained()).find_map(|entry| entry.evidence.as_ref())
+            if let Some(known) =
+                entries.clone().filter(|entry| entry.is_explained()).find_map(|entry| entry.evidence.as_ref())
             {
                 expedition.max_stall = None;
                 expedition.allowance *= u32::from(known.may_be_sharpened());
+            }
+            // Few pairs are worth a long search, but one whose test is known to fail beside others is.
+            if tests.len() > 1
+                && entries.any(|entry| entry.witnesses.iter().any(|it| it.trial.threads > 1) && !entry.is_explained())
+            {
+                expedition.allowance = expedition.allowance.max(TEST_ALLOWANCE);
             }
             let mut search = Search::new(|lab| async move { diagnose::explore(&lab, &expedition).await });
             if let Step::Asks(task) = search.resume(None) {
@@ -172,11 +180,19 @@ impl<'a> Explorations<'a> {
             return None;
         }
         let statics = self.statics.remove(&unit).unwrap_or_default();
-        let pairs = holds::sharing_pairs(&statics, MOST_PAIRS * hunt.depth() as usize, hunt.options.seed).into_iter();
+        // Whatever ran beside a failure is a suspect, also where they share no static that is seen to change.
+        let open = statics.keys().filter(|&&test| !ledger.entry((unit, test)).is_explained());
+        let beside = |&test: &usize| {
+            let others = ledger.entry((unit, test)).witnesses.iter().flat_map(|witness| &witness.beside);
+            others.filter(|other| statics.contains_key(other)).take(MOST_BESIDE).map(move |&other| [test, other])
+        };
+        let mut pairs = holds::sharing_pairs(&statics, MOST_PAIRS * hunt.depth() as usize, hunt.options.seed);
+        pairs.extend(open.flat_map(beside).filter(|pair| !pairs.contains(pair)).collect::<BTreeSet<_>>());
         // A named pair has been searched already.
         let is_new =
             |pair: &[usize; 2]| named_pair(hunt).is_none_or(|(_, named)| named.iter().any(|it| !pair.contains(it)));
-        let pairs = pairs.filter(|pair| is_new(pair) && pair.iter().any(|&test| is_own(hunt, (unit, test))));
+        let pairs =
+            pairs.into_iter().filter(|pair| is_new(pair) && pair.iter().any(|&test| is_own(hunt, (unit, test))));
         self.waiting.extend(pairs.map(|pair| expedition(hunt, ledger, unit, pair.into(), PAIR_ALLOWANCE)));
         Some(unit)
     }

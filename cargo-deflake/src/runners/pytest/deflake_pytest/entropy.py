@@ -19,7 +19,6 @@ _pinned: set[str] = set()
 _numpy_seed: Any = None
 _seeds_plugin = False
 _seed_own = random.Random.seed
-_set_state = random.Random.setstate
 # The generators that such code has left to seed themselves, each with the place that made it.
 _unseeded: WeakKeyDictionary[random.Random, str] = WeakKeyDictionary()
 
@@ -44,14 +43,20 @@ def _seed_noticed(self: random.Random, a: Any = None, version: int = 2) -> None:
     _seed_own(self, a, version)
 
 
-def _set_state_noticed(self: random.Random, state: Any) -> None:
-    with suppress(TypeError):
-        _unseeded.pop(self, None)
-    _set_state(self, state)
+def _pinning(method: Any) -> Any:
+    """A generator whose state is copied must go on in step with the copy."""
+
+    def noticed(self: random.Random, *arguments: Any, **named: Any) -> Any:
+        with suppress(TypeError):
+            _unseeded.pop(self, None)
+        return method(self, *arguments, **named)
+
+    return noticed
 
 
 def seed_imports(hash_seed: str) -> None:
-    random.Random.setstate = _set_state_noticed  # type: ignore[method-assign]
+    random.Random.getstate = _pinning(random.Random.getstate)  # type: ignore[method-assign]
+    random.Random.setstate = _pinning(random.Random.setstate)  # type: ignore[method-assign]
     random.Random.seed = _seed_noticed  # type: ignore[method-assign]
     _seed(hash_seed)
     random.seed = _noticing("random", _seed)
