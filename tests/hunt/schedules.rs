@@ -104,7 +104,7 @@ fn correct_tests_that_the_scheduler_could_fool_pass_and_those_that_it_cannot_run
     assert_eq!(report.named("passed").len(), 15);
     let notes = notes(&report);
     for part in [
-        "of 15 tests with threads ran under the scheduler",
+        "11 of 15 tests with threads ran under the scheduler",
         "1 failed in every schedule, and got naps instead (knows_the_second_build)",
         "1 blocked where the scheduler cannot see, and got naps instead (waits_on_a_semaphore)",
         "1 took too many steps or too long, and got naps instead (counts_for_long)",

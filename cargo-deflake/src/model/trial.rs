@@ -76,7 +76,10 @@ impl Trial {
 
     /// With one seed, every pass would draw the same "unique" names.
     pub fn earlier_seeds(&self) -> impl Iterator<Item = u64> {
-        (0..self.earlier_passes()).map(|nth| seed::derive(self.seed, "earlier pass", nth.into()))
+        let seed = |nth: u32| seed::derive(self.seed, "earlier pass", nth.into());
+        // Each other start costs a new process.
+        (0..self.earlier_passes())
+            .map(move |nth| seed::starting_as(seed(nth), if nth == 0 { seed(0) } else { self.seed }))
     }
 
     pub fn earlier_passes(&self) -> u32 {

@@ -12,7 +12,7 @@ use crate::exec::Run;
 use crate::hunt::TestIndex;
 use crate::hunt::suspicion::weight;
 use crate::model::condition::Preempt;
-use crate::model::{Condition, Kind, Trait, Trial, seed};
+use crate::model::{Abilities, Condition, Kind, Trait, Trial, seed};
 use crate::plan::{self, Aimed, Purpose, Races, Subject, Survey, Task};
 use crate::runners::Sharing;
 
@@ -199,7 +199,10 @@ impl AimedTrials {
         let mut at = 0;
         while at < LOOK_AHEAD && (may_sleep || door.has_room()) {
             let (aimed, _) = self.queues[&key].trials.get(at)?;
-            let (is_sweep, is_of_many) = (aimed.is_sweep, aimed.is_sweep || aimed.trial.threads > 1);
+            // More seeds need no footprint but the test's own, and they fill a core while other trials take turns.
+            let is_filler =
+                key.0 == Kind::Entropy && hunt.units[aimed.trial.unit].abilities.start <= Abilities::QUICK_START;
+            let (is_sweep, is_of_many) = (aimed.is_sweep, (aimed.is_sweep && !is_filler) || aimed.trial.threads > 1);
             let wanted = self.still_wanted(aimed, hunt, ledger, done);
             let is_too_much =
                 wanted.as_ref().is_some_and(|task| self.spent >= self.allowance || door.is_too_long(task));
@@ -256,9 +259,10 @@ impl AimedTrials {
                 true => self.swept.get(kind).is_none_or(|&swept| swept < self.sweep_allowance),
                 false => trial.tests.iter().all(can_run) && trial.tests.iter().any(is_worth_more),
             };
-            let whole = is_wanted
-                .then(|| trial.tests.iter().fold(purpose ^ trial.seed, mark))
-                .filter(|mark| !done.contains(mark))?;
+            // A seed is done even if the tests that would now be in its sweep are a few others.
+            let named = if *kind == Kind::Entropy { &trial.tests[..1] } else { &trial.tests };
+            let whole =
+                is_wanted.then(|| named.iter().fold(purpose ^ trial.seed, mark)).filter(|mark| !done.contains(mark))?;
             let mut task = task(aimed, vec![whole]);
             task.trial.tests.retain(|test| can_run(test) && !(*kind == Kind::Entropy && entry(*test).is_explained()));
             return Some(task).filter(|task| !task.trial.tests.is_empty());

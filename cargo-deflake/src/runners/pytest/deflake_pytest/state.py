@@ -86,6 +86,8 @@ class Snapshot:
             if not name.startswith(("_pytest", "deflake_pytest")):
                 for attribute, value in attributes(self._modules[name]).items():
                     self.values[f"{name}.{attribute}"] = (show(value, 0), None)
+        # The tracer sets this one.
+        self.values.pop("threading._trace_hook", None)
         self._visit_process()
 
     def _visit_process(self) -> None:
