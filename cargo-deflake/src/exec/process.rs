@@ -247,19 +247,14 @@ impl<'a> Process<'a> {
                 run.was_cut_short = true;
             }
             (End::Deadlock(threads), ..) => {
-                let why = match threads {
-                    1 => "deadlock: the only thread that is left waits, and nothing can wake it".to_owned(),
-                    2 => "deadlock: both threads wait, and nothing can wake them".to_owned(),
-                    _ => format!("deadlock: all {threads} threads wait, and nothing can wake them"),
-                };
-                for (test, _) in progress.running.clone() {
-                    progress.finish(test, Status::TimedOut, None, &explained(why.clone()));
-                }
+                let why = explained(deadlock(Some(threads)));
+                progress
+                    .running
+                    .clone()
+                    .into_iter()
+                    .for_each(|(test, _)| progress.finish(test, Status::TimedOut, None, &why));
             }
-            (End::Standstill(test), ..) => {
-                let why = "deadlock: all threads wait, and nothing can wake them".to_owned();
-                progress.finish(test, Status::TimedOut, None, &explained(why));
-            }
+            (End::Standstill(test), ..) => progress.finish(test, Status::TimedOut, None, &explained(deadlock(None))),
             (End::Stuck, ..) => trouble = Some(explained("its process hung outside any test".to_owned())),
             (End::TimedOut { test, limit }, ..) => {
                 let why = format!("still running after {}; --timeout sets the limit", text::duration(limit));
@@ -294,6 +289,16 @@ impl<'a> Process<'a> {
             run.output.push_str(&output);
         }
     }
+}
+
+fn deadlock(threads: Option<usize>) -> String {
+    let all = match threads {
+        Some(1) => return "deadlock: the only thread that is left waits, and nothing can wake it".to_owned(),
+        Some(2) => "both".to_owned(),
+        Some(threads) => format!("all {threads}"),
+        None => "all".to_owned(),
+    };
+    format!("deadlock: {all} threads wait, and nothing can wake them")
 }
 
 fn describe(status: ExitStatus) -> String {

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use clap::ValueEnum;
 
 use super::*;
-use crate::model::footprint::{Usage, Wait};
+use crate::model::footprint::{Kept, Usage, Wait};
 use crate::model::{Abilities, Language, Resource, Test};
 
 const MAX_STALL: Duration = Duration::from_millis(150);
@@ -60,17 +60,31 @@ fn only_tests_that_conflict_are_paired() {
     assert!(!trials.is_empty() && trials.iter().all(|trial| trial.tests.iter().all(|&test| test < 2)));
 }
 
+fn pairs(footprints: &[Footprint]) -> Vec<Trial> {
+    aimed_at(footprints, NOW).into_iter().filter(|trial| trial.condition(Kind::Pair).is_some()).collect()
+}
+
 #[test]
 fn removing_a_folder_conflicts_with_what_is_in_it_but_two_files_do_not() {
-    assert!(!aimed_at(&[using("path:./out", true), using("path:./out/a", false)], NOW).is_empty());
-    assert_eq!(aimed_at(&[using("path:./out/a", true), using("path:./out/b", true)], NOW), []);
+    assert!(!pairs(&[using("path:./out", true), using("path:./out/a", false)]).is_empty());
+    assert_eq!(pairs(&[using("path:./out/a", true), using("path:./out/b", true)]), []);
 }
 
 #[test]
 fn a_numbered_folder_is_shared_only_if_two_tests_used_it_in_one_run() {
-    assert_eq!(aimed_at(&[using("path:./run-8/a", true), using("path:./run-8/a", true)], NOW), []);
-    assert_eq!(aimed_at(&[using("path:$TMP/t$PID", true), using("path:$TMP/t$PID", true)], NOW), []);
-    assert!(!aimed_at(&[using("path:./run-7/a", true), using("path:./run-7/a", true)], NOW).is_empty());
+    assert_eq!(pairs(&[using("path:./run-8/a", true), using("path:./run-8/a", true)]), []);
+    assert_eq!(pairs(&[using("path:$TMP/t$PID", true), using("path:$TMP/t$PID", true)]), []);
+    assert!(!pairs(&[using("path:./run-7/a", true), using("path:./run-7/a", true)]).is_empty());
+}
+
+#[test]
+fn a_descriptor_is_kept_only_by_a_neighbour_that_spawns() {
+    let mut holder = Footprint::default();
+    holder.descriptors.releases.insert((Kept::Lock, 1));
+    let spawner = Footprint { children: ["sh".to_owned()].into(), ..Footprint::default() };
+    assert_eq!(pairs(&[holder.clone(), Footprint::default()]), []);
+    let [trial] = &pairs(&[spawner, Footprint::default(), holder])[..] else { panic!("one pair") };
+    assert_eq!((&trial.tests, trial.conditions[0].to_string().as_str()), (&vec![2, 0], "pair=2:150ms:fork"));
 }
 
 proptest::proptest! {

@@ -213,7 +213,7 @@ impl<'a> Core<'a> {
                     let done = self.explorations.answer(self.hunt, &mut self.ledger, task, runs, &mut self.news);
                     done.inspect(|&unit| self.aimed.plan(self.hunt, &self.ledger, &[unit]));
                 }
-                self.searches.run(self.hunt, &mut self.ledger, now, &mut self.plain.urgent, &mut self.news);
+                self.search(now);
             }
             (&Work::Build { unit, kind, .. }, Event::Built(result)) => {
                 self.ledger.unavailable.extend(result.err().map(|why| (kind, why)));
@@ -261,6 +261,10 @@ impl<'a> Core<'a> {
         entry.is_explained() && !(is_rough && self.ledger.awaits_schedules(self.hunt, focus))
     }
 
+    fn search(&mut self, now: Duration) {
+        self.searches.run(self.hunt, &mut self.ledger, now, &mut self.plain.urgent, &mut self.news);
+    }
+
     fn has_provoked_all(&self) -> bool {
         self.aimed.is_over() && self.explorations.is_over()
     }
@@ -288,22 +292,21 @@ impl<'a> Core<'a> {
             }
             _ => return false,
         };
-        self.searches.run(hunt, &mut self.ledger, now, &mut self.plain.urgent, &mut self.news);
+        self.search(now);
         true
     }
 
     fn choose(&mut self, now: Duration) -> Option<(Ticket, Work)> {
         let hunt = self.hunt;
         let is_over = |share| hunt.time_left(share, now).is_some_and(|left| left.is_zero());
-        if is_over(PATIENCE_FROM) && self.stage != Stage::FirstRun && !self.searches.is_patient {
-            (self.searches.is_patient, self.searches.rechecks) = (true, true);
-            self.searches.run(hunt, &mut self.ledger, now, &mut self.plain.urgent, &mut self.news);
-        }
-        if is_over(LAST_SCHEDULE) && self.explorations.stop(hunt, &mut self.ledger, &mut self.news) {
-            self.searches.run(hunt, &mut self.ledger, now, &mut self.plain.urgent, &mut self.news);
+        let turns_patient = is_over(PATIENCE_FROM) && self.stage != Stage::FirstRun && !self.searches.is_patient;
+        self.searches.is_patient |= turns_patient;
+        self.searches.rechecks |= turns_patient;
+        let has_stopped = is_over(LAST_SCHEDULE) && self.explorations.stop(hunt, &mut self.ledger, &mut self.news);
+        if turns_patient || has_stopped || is_over(1.0) {
+            self.search(now);
         }
         if is_over(1.0) {
-            self.searches.run(hunt, &mut self.ledger, now, &mut self.plain.urgent, &mut self.news);
             return None;
         }
         let is_stopped = (hunt.options.fail_fast && self.ledger.has_failure()) || self.has_answer();
