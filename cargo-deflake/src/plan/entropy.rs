@@ -20,7 +20,8 @@ pub fn aim(survey: &Survey) -> Vec<Aimed> {
     };
     let drawing: Vec<&Subject> =
         survey.allowing(Kind::Entropy).filter(|it| may_draw(it) && it.duration < QUICK).collect();
-    let is_instant = |it: &Subject| it.duration < INSTANT.0 && !it.footprint.is_concurrent();
+    let is_instant =
+        |it: &Subject| it.duration < INSTANT.0 && !it.footprint.is_concurrent() && !it.footprint.reaches_outside();
     let seeds = SEEDS * survey.depth;
     let stride =
         if survey.start() > Abilities::QUICK_START { 1 } else { (INSTANT.1 * survey.runs / seeds).clamp(1, 4) };

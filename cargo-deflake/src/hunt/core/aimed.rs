@@ -29,6 +29,9 @@ const LUCK_PENALTY: u32 = 4;
 /// How many trials of a kind may wait for their turn while later ones run.
 const LOOK_AHEAD: usize = 16;
 
+/// Trials that must take turns queue apart from their like that need not, and so do not hold those up.
+type Lane = (Kind, Class, bool);
+
 /// A test has an allowance for each kind, and another for stalls in gaps, which find other faults than the rest.
 type Account = (Kind, bool);
 
@@ -38,7 +41,7 @@ fn account(kind: Kind, trial: &Trial) -> Account {
 
 #[derive(Default)]
 pub struct AimedTrials {
-    queues: BTreeMap<(Kind, Class), Queue>,
+    queues: BTreeMap<Lane, Queue>,
     /// What the tests alone have cost. They take turns with the queues.
     spent_alone: Duration,
     /// For each test and account: the runs that it has had, and the quickest of them.
@@ -91,8 +94,9 @@ impl AimedTrials {
                 }
                 _ => {
                     let cost = ledger.cost(hunt, &task(&aimed, Vec::new()));
+                    let takes_turns = aimed.trial.tests.iter().any(|&test| ledger.entry((unit, test)).is_hazard);
                     self.queues
-                        .entry((aimed.kind, Class::of(&aimed.trial)))
+                        .entry((aimed.kind, Class::of(&aimed.trial), takes_turns))
                         .or_default()
                         .trials
                         .push_back((aimed, cost));
@@ -188,7 +192,7 @@ impl AimedTrials {
 
     fn take_from(
         &mut self,
-        key: (Kind, Class),
+        key: Lane,
         hunt: &Hunt,
         ledger: &Ledger,
         done: &HashSet<u64>,
@@ -283,7 +287,7 @@ impl AimedTrials {
 
     /// What the trials that are waiting will cost, at most.
     pub fn left(&self) -> Duration {
-        let of_queue = |(&(kind, _), queue): (&(Kind, Class), &Queue)| {
+        let of_queue = |(&(kind, ..), queue): (&Lane, &Queue)| {
             let sum = |is_sweep| {
                 queue.trials.iter().filter(|(it, _)| it.is_sweep == is_sweep).map(|&(_, cost)| cost).sum::<Duration>()
             };
