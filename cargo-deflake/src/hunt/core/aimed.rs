@@ -168,8 +168,14 @@ impl AimedTrials {
         alone: &mut VecDeque<Task>,
         done: &HashSet<u64>,
         door: &mut Door,
+        is_scheduling: bool,
     ) -> Option<Task> {
         let waiting = self.queues.iter().filter(|(_, queue)| !queue.trials.is_empty());
+        // A failure in a napping crowd is slow to explain, and pairs and schedules mostly find the same ones.
+        let has_better =
+            is_scheduling || !self.wanted.is_empty() || waiting.clone().any(|(key, _)| key.1 == Class::Pair);
+        let waiting =
+            waiting.filter(|(key, _)| !(key.1 == Class::Overlapped && has_better && hunt.options.budget.is_none()));
         let mut turns: Vec<_> = waiting.map(|(&key, queue)| (queue.spent, Some(key))).collect();
         turns.extend((!alone.is_empty()).then_some((self.spent_alone / LUCK_PENALTY, None)));
         turns.sort_by_key(|&(spent, key)| {

@@ -341,7 +341,14 @@ impl<'a> Core<'a> {
             sources.insert(if rounds_first { 0 } else { provoking.len() }, Source::Rounds);
             task = sources.into_iter().find_map(|source| match source {
                 Source::Rounds => self.plain.take_round(hunt, &self.ledger, &self.done, &mut door),
-                Source::Aimed => self.aimed.take(hunt, &self.ledger, &mut self.plain.alone, &self.done, &mut door),
+                Source::Aimed => self.aimed.take(
+                    hunt,
+                    &self.ledger,
+                    &mut self.plain.alone,
+                    &self.done,
+                    &mut door,
+                    !self.explorations.is_over(),
+                ),
                 Source::Schedules => self.explorations.take(hunt, &self.ledger, &mut door),
             });
             if let Some(task) = &task {
