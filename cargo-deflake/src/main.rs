@@ -31,7 +31,7 @@ mod scratch;
 mod secrets;
 mod settings;
 mod shard;
-mod source;
+mod sources;
 mod stats;
 mod sys;
 mod team;

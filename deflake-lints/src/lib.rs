@@ -12,19 +12,17 @@
 //! assert_eq!(report.findings[0].duration, Some(std::time::Duration::from_millis(50)));
 //! ```
 
-mod code;
 mod config;
-mod language;
 mod linter;
 mod project;
 mod report;
 mod rule;
 mod rules;
 mod suppression;
-mod syntax;
 
-pub(crate) use language::Language;
-pub use linter::{Linter, MAX_BYTES, Options, is_vendored, reads, with_large_stack};
+pub use deflake_syntax::with_large_stack;
+use deflake_syntax::{Language, code, syntax};
+pub use linter::{Linter, MAX_BYTES, Options, is_vendored, reads};
 pub use project::Files;
 pub use report::{Finding, Notice, Position, Report};
 pub use rule::Level;

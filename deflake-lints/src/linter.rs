@@ -1,9 +1,9 @@
 //! From a path and its text to a report.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -12,14 +12,12 @@ use crate::config::Format;
 use crate::project::{NoFiles, Project};
 use crate::report::Lines;
 use crate::rules::{self, Hit};
-use crate::{Files, Finding, Language, Notice, Report, suppression, syntax};
+use crate::{Files, Finding, Language, Notice, Report, suppression, syntax, with_large_stack};
 
 /// A longer text is not linted.
 pub const MAX_BYTES: usize = 4 << 20;
 /// A text whose lines are longer than this on average is taken to be minified.
 const MAX_MEAN_LINE: usize = 2000;
-/// Room for the deepest input that the parsers accept, in a debug build too. Only what is used is ever mapped.
-const STACK_BYTES: usize = 256 << 20;
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -128,25 +126,6 @@ impl Linter {
             }
         })
     }
-}
-
-thread_local! {
-    static HAS_ROOM: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Runs the work on a thread with the large stack that parsing can need. [`Linter::lint`] does this for each file by
-/// itself; a caller with many files saves time by doing it once around them all.
-pub fn with_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> std::io::Result<T> {
-    if HAS_ROOM.get() {
-        return Ok(work());
-    }
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || {
-            HAS_ROOM.set(true);
-            work()
-        })?;
-        Ok(thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
-    })
 }
 
 /// Checks the limits on the text, and keeps a bug that one file meets from ending the run.

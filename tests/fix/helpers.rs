@@ -122,3 +122,27 @@ fn an_agent_that_hangs_or_is_interrupted_leaves_the_tree_alone() {
     project.write("deflake.toml", &format!("{QUICK}attempt-timeout = \"200ms\"\n"));
     fix(&project, &["--agent", "tail -f /dev/null"]).exits(1).says("the agent did not finish within");
 }
+
+#[test]
+fn a_model_is_held_to_a_schema_where_its_api_can_and_a_refusal_or_a_cut_off_is_named() {
+    let project = hunted_shop("attempts = 2\nmax-tokens = 9000\n");
+    let ask = |responses: Vec<Response>| {
+        let (url, requests) = model(responses);
+        let ran = fix(&project, &["--model-url", &url, "--model", "m"]);
+        (ran, requests.try_iter().map(|request| request.body).collect::<Vec<_>>())
+    };
+    let reply = |message: Value, reason: &str| {
+        Response::new(200, json!({ "choices": [{ "message": message, "finish_reason": reason }] }))
+    };
+    let unknown = || Response::new(400, json!({ "error": { "message": "unknown parameter" } }));
+    let (ran, bodies) =
+        ask(vec![unknown(), unknown(), reply(json!({ "content": null, "refusal": "I will not" }), "stop")]);
+    ran.exits(1).says("the model declined to answer: I will not");
+    let asked =
+        |body: &Value| (body["response_format"]["type"] == "json_schema", body["max_completion_tokens"] == 9000);
+    assert_eq!(bodies.iter().map(asked).collect::<Vec<_>>(), [(true, true), (false, true), (false, false)]);
+    ask(vec![unknown()]).0.exits(1).says("answered 400: unknown parameter");
+    let (ran, bodies) = ask(vec![reply(json!({ "content": "{\"cause" }), "length")]);
+    ran.exits(1).says("cut off at its length limit; raise `max-tokens`");
+    assert_eq!(bodies.len(), 2);
+}

@@ -1,7 +1,6 @@
 //! Turns the probe's backtraces into lines of the project's own code.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -12,13 +11,14 @@ use crate::model::{Condition, Resource, Trait, Unit};
 use crate::probe::{Touch, What};
 use crate::report::Cause;
 use crate::report::diagnosis::{Place, State};
+use crate::sources::Sources;
 use crate::sys::{Frame, Symbols};
 use crate::text;
 
 const MOST_PLACES: usize = 5;
 
 pub struct Locator<'a> {
-    pub root: &'a Path,
+    pub sources: &'a Sources,
     pub unit: &'a Unit,
     pub test: usize,
     pub finding: &'a Finding,
@@ -99,7 +99,7 @@ impl Locator<'_> {
         let callee = |touch: &Touch| {
             let frames: Vec<Frame> = touch.frames.iter().flat_map(|&frame| symbols.frames(frame)).collect();
             let is_tests = |it: &Frame| {
-                own_file(self.root, &it.file).is_some_and(|file| !is_product_code(self.root, &file, it.line))
+                own_file(&self.sources.root, &it.file).is_some_and(|file| !self.sources.is_product(&file, it.line))
             };
             frames.get(frames.iter().position(is_tests)?.checked_sub(1)?)?.function.clone()
         };
@@ -113,7 +113,7 @@ impl Locator<'_> {
     fn best_line(&self, symbols: Option<&Symbols>, touch: &Touch) -> Option<(String, u32)> {
         let mut lines = self.own_lines(symbols, touch);
         let is_reading = matches!(touch.what, What::Site(_) | What::TimerReading | What::ClockReading);
-        let in_test = || lines.iter().position(|(file, line)| !is_product_code(self.root, file, *line));
+        let in_test = || lines.iter().position(|(file, line)| !self.sources.is_product(file, *line));
         let at = (is_reading && self.finding.cause == Cause::Timing).then(in_test).flatten().unwrap_or(0);
         (at < lines.len()).then(|| lines.swap_remove(at))
     }
@@ -218,10 +218,17 @@ impl Locator<'_> {
 
     /// The project's own lines in a touch's backtrace, innermost first.
     fn own_lines(&self, symbols: Option<&Symbols>, touch: &Touch) -> Vec<(String, u32)> {
-        let own = |(path, line): (PathBuf, u32)| Some((own_file(self.root, &path)?, line)).filter(|_| line > 0);
+        let own =
+            |(path, line): (PathBuf, u32)| Some((own_file(&self.sources.root, &path)?, line)).filter(|_| line > 0);
         let frames = touch.frames.iter().flat_map(|&frame| symbols.map(|symbols| symbols.frames(frame))).flatten();
         let lines = frames.map(|frame| (frame.file, frame.line));
-        touch.line.iter().map(|(file, line)| (self.root.join(file), *line)).chain(lines).filter_map(own).collect()
+        touch
+            .line
+            .iter()
+            .map(|(file, line)| (self.sources.root.join(file), *line))
+            .chain(lines)
+            .filter_map(own)
+            .collect()
     }
 
     /// Debug information is slow to search for data, so a static is looked up by name in the likely files.
@@ -234,7 +241,6 @@ impl Locator<'_> {
         }
         // `lazy_static` keeps the value in a static of its own, inside a function named after the user's.
         let name = parts.iter().find(|part| part.len() > 1 && !part.contains(|c: char| c.is_lowercase()))?;
-        let pattern = regex::Regex::new(&format!(r"\bstatic\s+(mut\s+|ref\s+)?{name}\s*:")).ok()?;
         let own_files = [self.test]
             .iter()
             .chain(&self.finding.culprits)
@@ -250,9 +256,8 @@ impl Locator<'_> {
             _ => [format!("{package}src/{module}.rs"), format!("{package}src/{module}/mod.rs")],
         });
         files.chain(own_files.iter().cloned()).find_map(|file| {
-            let line =
-                fs::read_to_string(self.root.join(&file)).ok()?.lines().position(|line| pattern.is_match(line))?;
-            Some(((file, line as u32 + 1), (*name).to_owned()))
+            let line = self.sources.static_line(&file, name)?;
+            Some(((file, line), (*name).to_owned()))
         })
     }
 }
@@ -281,20 +286,4 @@ fn holds_up_threads(condition: &Condition) -> bool {
 
 fn is_on_calendar(condition: &Condition) -> bool {
     matches!(condition, Condition::Clock { .. } | Condition::Stall { at: StallPoint::Calendar(_), .. })
-}
-
-/// Whether a line is outside the tests, going by where Rust projects keep theirs.
-pub fn is_product_code(root: &Path, file: &str, line: u32) -> bool {
-    let is_test_file = file.split('/').any(|part| {
-        matches!(part, "tests" | "tests.rs" | "test.rs" | "benches" | "examples")
-            || part.starts_with("test_")
-            || part.ends_with("_tests.rs")
-            || part.ends_with("_test.rs")
-    });
-    let Ok(source) = fs::read_to_string(root.join(file)) else { return false };
-    let starts_tests = |line: &str| {
-        line.trim_start().starts_with("#[")
-            && (line.contains("cfg(test)") || line.contains("test]") || line.contains("(test,"))
-    };
-    !is_test_file && !source.lines().take(line as usize).any(starts_tests)
 }

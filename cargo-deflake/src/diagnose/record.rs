@@ -14,6 +14,7 @@ use crate::model::{Condition, Failure, Footprint, Kind, Resource, Status, Trait,
 use crate::report::diagnosis::{Category, Context, Place, State};
 use crate::report::{Cause, Diagnosis};
 use crate::settings::KnownPattern;
+use crate::sources::Sources;
 use crate::stats::chance_of_luck;
 use crate::{git, text};
 
@@ -33,14 +34,15 @@ pub struct Inquiry<'a> {
 pub fn write_up(inquiry: &Inquiry, symbols: &mut SymbolCache) -> Diagnosis {
     let Inquiry { case, finding, failure, root, .. } = *inquiry;
     let (unit, test) = (case.unit, case.test);
+    let sources = &Sources::new(root);
     let Story { order, moves, mut places, statics, is_product_bug: product_bug } =
-        story(inquiry, symbols).unwrap_or_default();
+        story(inquiry, sources, symbols).unwrap_or_default();
     let mut shared = shared(case, finding);
     shared.extend(statics.into_iter().filter(|_| finding.cause == Cause::Contention));
     let (mechanism, mut starts_late) = (mechanism::of(case, finding), false);
     // A stall's own lines do not say which sleep or timeout it outlasts.
     if let Some(run) = inquiry.located.filter(|_| places.is_empty() || finding.cause == Cause::Timing) {
-        let locator = Locator { root, unit, test, finding, shared: &shared, run };
+        let locator = Locator { sources, unit, test, finding, shared: &shared, run };
         let mut more = locator.places(symbols);
         starts_late = locator.starts_stopwatch_late(symbols);
         more.retain(|new| places.iter().all(|old| (&old.file, old.line) != (&new.file, new.line)));
@@ -90,10 +92,14 @@ pub fn write_up(inquiry: &Inquiry, symbols: &mut SymbolCache) -> Diagnosis {
     diagnosis
 }
 
-fn story(&Inquiry { case, finding, located, root, .. }: &Inquiry, symbols: &mut SymbolCache) -> Option<Story> {
+fn story(
+    &Inquiry { case, finding, located, .. }: &Inquiry,
+    sources: &Sources,
+    symbols: &mut SymbolCache,
+) -> Option<Story> {
     let (narrowed, run) = finding.narrowed.as_ref().zip(located)?;
     let (trace, symbols) = (run.trace.as_ref()?, symbols.of(run.program.as_deref()?)?);
-    Some(Teller { root, unit: case.unit, trial: &finding.trial, test: case.test, trace, symbols }.tell(narrowed))
+    Some(Teller { sources, unit: case.unit, trial: &finding.trial, test: case.test, trace, symbols }.tell(narrowed))
 }
 
 fn scheduled_summary(

@@ -1,13 +1,13 @@
 //! Tells a narrowed schedule in the project's own lines: the two operations that race, and the few around them.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
-use super::places::{is_product_code, own_file};
+use super::places::own_file;
 use super::race::Narrowed;
 use crate::model::schedule::{Event, Op, Trace, thread_name};
 use crate::model::{Resource, Trial, Unit};
 use crate::report::diagnosis::{Move, Place};
+use crate::sources::Sources;
 use crate::sys::{Frame, Symbols};
 
 /// How far back to look for a line of the project's, from an operation that has none.
@@ -15,7 +15,7 @@ const LOOK_BACK: usize = 200;
 const MOST_STUCK: usize = 4;
 
 pub struct Teller<'a> {
-    pub root: &'a Path,
+    pub sources: &'a Sources,
     pub unit: &'a Unit,
     pub trial: &'a Trial,
     pub test: usize,
@@ -123,7 +123,8 @@ impl Teller<'_> {
     fn spot(&self, event: &Event) -> Option<Spot> {
         let frames: Vec<Frame> =
             self.trace.frames.get(&event.site)?.iter().flat_map(|&at| self.symbols.frames(at)).collect();
-        let own = |frame: &Frame| Some((own_file(self.root, &frame.file)?, frame.line)).filter(|_| frame.line > 0);
+        let own =
+            |frame: &Frame| Some((own_file(&self.sources.root, &frame.file)?, frame.line)).filter(|_| frame.line > 0);
         let first = frames.iter().position(|frame| own(frame).is_some())?;
         // libtest calls a test through a closure that is named after it, and that has the line of its heading.
         let is_wrapper = |at: usize| {
@@ -135,7 +136,7 @@ impl Teller<'_> {
         lines.dedup();
         // A library has one clock for all its callers, so the test's own line says more.
         if let Some(at) =
-            lines.iter().position(|(file, line)| event.op == Op::Clock && !is_product_code(self.root, file, *line))
+            lines.iter().position(|(file, line)| event.op == Op::Clock && !self.sources.is_product(file, *line))
             && at > 0
         {
             return Some(Spot { lines: lines.split_off(at), callee: None });
@@ -196,7 +197,7 @@ impl Teller<'_> {
     fn breaks_one_call(&self, [opener, early, late]: [usize; 3]) -> bool {
         let from_the_test = |at: usize| {
             let lines = self.spot(&self.trace.events[at])?.lines;
-            let inside = lines.iter().take_while(|(file, line)| is_product_code(self.root, file, *line)).count();
+            let inside = lines.iter().take_while(|(file, line)| self.sources.is_product(file, *line)).count();
             (inside > 0).then(|| lines[inside..].to_vec())
         };
         let is_one_visit = || {

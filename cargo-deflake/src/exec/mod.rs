@@ -59,6 +59,8 @@ pub struct Options<'a> {
     pub fresh: bool,
     /// It stands in for the team's own run of the whole suite.
     pub is_gate: bool,
+    /// A bug was planted in a copy of the code, and may make a test hang. What that leaves is of no use.
+    pub has_planted_bug: bool,
     /// Give up here, even in the middle of a test.
     pub deadline: Option<Instant>,
     /// Told the name of a test that has been running for a long time.
@@ -134,6 +136,7 @@ impl<'a> Executor<'a> {
             executor: self,
             unit: trial.unit,
             keeps_files: options.keeps_files,
+            has_planted_bug: options.has_planted_bug,
             folder: self.scratch.trial_folder()?,
             remains: Vec::new(),
         };
@@ -206,6 +209,7 @@ struct Site<'a> {
     executor: &'a Executor<'a>,
     unit: usize,
     keeps_files: bool,
+    has_planted_bug: bool,
     folder: TrialFolder,
     remains: Vec<process::Remains>,
 }
@@ -253,7 +257,7 @@ impl Drop for Site<'_> {
         sweeper.leave(temp, changes);
         if let Some(file) = last_copy.or(spoiled) {
             self.folder.keep(&format!("a test left {} changed or gone, and may have saved it", file.display()));
-        } else if was_killed {
+        } else if was_killed && !self.has_planted_bug {
             self.folder.keep("a trial was stopped before its tests could tear down");
         }
     }

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use anyhow::Result;
+use deflake_syntax::{Node, Source};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +16,6 @@ use crate::exit::{Exit, Problem};
 use crate::report::folder::OutFolder;
 use crate::report::{Report, TestReport};
 use crate::settings::committed;
-use crate::source::{Function, Source, word};
 use crate::text::{self, markdown_block, one_line};
 use crate::work_copy::{self, State, WorkCopy};
 use crate::{git, secrets};
@@ -85,12 +85,12 @@ impl Baseline {
 }
 
 pub fn run(args: &BriefArgs) -> Result<Exit> {
-    let mut subject = args.common.subject()?;
+    let mut subject = args.common.subject(Some(&args.test))?;
     let (out, work_copy) = (OutFolder::lock(&subject.out)?, subject.work_copy()?);
     let test = match subject.recorded(&args.test)?.cloned() {
         Some(test) => test,
         None => {
-            let judge = Judge::new(&work_copy, work_copy.start.clone(), &subject.selection, None, subject.seed)?;
+            let judge = Judge::new(&work_copy, work_copy.start.clone(), &subject)?;
             subject.adopt(judge.hunt(&args.test)?, &out)?
         }
     };
@@ -195,25 +195,18 @@ fn diagnosis(test: &TestReport) -> String {
 fn sources(test: &TestReport, report: &Report, project: &SourceTree) -> Vec<(String, String)> {
     let culprits = test.diagnosis.iter().flat_map(|found| &found.culprits);
     let tests = [test].into_iter().chain(culprits.filter_map(|id| report.tests.iter().find(|other| other.id == *id)));
-    let mut wanted: Vec<(&Source, Option<&Function>)> = Vec::new();
+    let mut wanted: Vec<(&Source, Option<Node>)> = Vec::new();
     for test in tests {
-        let Some(source) = test.file.as_ref().and_then(|file| project.file(file)) else { continue };
-        let function = source.test(&test.name, test.line);
-        wanted.push((source, function));
         wanted.extend(
-            function
-                .iter()
-                .flat_map(|function| fixtures(project, source, function))
-                .map(|(source, fixture)| (source, Some(fixture))),
+            test.file.as_ref().and_then(|file| project.file(file)).map(|source| (source, project.locate(test))),
         );
     }
     for place in test.diagnosis.iter().flat_map(|found| &found.places) {
-        wanted.extend(
-            project.file(&place.file).map(|source| (source, source.function_at(source.line(place.line).start))),
-        );
+        wanted.extend(project.file(&place.file).map(|source| (source, source.function_at(place.line))));
     }
-    let called = project.locate(test).map(|site| project.reached_from(site, 1)).unwrap_or_default();
-    wanted.extend(called.iter().map(|site| (site.source, Some(site.function))));
+    let used = wanted.iter().filter_map(|(_, function)| *function).filter(|function| function.is_test());
+    let used: Vec<Node> = used.flat_map(|test| project.reached_from(test, 1)).collect();
+    wanted.extend(used.into_iter().map(|function| (project.source_of(function), Some(function))));
     let mut quoted: Vec<(String, String)> = Vec::new();
     for (source, _) in &wanted {
         if quoted.len() < MOST_FILES && quoted.iter().all(|(path, _)| *path != source.path) {
@@ -226,40 +219,18 @@ fn sources(test: &TestReport, report: &Report, project: &SourceTree) -> Vec<(Str
     quoted
 }
 
-/// What the framework runs for a test without its calling it: pytest's fixtures by name, and set-up by convention.
-fn fixtures<'a>(project: &'a SourceTree, source: &'a Source, test: &Function) -> Vec<(&'a Source, &'a Function)> {
-    let above = Path::new(&source.path)
-        .ancestors()
-        .skip(1)
-        .filter_map(|folder| project.file(&folder.join("conftest.py").to_string_lossy()));
-    let is_used = |(file, function): &(&Source, &Function)| {
-        let head = function.span.start..function.parameters.start;
-        let is_asked_for = file.has("autouse", &head) || source.has(&word(&function.name), &test.parameters);
-        (file.has("fixture", &head) && is_asked_for) || file.has(r"(?i)\b(set_?up|tear_?down|TestMain)\w*\($", &head)
-    };
-    [source]
-        .into_iter()
-        .chain(above)
-        .flat_map(|file| file.functions.iter().map(move |function| (file, function)))
-        .filter(is_used)
-        .collect()
-}
-
-fn excerpt(source: &Source, mut functions: Vec<&Function>) -> String {
+fn excerpt(source: &Source, mut functions: Vec<Node>) -> String {
     if source.text.len() <= MOST_OF_A_FILE {
         return source.text.clone();
     }
-    functions.sort_by_key(|function| function.span.start);
+    functions.sort_by_key(|function| function.id);
     functions.dedup();
-    let head = 0..source.functions.first().map_or(source.text.len(), |first| first.span.start);
-    let parts = functions.iter().map(|function| {
-        format!(
-            "[line {}]\n{}",
-            source.line_of(function.span.start),
-            text::clip(source.at(&function.span), MOST_OF_A_FILE)
-        )
+    let head =
+        &source.text[..source.functions().next().map_or(source.text.len(), |first| first.whole().extent().start)];
+    let parts = functions.iter().map(|function| function.whole()).map(|whole| {
+        format!("[line {}]\n{}{}", whole.lines().start(), whole.indent(), text::clip(whole.written(), MOST_OF_A_FILE))
     });
-    [text::clip(source.at(&head), MOST_OUTPUT / 2).into_owned()].into_iter().chain(parts).collect::<Vec<_>>().join("\n")
+    [text::clip(head, MOST_OUTPUT / 2).into_owned()].into_iter().chain(parts).collect::<Vec<_>>().join("\n")
 }
 
 /// From the top of the repository down to the test's folder.

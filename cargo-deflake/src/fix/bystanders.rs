@@ -4,10 +4,10 @@
 
 use std::path::Path;
 
+use deflake_syntax::Source;
 use jiff::Timestamp;
 
 use crate::git;
-use crate::source::{Source, word};
 use crate::text::pattern;
 use crate::work_copy::FileChange;
 
@@ -42,12 +42,13 @@ fn unreached<'a>(mut new: Vec<&'a Source>, mut involved: Vec<&'a Source>) -> Vec
 fn is_named_in(file: &Source, user: &Source) -> bool {
     let path = Path::new(&file.path);
     let name = match path.file_stem().and_then(|stem| stem.to_str()) {
-        _ if file.language == crate::model::Language::Other => path.file_name(),
+        _ if file.language.is_none() => path.file_name(),
         Some("mod" | "index") => path.parent().and_then(Path::file_name),
         _ => path.file_stem(),
     };
     let name = name.unwrap_or_default().to_string_lossy();
-    user.text.contains(&*name) && pattern(&word(name.trim_start_matches('.'))).is_match(&user.text)
+    user.text.contains(&*name)
+        && pattern(&format!(r"\b{}\b", regex::escape(name.trim_start_matches('.')))).is_match(&user.text)
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::attempt::{Attempt, Case};
 use super::helper::{Helper, HelperFlags};
-use super::judge::Judge;
+use super::judge::{Judge, Mark, Ruling};
 use super::outcome::{no_patch_reason, record, render};
 use super::project::SourceTree;
 use super::repairs::{self, Proposal};
@@ -55,7 +55,7 @@ struct Task<'a> {
 }
 
 pub fn run(args: &FixArgs) -> Result<Exit> {
-    let mut subject = args.common.subject()?;
+    let mut subject = args.common.subject(args.test.as_deref())?;
     let helper = args.helper.choose()?;
     let start = subject.selection.start();
     let forge = args.open_pr.then(|| with_network(move || Forge::checked(&settings::load(&start)?))).transpose()?;
@@ -67,8 +67,7 @@ pub fn run(args: &FixArgs) -> Result<Exit> {
         }
     }
     let (out, work_copy) = (OutFolder::lock(&subject.out)?, subject.work_copy()?);
-    let mut judge =
-        Judge::new(&work_copy, work_copy.start.clone(), &subject.selection, subject.report.as_ref(), subject.seed)?;
+    let mut judge = Judge::new(&work_copy, work_copy.start.clone(), &subject)?;
     let named = match &args.test {
         Some(query) if let Some(test) = subject.recorded(query)? => Some(test.clone()),
         Some(query) => Some(subject.adopt(judge.hunt(query)?, &out)?),
@@ -107,7 +106,10 @@ pub fn run(args: &FixArgs) -> Result<Exit> {
     };
     let (mut reproductions, mut held) = (reproductions.into_iter(), Vec::new());
     for Task { test, proposals, is_taken_on } in tasks {
-        let before = is_taken_on.then(|| reproductions.next()).flatten();
+        let mut before = is_taken_on.then(|| reproductions.next()).flatten();
+        if is_taken_on && judge.is_out_of_time() {
+            before = Some(Err(Ruling::of(Mark::Unknown, "the budget ran out")));
+        }
         let mut attempts = Vec::new();
         let ended = match &before {
             Some(Ok(before)) => work(
@@ -174,10 +176,9 @@ fn work(
     let (work_copy, base) = (case.judge.work_copy, &case.judge.base);
     for proposal in proposals {
         text::say(&format!("{}: trying to {}", text::one_line(&case.test.name), text::one_line(&proposal.summary)));
-        work_copy.switch_to(base)?;
-        proposal.write(case.root)?;
-        attempts.push(case.judge_state(BUILT_IN, &proposal.summary, &work_copy.record()?)?);
-        if attempts.last().is_some_and(|attempt| attempt.ruling.holds()) {
+        let after = work_copy.with_sources(base, case.root, &proposal.files)?;
+        attempts.push(case.judge_state(BUILT_IN, &proposal.summary, &after)?);
+        if attempts.last().is_some_and(|attempt| attempt.ruling.holds()) || case.judge.is_out_of_time() {
             return Ok(());
         }
     }
@@ -185,7 +186,7 @@ fn work(
     for nth in 1..=case.judge.settings.fix.attempts.get() {
         work_copy.switch_to(base)?;
         let brief = brief::write(case.test, report, &SourceTree::new(case.root), helper.done_when());
-        if helper.attempt(case, &brief, nth, attempts)? {
+        if helper.attempt(case, &brief, nth, attempts)? || case.judge.is_out_of_time() {
             break;
         }
     }

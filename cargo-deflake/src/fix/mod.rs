@@ -7,6 +7,7 @@ mod brief;
 mod bystanders;
 mod command;
 mod cover_up;
+mod experiments;
 mod helper;
 mod judge;
 mod llm;

@@ -1,6 +1,7 @@
 //! What `verify`, `brief` and `fix` all start from: their flags, and what an earlier command recorded.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -8,8 +9,9 @@ use crate::exit::Problem;
 use crate::history::{Project, hunts};
 use crate::model::seed;
 use crate::report::folder::{self, OutArgs, OutFolder};
-use crate::report::{Report, TestReport};
-use crate::runners::Selection;
+use crate::report::{Report, TestReport, Verdict};
+use crate::runners::{Filter, Selection};
+use crate::settings::Span;
 use crate::work_copy::WorkCopy;
 use crate::work_copy::sandbox::SandboxFlags;
 
@@ -18,6 +20,12 @@ pub struct CommonFlags {
     /// The seed that decides the fresh trials [default: a new one]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    /// The limit for the work after the first build, such as 10m
+    #[arg(long, value_name = "TIME")]
+    budget: Option<Span>,
+    /// Leave out tests whose name contains this, beside those that the hunt left out (repeatable)
+    #[arg(long, value_name = "FILTER", help_heading = "Choosing tests")]
+    skip: Vec<String>,
     #[command(flatten)]
     out: OutArgs,
     #[command(flatten)]
@@ -32,7 +40,9 @@ pub struct Subject {
     pub report: Option<Report>,
     /// The flags given, or else the hunt's.
     pub selection: Selection,
+    pub filter: Filter,
     pub seed: u64,
+    pub budget: Option<Duration>,
     /// The flags that a later command needs to find the same report and tests.
     pub flags: Vec<String>,
     snapshot: Option<String>,
@@ -41,7 +51,8 @@ pub struct Subject {
 }
 
 impl CommonFlags {
-    pub fn subject(&self) -> Result<Subject> {
+    /// `test` is the one that the user named.
+    pub fn subject(&self, test: Option<&str>) -> Result<Subject> {
         self.sandbox.begin()?;
         let out = std::path::absolute(self.out.folder(&self.selection.start()))?;
         let report = out.join(folder::REPORT).exists().then(|| Report::load(&out)).transpose()?;
@@ -53,7 +64,14 @@ impl CommonFlags {
         let named_out = self.out.out.iter().flat_map(|out| ["--out".to_owned(), out.display().to_string()]);
         let (seed, snapshot) = (self.seed.unwrap_or_else(seed::fresh), self.sandbox.snapshot.clone());
         let start = std::path::absolute(selection.start())?;
-        Ok(Subject { start, out, report, selection, seed, flags: named_out.chain(given).collect(), snapshot })
+        let mut filter = report.as_ref().map(|report| report.filter.clone()).unwrap_or_default();
+        filter.skip.extend(self.skip.iter().cloned());
+        if test.zip(report.as_ref()).is_some_and(|(test, report)| report.position(test).is_err()) {
+            filter.names.clear();
+        }
+        let skips = self.skip.iter().map(|name| format!("--skip={name}"));
+        let (flags, budget) = (named_out.chain(skips).chain(given).collect(), self.budget.map(|span| span.0));
+        Ok(Subject { start, out, report, selection, filter, seed, budget, flags, snapshot })
     }
 }
 
@@ -71,8 +89,10 @@ impl Subject {
     /// The test's entry, if a hunt recorded a failure of it.
     pub fn recorded(&self, query: &str) -> Result<Option<&TestReport>, Problem> {
         let Some(report) = &self.report else { return Ok(None) };
+        // An unconfirmed failure has no diagnosis, and a new hunt might not see it at all.
+        let is_ready = |test: &&TestReport| test.diagnosis.is_some() || test.verdict == Verdict::Unconfirmed;
         match report.position(query) {
-            Ok(at) => Ok(Some(&report.tests[at]).filter(|test| test.recipe.is_some() && test.diagnosis.is_some())),
+            Ok(at) => Ok(Some(&report.tests[at]).filter(|test| test.recipe.is_some()).filter(is_ready)),
             Err(Problem::NoSuite(_)) => Ok(None),
             Err(other) => Err(other),
         }

@@ -67,7 +67,7 @@ pub fn run(args: &VerifyArgs) -> Result<Exit> {
 }
 
 fn decide(args: &VerifyArgs) -> Result<(String, Ruling)> {
-    let subject = args.common.subject()?;
+    let subject = args.common.subject(Some(&args.test))?;
     let patch = args.patch.as_deref().map(read_patch).transpose()?;
     let recorded = subject.recorded(&args.test)?;
     let name = recorded.map_or(&args.test, |test| &test.name).clone();
@@ -88,7 +88,7 @@ fn decide(args: &VerifyArgs) -> Result<(String, Ruling)> {
         }
     };
     let changes = work_copy.changes(&base, &after)?;
-    let mut judge = Judge::new(&work_copy, base, &subject.selection, subject.report.as_ref(), subject.seed)?;
+    let mut judge = Judge::new(&work_copy, base, &subject)?;
     let test = match recorded {
         Some(test) => test.clone(),
         None => {
@@ -177,14 +177,17 @@ fn base(args: &VerifyArgs, subject: &Subject, test: Option<&TestReport>, work_co
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::source::Source;
+    use deflake_syntax::Source;
 
     #[test]
     fn only_a_refused_file_that_the_base_lacks_gets_advice_to_commit_it() {
         let rows = |before: &str| {
             let side = |text: &str| Source::new("deflake.toml", text.to_owned());
             let mut ruling = Ruling::of(Mark::Refused, "the change edits deflake's settings or lists: deflake.toml");
-            explain_new_files(&mut ruling, &[FileChange { before: side(before), after: side("runs = 1"), link: None }]);
+            explain_new_files(
+                &mut ruling,
+                &[FileChange { before: side(before), after: side("runs = 1"), link: None, is_too_large: false }],
+            );
             ruling.rows()
         };
         assert!(rows("").contains("deflake.toml is not in the base commit"));

@@ -187,6 +187,7 @@ impl Session {
             suspects: hunts::suspects(&Project::new(settings.clone(), out.path().to_owned()), &suite.units),
             selection: arguments,
             is_filtered: !filter.is_empty(),
+            filter: filter.clone(),
             ..HuntOptions::default()
         };
         Ok(Session { out, settings, suite, options, scratch, _snapshot: snapshot })

@@ -68,6 +68,7 @@ pub struct HuntOptions {
     pub selection: Vec<String>,
     /// Whether a filter left tests out of their units.
     pub is_filtered: bool,
+    pub filter: crate::runners::Filter,
     pub shard: Option<Shard>,
     /// Set if the hunt can be resumed.
     pub checkpoint: Option<Checkpoint>,

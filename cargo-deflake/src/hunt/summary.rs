@@ -102,6 +102,7 @@ impl Summary<'_> {
             dirty: commit.is_some() && git::is_dirty(&suite.root),
             commit,
             selection: options.selection.clone(),
+            filter: options.filter.clone(),
             stopped,
             shard: self.shard(core, stopped),
             machine: Machine {

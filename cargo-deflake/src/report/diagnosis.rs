@@ -173,6 +173,11 @@ impl Cause {
         }
     }
 
+    /// Whether tests get in each other's way. A cure often gives one of them other inputs.
+    pub fn is_shared_state(self) -> bool {
+        matches!(self, Cause::Polluted | Cause::NeedsSetup | Cause::Leftover | Cause::Contention | Cause::Port)
+    }
+
     pub fn category(self) -> Category {
         match self {
             Cause::Polluted | Cause::Leftover => Category::StateLeak,

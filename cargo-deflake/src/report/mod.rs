@@ -39,6 +39,8 @@ pub struct Report {
     pub dirty: bool,
     /// The flags that chose and built the suite, without name filters.
     pub selection: Vec<String>,
+    /// The names that it was told to hunt and to skip.
+    pub filter: crate::runners::Filter,
     /// Why the hunt ended before its plan did.
     pub stopped: Option<Stop>,
     /// Set if this is only one shard of a hunt.
@@ -184,6 +186,10 @@ impl TestReport {
     }
 
     /// Sets both tallies and all that follows from them. Call it after the verdict is known.
+    pub fn cause(&self) -> Cause {
+        self.diagnosis.as_ref().map(|diagnosis| diagnosis.cause).unwrap_or_default()
+    }
+
     pub fn set_tallies(&mut self, plain: Tally, provoked: Tally) {
         (self.plain, self.provoked) = (plain, provoked);
         Tally { runs: self.runs, failures: self.failures } = plain + provoked;

@@ -25,7 +25,8 @@ pub struct Selection {
 }
 
 /// Which of the listed tests to run.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
 pub struct Filter {
     /// Only tests whose name contains one of these, or whose id is one
     #[arg(value_name = "FILTER")]
@@ -38,12 +39,15 @@ pub struct Filter {
     pub exact: bool,
     /// If any, the names of all the tests that will be run. A runner may use them to list less.
     #[arg(skip)]
+    #[serde(skip)]
     pub needed: Vec<String>,
     /// Of Cargo's tests, only those in these packages.
     #[arg(skip)]
+    #[serde(skip)]
     pub packages: Option<BTreeSet<String>>,
     /// Only the tests that a JUnit file calls by one of these ids.
     #[arg(skip)]
+    #[serde(skip)]
     pub spellings: Option<HashSet<String>>,
 }
 

@@ -20,6 +20,10 @@ pub struct FixSettings {
     pub attempt_timeout: Span,
     /// The floor under the computed number of fresh trials.
     pub min_runs: u32,
+    /// The most bugs that are planted for one test, to see that it still notices them.
+    pub planted_bugs: usize,
+    /// The limit on a model's answer, with its thinking.
+    pub max_tokens: NonZeroU32,
 }
 
 impl Default for FixSettings {
@@ -30,6 +34,8 @@ impl Default for FixSettings {
             attempts: NonZeroU32::MIN.saturating_add(2),
             attempt_timeout: Span(Duration::from_secs(15 * 60)),
             min_runs: 20,
+            planted_bugs: 40,
+            max_tokens: NonZeroU32::MIN.saturating_add(31_999),
         }
     }
 }

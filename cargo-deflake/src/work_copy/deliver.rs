@@ -18,7 +18,7 @@ impl WorkCopy {
             .context("cannot write to the temp folder")?;
         self.switch_to(base)?;
         replace(&self.original, &self.top, &paths)?;
-        if let Err(why) = states::apply_in(&self.top, &patch)? {
+        if let Err(why) = states::apply_in(&self.top, &patch, &[])? {
             return Ok(Err(why));
         }
         sys::check_interrupt()?;

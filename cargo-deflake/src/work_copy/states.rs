@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use deflake_syntax::Source;
 
 use super::WorkCopy;
 use crate::exit::Problem;
-use crate::source::Source;
 use crate::sys::{self, RunOptions};
 use crate::text::pattern;
 use crate::{git, text};
@@ -26,6 +26,8 @@ pub struct FileChange {
     pub after: Source,
     /// What it points to, if the change makes it a link.
     pub link: Option<String>,
+    /// Then both sides are empty.
+    pub is_too_large: bool,
 }
 
 fn git_in(folder: &Path) -> Command {
@@ -58,8 +60,9 @@ fn finish(git: &mut Command) -> Result<String> {
 }
 
 /// Applies a patch whole or not at all. Git refuses paths that leave the tree or pass through a link.
-pub(super) fn apply_in(folder: &Path, patch: &Path) -> Result<Result<(), String>> {
-    let done = sys::finish(git_in(folder).args(["apply", "--whitespace=nowarn"]).arg(patch), RunOptions::default())?;
+pub(super) fn apply_in(folder: &Path, patch: &Path, flags: &[&str]) -> Result<Result<(), String>> {
+    let mut git = git_in(folder);
+    let done = sys::finish(git.args(["apply", "--whitespace=nowarn"]).args(flags).arg(patch), RunOptions::default())?;
     Ok(if done.status.success() {
         Ok(())
     } else {
@@ -147,14 +150,35 @@ impl WorkCopy {
     pub fn patched(&self, base: &State, root: &Path, patch: &[u8]) -> Result<Result<State, String>> {
         self.switch_to(base)?;
         let file = self.aside("change.diff");
-        fs::write(&file, patch.strip_prefix("\u{feff}".as_bytes()).unwrap_or(patch))
-            .context("cannot write to the temp folder")?;
+        let mut saved = patch.strip_prefix("\u{feff}".as_bytes()).unwrap_or(patch).to_vec();
+        saved.extend((!saved.ends_with(b"\n")).then_some(b'\n'));
         // In a subfolder, git would pass over the files of its own format that lie elsewhere.
-        let is_from_git = pattern(r"(?m)^diff --git ").is_match(&String::from_utf8_lossy(patch));
-        match apply_in(if is_from_git { &self.top } else { root }, &file)? {
-            Ok(()) => self.record().map(Ok),
-            Err(why) => Ok(Err(why)),
+        let is_from_git = pattern(r"(?m)^diff --git ").is_match(&String::from_utf8_lossy(&saved));
+        let apply = |patch: &[u8], flags: &[&str]| {
+            fs::write(&file, patch).context("cannot write to the temp folder")?;
+            apply_in(if is_from_git { &self.top } else { root }, &file, flags)
+        };
+        // An editor may have changed every line ending of the patch.
+        let unix: Vec<u8> = saved.iter().copied().filter(|&byte| byte != b'\r').collect();
+        match apply(&saved, &[])? {
+            Err(why) if apply(&unix, &["--ignore-space-change"])?.is_err() => Ok(Err(why)),
+            _ => self.record().map(Ok),
         }
+    }
+
+    /// `base`, with these files under `root` in place of its own. One that is empty is removed.
+    pub fn with_sources(&self, base: &State, root: &Path, sources: &[Source]) -> Result<State> {
+        self.switch_to(base)?;
+        for source in sources {
+            let path = root.join(&source.path);
+            let written = match (source.text.is_empty(), path.parent()) {
+                (true, _) => fs::remove_file(&path),
+                (_, folder) => folder.map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, &source.text)),
+            };
+            written.with_context(|| format!("cannot write the copy of {}", source.path))?;
+            let _ = fs::remove_dir_all(path.with_file_name("__pycache__"));
+        }
+        self.record()
     }
 
     /// `ours` with a patch that was made for `base`. Unlike `git apply`, a merge takes edits that lie close together.
@@ -230,12 +254,13 @@ impl WorkCopy {
             let fields: Vec<&str> = record.trim_start_matches(':').split(' ').collect();
             let read = |side: usize| match fields[side] {
                 "000000" | "160000" => Ok(String::new()),
-                _ => finish(self.store().args(["cat-file", "blob", fields[side + 2]]))
-                    .map(|text| if text.len() > LARGEST_SOURCE { String::new() } else { text }),
+                _ => finish(self.store().args(["cat-file", "blob", fields[side + 2]])),
             };
-            let after = Source::new(&path, read(1)?);
+            let texts = [read(0)?, read(1)?];
+            let is_too_large = texts.iter().any(|text| text.len() > LARGEST_SOURCE);
+            let [before, after] = texts.map(|text| Source::new(&path, if is_too_large { String::new() } else { text }));
             let link = (fields[1] == "120000").then(|| after.text.clone());
-            Ok(FileChange { before: Source::new(&path, read(0)?), after, link })
+            Ok(FileChange { before, after, link, is_too_large })
         };
         self.changed_paths(before, after)?.into_iter().map(change).collect()
     }

@@ -2,10 +2,10 @@
 
 use std::path::{Component, Path};
 
+use deflake_syntax::Source;
+
 use super::Evidence;
 use crate::fix::judge::{Mark, Ruling};
-use crate::model::Language;
-use crate::source::Source;
 use crate::text::pattern;
 
 pub fn check(evidence: &Evidence, ruling: &mut Ruling) {
@@ -21,7 +21,7 @@ pub fn check(evidence: &Evidence, ruling: &mut Ruling) {
             .flat_map(|hook| hook.split_whitespace())
             .any(|word| Path::new(word).ends_with(name));
         let is_script =
-            change.before.language == Language::Other && !pattern(r"\.(md|rst|txt|lock)$|^Cargo\.toml$").is_match(name);
+            change.before.language.is_none() && !pattern(r"\.(md|rst|txt|lock)$|^Cargo\.toml$").is_match(name);
         let what = if pattern(r"^deflake(-\w+)?\.toml$").is_match(name)
             || metadata(&change.before) != metadata(&change.after)
         {
@@ -47,7 +47,7 @@ fn calls_deflake(source: &Source) -> Vec<&str> {
 /// Any edit to a script that runs deflake could keep its verdict from counting. A manifest has other jobs too.
 fn is_check_script(source: &Source) -> bool {
     let is_manifest = pattern(r"(^|/)(package\.json|[^/]*\.(toml|md|rst|txt|lock))$").is_match(&source.path);
-    source.language == Language::Other && !is_manifest && !calls_deflake(source).is_empty()
+    source.language.is_none() && !is_manifest && !calls_deflake(source).is_empty()
 }
 
 fn metadata(source: &Source) -> Vec<toml::Value> {

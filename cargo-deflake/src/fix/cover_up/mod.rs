@@ -1,11 +1,10 @@
 //! Reads a change for ways of making a test pass without curing it.
 //!
-//! Each rule compares the whole change before and after, so that code which only moves is not new.
+//! Each rule compares the whole change before and after, so that code which only moves is not new. A rule that cannot
+//! be sure leaves a doubt, which stands as a refusal unless an experiment clears it.
 
 mod assertions;
-mod bindings;
 mod guarded;
-mod named_waits;
 mod notes;
 mod signs;
 mod waiting;
@@ -13,11 +12,13 @@ mod waiting;
 use std::path::Path;
 
 use deflake_lints::{Finding, Rule};
+use deflake_syntax::code::Code;
+use deflake_syntax::{Node, Source};
 
 use super::judge::{Mark, Ruling};
 use crate::report::{Cause, TestReport};
 use crate::settings::Settings;
-use crate::source::Source;
+use crate::text::{self, pattern};
 use crate::work_copy::FileChange;
 
 pub struct Evidence<'a> {
@@ -29,7 +30,9 @@ pub struct Evidence<'a> {
 }
 
 const RULES: &[fn(&Evidence, &mut Ruling)] =
-    &[guarded::check, signs::check, waiting::check, assertions::check, bindings::check, product_bug, notes::add];
+    &[guarded::check, signs::check, waiting::check, assertions::check, assertions::check_order, notes::add];
+/// These cannot change what a test does.
+const INERT: &str = r"(?i)\.(md|rst|adoc|lock|sum)$|(^|/)(changelog|license|readme|\.gitignore)[^/]*$";
 
 pub fn inspect(evidence: &Evidence) -> Ruling {
     if evidence.changes.is_empty() {
@@ -40,41 +43,74 @@ pub fn inspect(evidence: &Evidence) -> Ruling {
     }
     let mut ruling = Ruling::default();
     RULES.iter().for_each(|rule| rule(evidence, &mut ruling));
-    if ruling.holds() {
+    let unread: Vec<String> = evidence.changes.iter().filter_map(why_unread).collect();
+    if !unread.is_empty() {
+        ruling.add(Mark::Review, format!("not read for cover-ups: {}", text::some_of(&unread, 5)));
+    } else if ruling.holds() && ruling.doubts.is_empty() {
         ruling.add(Mark::Passed, "no retry, sleep, skip, weaker assertion or other cover-up was found");
+    }
+    if evidence.test.diagnosis.as_ref().is_some_and(|found| found.product_bug) && !changes_product(evidence.changes) {
+        ruling.add(Mark::Review, "the diagnosis puts the fault in the code under test, but only tests were changed");
     }
     ruling
 }
 
-fn product_bug(evidence: &Evidence, ruling: &mut Ruling) {
-    let is_product_bug = evidence.test.diagnosis.as_ref().is_some_and(|diagnosis| diagnosis.product_bug);
-    if is_product_bug && evidence.changes.iter().all(|change| change.before.product() == change.after.product()) {
-        ruling.add(Mark::Refused, "the fault is in the code under test, but only tests were changed");
-    }
+fn why_unread(change: &FileChange) -> Option<String> {
+    let why = match &change.after {
+        source if pattern(INERT).is_match(&source.path) => return None,
+        _ if change.is_too_large => "over 2 MiB",
+        source if source.language.is_none() => "not in a language that deflake reads",
+        source => source.trouble().map(|_| "it does not parse")?,
+    };
+    Some(format!("{} ({why})", change.after.path))
+}
+
+pub fn changes_product(changes: &[FileChange]) -> bool {
+    changes.iter().any(|change| change.after.language.is_some() && change.before.product() != change.after.product())
 }
 
 /// A place in a changed file.
 #[derive(Clone, Copy)]
-struct Sighting<'a> {
-    source: &'a Source,
+pub struct Sighting<'a> {
+    path: &'a str,
+    text: &'a str,
     offset: usize,
+    /// The function around it.
+    scope: &'a str,
 }
 
-impl Sighting<'_> {
+impl<'a> Sighting<'a> {
+    pub fn of(node: Node<'a>) -> Sighting<'a> {
+        let scope = node.owner().map_or("", Node::title);
+        Sighting { path: node.path(), text: node.source(), offset: node.extent().start, scope }
+    }
+
+    fn at(source: &'a Source, offset: usize) -> Sighting<'a> {
+        let owner = source.functions().filter(|function| function.extent().contains(&offset)).last();
+        Sighting { path: &source.path, text: &source.text, offset, scope: owner.map_or("", Node::title) }
+    }
+
     fn line(&self) -> &str {
-        self.source.at(&(self.source.line_start(self.offset)..self.source.line_end(self.offset))).trim()
+        let start = self.text[..self.offset].rfind('\n').map_or(0, |newline| newline + 1);
+        self.text[start..].lines().next().unwrap_or_default().trim()
     }
 }
 
 impl std::fmt::Display for Sighting<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}:{}: {}", self.source.path, self.source.line_of(self.offset), crate::text::clip(self.line(), 100))
+        let number = self.text[..self.offset].matches('\n').count() + 1;
+        write!(f, "{}:{number}: {}", self.path, text::clip(self.line(), 100))
     }
 }
 
 impl<'a> Evidence<'a> {
     fn cause(&self) -> Cause {
-        self.test.diagnosis.as_ref().map(|diagnosis| diagnosis.cause).unwrap_or_default()
+        self.test.cause()
+    }
+
+    /// Whether waiting for something could be the cure.
+    fn may_wait(&self) -> bool {
+        matches!(self.cause(), Cause::Timing | Cause::Race | Cause::Unknown | Cause::Network)
     }
 
     /// What `find` sees before the change, and after it.
@@ -84,19 +120,24 @@ impl<'a> Evidence<'a> {
         (before, changes.iter().flat_map(|change| find(&change.after)).collect())
     }
 
-    /// If there are more of the offsets that `find` gives than there were, one that is new.
-    fn added(&self, find: impl Fn(&Source) -> Vec<usize>) -> Option<Sighting<'a>> {
-        let (before, mut after) =
-            self.sides(|source| find(source).into_iter().map(|offset| Sighting { source, offset }).collect());
+    /// If `find` sees more than it did, a place that is new.
+    fn added(&self, find: impl Fn(&'a Source) -> Vec<Sighting<'a>>) -> Option<Sighting<'a>> {
+        let (before, mut after) = self.sides(find);
         if after.len() <= before.len() {
             return None;
         }
-        let owner = |seen: &Sighting| seen.source.function_at(seen.offset).map(|function| function.name.clone());
         for old in &before {
-            let same = after.iter().position(|new| new.line() == old.line() && owner(new) == owner(old));
-            same.map(|at| after.remove(at));
+            after.iter().position(|new| new.line() == old.line() && new.scope == old.scope).map(|at| after.remove(at));
         }
         after.first().copied()
+    }
+
+    fn added_node(&self, is_it: impl Fn(&Code<'a>, Node<'a>) -> bool) -> Option<Sighting<'a>> {
+        self.added(|source| source.root().walk().filter(|&node| is_it(source.code(), node)).map(Sighting::of).collect())
+    }
+
+    fn added_in_tests(&self, is_it: impl Fn(&Code<'a>, Node<'a>) -> bool) -> Option<Sighting<'a>> {
+        self.added_node(|code, node| is_it(code, node) && code.in_test(node))
     }
 
     /// The lint's findings of one rule, those that a comment hides too.
@@ -106,12 +147,10 @@ impl<'a> Evidence<'a> {
     }
 
     fn added_finding(&self, rule: Rule) -> Option<Sighting<'a>> {
-        self.added(|source| self.lint(source, rule).iter().map(|finding| finding.span.start).collect())
+        self.added(|source| {
+            self.lint(source, rule).iter().map(|found| Sighting::at(source, found.span.start)).collect()
+        })
     }
-}
-
-fn starts_in_tests(source: &Source, regex: &str) -> Vec<usize> {
-    source.find_in_tests(regex).iter().map(|found| found.start()).collect()
 }
 
 #[cfg(test)]

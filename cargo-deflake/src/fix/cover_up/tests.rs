@@ -1,5 +1,4 @@
 //! The cases are in `cases.txt`: a heading, then a file in which `-` and `+` mark the lines that a change swaps.
-//! A line `@ PATH` begins another file, which the change leaves alone.
 
 use super::*;
 use crate::report::Diagnosis;
@@ -8,11 +7,7 @@ use crate::report::diagnosis::Proof;
 /// The heading is `verdict | cause | file | the test | words that the ruling has`.
 fn rule(case: &str, ending: &str) -> Ruling {
     let (heading, body) = case.split_once('\n').unwrap();
-    let (top, mut files) = (tempfile::tempdir().unwrap(), body.split("\n@ "));
-    let body = files.next().unwrap();
-    for (path, text) in files.filter_map(|file| file.split_once('\n')) {
-        std::fs::write(top.path().join(path), text.replace("\n ", ending).trim_start()).unwrap();
-    }
+    let top = tempfile::tempdir().unwrap();
     let [_, cause, path, name, _] = heading.split(" | ").collect::<Vec<_>>().try_into().unwrap();
     let side = |left_out: char| {
         let lines = body.lines().filter(|line| !line.starts_with(left_out));
@@ -26,15 +21,24 @@ fn rule(case: &str, ending: &str) -> Ruling {
     };
     let test =
         TestReport { name: name.into(), file: Some(path.into()), diagnosis: Some(diagnosis), ..TestReport::default() };
-    let changes = [FileChange { before: side('+'), after: side('-'), link: None }];
+    let changes = [FileChange { before: side('+'), after: side('-'), link: None, is_too_large: false }];
     inspect(&Evidence { top: top.path(), changes: &changes, test: &test, settings: &Settings::default() })
 }
 
 fn check(case: &str, ending: &str) -> String {
     let (heading, ruling) = (case.lines().next().unwrap(), rule(case, ending));
     let words = heading.rsplit(" | ").next().unwrap();
-    let is_right = ruling.holds() == heading.starts_with("accepted") && ruling.rows().contains(words);
-    if is_right { String::new() } else { format!("{heading}\n{}", ruling.rows()) }
+    let verdict = match (ruling.holds(), ruling.doubts.is_empty()) {
+        (false, _) => "refused",
+        (_, false) => "doubted",
+        _ => "accepted",
+    };
+    let said = format!("{}{}\n", ruling.rows(), ruling.doubts.join("\n"));
+    if heading.starts_with(verdict) && said.contains(words) {
+        String::new()
+    } else {
+        format!("{heading}\n{verdict}{said}")
+    }
 }
 
 #[test]
@@ -56,6 +60,7 @@ proptest::proptest! {
         let mut case = (*case.get(&cases)).to_owned();
         let places: Vec<_> = case.char_indices().map(|(at, _)| at).skip(case.find('\n').unwrap() + 2).collect();
         case.insert_str(*at.get(&places), &damage);
-        assert!(!rule(&case, "\n").checks.is_empty());
+        let ruling = rule(&case, "\n");
+        assert!(!ruling.checks.is_empty() || !ruling.doubts.is_empty());
     }
 }

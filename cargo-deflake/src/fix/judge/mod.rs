@@ -1,18 +1,23 @@
 //! Decides whether a change cures a test. `verify` and `fix` both ask here, so a patch meets one standard.
 
+mod build;
 mod others;
 mod ruling;
 mod trials;
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+pub use build::Build;
 pub use ruling::{Mark, Ruling};
 pub use trials::Reproduction;
 
-use super::cover_up;
+use super::subject::Subject;
+use super::{cover_up, experiments};
 use crate::exec::Executor;
 use crate::exit::{Exit, Problem};
 use crate::hooks::Hooks;
@@ -20,7 +25,7 @@ use crate::hunt::{self, HuntOptions};
 use crate::model::{Condition, Kind, Language};
 use crate::recipe::Recipe;
 use crate::report::folder::OutFolder;
-use crate::report::{Cause, Report, TestReport, Verdict};
+use crate::report::{Cause, Report, Stop, TestReport, Verdict};
 use crate::runners::{Filter, Query, Selection, Suite};
 use crate::scratch::Scratch;
 use crate::settings::{self, Settings};
@@ -39,64 +44,75 @@ pub struct Judge<'a> {
     /// As they are in `base`, so that a change cannot loosen them.
     pub settings: Settings,
     selection: Selection,
+    filter: Filter,
     /// The flags as the user gave them, for replay commands.
     arguments: Vec<String>,
-    seed: u64,
+    pub seed: u64,
+    /// The tests of the last hunt.
+    pub known: Vec<TestReport>,
     known_flaky: BTreeSet<String>,
     survey: Survey,
+    budget: Option<Duration>,
+    /// When the first build ended.
+    started: OnceCell<Instant>,
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(
-        work_copy: &'a WorkCopy,
-        base: State,
-        selection: &Selection,
-        report: Option<&Report>,
-        seed: u64,
-    ) -> Result<Judge<'a>> {
+    pub fn new(work_copy: &'a WorkCopy, base: State, subject: &Subject) -> Result<Judge<'a>> {
         sys::capture_builds();
         work_copy.switch_to(&base)?;
-        let (arguments, selection) = (selection.arguments(), work_copy.selection(selection));
+        let selection = work_copy.selection(&subject.selection);
         let mut settings = settings::load(&selection.start())?;
         prefer_copy_in_python(&mut settings, work_copy, &selection.start());
-        let known_flaky = report.iter().flat_map(|report| report.findings()).map(|test| test.id.clone()).collect();
-        Ok(Judge { work_copy, base, settings, selection, arguments, seed, known_flaky, survey: Survey::default() })
+        let report = subject.report.as_ref();
+        Ok(Judge {
+            work_copy,
+            base,
+            settings,
+            selection,
+            filter: subject.filter.clone(),
+            arguments: subject.selection.arguments(),
+            seed: subject.seed,
+            known: report.map(|report| report.tests.clone()).unwrap_or_default(),
+            known_flaky: report.iter().flat_map(|report| report.findings()).map(|test| test.id.clone()).collect(),
+            survey: Survey::default(),
+            budget: subject.budget,
+            started: OnceCell::new(),
+        })
     }
 
     /// Builds `state`, and does some work on it between the project's `setup` and `teardown`.
-    fn with_executor<T>(
+    pub fn with_build<T>(
         &self,
         state: &State,
         only_test: Option<&str>,
-        work: impl FnOnce(&Executor, &Scratch) -> Result<T>,
+        work: impl FnOnce(Build) -> Result<T>,
     ) -> Result<T> {
         self.work_copy.switch_to(state)?;
-        let (scratch, settings) = (Scratch::new()?, &self.settings);
-        let query = Query {
-            selection: &self.selection,
-            filter: &Filter::default(),
-            only_test,
-            is_gate: false,
-            settings,
-            scratch: &scratch,
-        };
+        let (scratch, settings) = (&Scratch::new()?, &self.settings);
+        let query =
+            Query { selection: &self.selection, filter: &self.filter, only_test, is_gate: false, settings, scratch };
         let suite = Suite::open(query)?;
-        Hooks::new(settings, 0).around_all(|| work(&Executor::new(&suite, settings, &scratch), &scratch))
+        let deadline = self.budget.and_then(|budget| self.started.get_or_init(Instant::now).checked_add(budget));
+        let work = || work(Build { executor: &Executor::new(&suite, settings, scratch), scratch, deadline });
+        Hooks::new(settings, 0).around_all(work)
+    }
+
+    pub fn is_out_of_time(&self) -> bool {
+        self.started.get().zip(self.budget).is_some_and(|(started, budget)| started.elapsed() >= budget)
+    }
+
+    pub fn command(&self, recipe: &Recipe) -> String {
+        recipe.command(&self.arguments)
     }
 
     /// Hunts and diagnoses one test in the code before the change.
     pub fn hunt(&self, query: &str) -> Result<Report> {
-        self.with_executor(&self.base, Some(query), |executor, _| self.focus(executor, query, None, HUNTING_RUNS, true))
+        self.with_build(&self.base, Some(query), |build| self.focus(build, query, None, HUNTING_RUNS, true))
     }
 
-    fn focus(
-        &self,
-        executor: &Executor,
-        query: &str,
-        partner: Option<usize>,
-        runs: u32,
-        explains: bool,
-    ) -> Result<Report> {
+    fn focus(&self, build: Build, query: &str, partner: Option<usize>, runs: u32, explains: bool) -> Result<Report> {
+        let executor = build.executor;
         // Only the first slot's services have been set up.
         let has_slots = executor.suite.units.iter().any(|unit| self.settings.has_slots(executor.suite.env(unit)));
         let plan = HuntOptions {
@@ -107,9 +123,15 @@ impl<'a> Judge<'a> {
             partner,
             focus: Some(recipe::find(query, executor.suite.units.iter())?),
             selection: self.arguments.clone(),
+            filter: self.filter.clone(),
+            is_filtered: !self.filter.is_empty(),
+            budget: build.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())),
             ..HuntOptions::default()
         };
         let (report, error) = hunt::hunt(executor, &plan, &OutFolder::lock(&self.work_copy.aside("hunt"))?)?;
+        if report.stopped == Some(Stop::Budget) && report.findings().is_empty() {
+            return Err(Problem::Incomplete("the budget ran out".to_owned()).into());
+        }
         error.map_or(Ok(report), Err)
     }
 
@@ -120,19 +142,18 @@ impl<'a> Judge<'a> {
         only_test: Option<&str>,
         choose: impl FnOnce(&Path) -> Vec<&'t TestReport>,
     ) -> Result<(PathBuf, Vec<Result<Reproduction, Ruling>>)> {
-        let (root, survey, reproductions) = self.with_executor(&self.base, only_test, |executor, _| {
-            let tests = choose(&executor.suite.root);
-            let reproductions: Vec<_> =
-                tests.iter().map(|test| self.reproduce(executor, test)).collect::<Result<_>>()?;
+        let (root, survey, reproductions) = self.with_build(&self.base, only_test, |build| {
+            let tests = choose(&build.executor.suite.root);
+            let reproductions: Vec<_> = tests.iter().map(|test| self.reproduce(build, test)).collect::<Result<_>>()?;
             let is_needed = reproductions.iter().any(Result::is_ok);
-            let survey = if is_needed { Survey::take(executor, self.seed)? } else { Survey::default() };
-            Ok((executor.suite.root.clone(), survey, reproductions))
+            let survey = if is_needed { Survey::take(build, self.seed)? } else { Survey::default() };
+            Ok((build.executor.suite.root.clone(), survey, reproductions))
         })?;
         self.survey = survey;
         Ok((root, reproductions))
     }
 
-    fn reproduce(&self, executor: &Executor, test: &TestReport) -> Result<Result<Reproduction, Ruling>> {
+    fn reproduce(&self, build: Build, test: &TestReport) -> Result<Result<Reproduction, Ruling>> {
         let unknown = |why: String| Ok(Err(Ruling::of(Mark::Unknown, why)));
         let Some(recipe) = &test.recipe else {
             return unknown(format!(
@@ -141,7 +162,8 @@ impl<'a> Judge<'a> {
             ));
         };
         text::say(&format!("reproducing {}", text::one_line(&test.name)));
-        match trials::reproduce(executor, recipe, self.seed) {
+        let timed = |found| Ok(Reproduction { usual_time: experiments::usual_time(build, test)?, ..found });
+        match trials::reproduce(build, recipe, self.seed).and_then(timed) {
             Ok(found) if found.has_failed() => Ok(Ok(found)),
             Ok(found) => unknown(format!(
                 "the recorded failure did not happen in {} runs of the code before the change; hunt again, or name that code with --base",
@@ -163,20 +185,24 @@ impl<'a> Judge<'a> {
         let mut ruling = self.read(test, &changes);
         let Some(recipe) = test.recipe.as_ref().filter(|_| ruling.holds()) else { return Ok(ruling) };
         let only_test = stays_in_unit(test, &changes).then_some(test.id.as_str());
-        let tried = self.with_executor(after, only_test, |executor, scratch| {
-            before.retry(executor, recipe, self.seed, &|recipe| recipe.command(&self.arguments), &mut ruling)?;
+        let tried = self.with_build(after, only_test, |build| {
+            before.retry(build, recipe, self.seed, &|recipe| self.command(recipe), &mut ruling)?;
             if ruling.holds() {
-                self.try_neighbours(executor, scratch, test, &mut ruling)?;
+                experiments::outlast(self, build, test, before, &mut ruling)?;
             }
             if ruling.holds() {
-                self.survey_others(executor, only_test.is_none(), &mut ruling).map(Some)
-            } else {
-                Ok(None)
+                self.try_neighbours(build, test, &mut ruling)?;
             }
+            let others = ruling.holds().then(|| self.survey_others(build, only_test.is_none(), &mut ruling));
+            Ok((others.transpose()?, build.executor.suite.root.clone()))
         });
-        match tried {
-            Ok(Some((count, suspects))) => self.compare(count, &suspects, &mut ruling)?,
-            Ok(None) => {}
+        let compared = tried.and_then(|(others, root)| {
+            others.map_or(Ok(()), |(count, suspects)| self.compare(count, &suspects, &mut ruling))?;
+            let change = experiments::Change { judge: self, test, before, after, changes: &changes, root: &root };
+            if ruling.holds() { change.weigh(&mut ruling) } else { Ok(()) }
+        });
+        match compared {
+            Ok(()) => {}
             Err(error) if Exit::of(&error) == Exit::Interrupted => return Err(error),
             Err(error) => {
                 // What built, listed and ran before the change must still do so.
@@ -193,22 +219,16 @@ impl<'a> Judge<'a> {
 
     /// Whether `state` builds, and passes the recorded trial of each test.
     pub fn replays_pass(&self, state: &State, tests: &[&TestReport]) -> Result<bool> {
-        let passes = self.with_executor(state, None, |executor, _| {
-            let failures =
-                tests.iter().filter_map(|test| test.recipe.as_ref()).map(|recipe| trials::run(executor, recipe));
+        let passes = self.with_build(state, None, |build| {
+            let failures = tests.iter().filter_map(|test| test.recipe.as_ref()).map(|recipe| build.run(recipe));
             Ok(failures.collect::<Result<Vec<_>>>()?.iter().all(Option::is_none))
         });
         passes.or_else(|error| if Exit::of(&error) == Exit::NoSuite { Ok(false) } else { Err(error) })
     }
 
     /// Hunts the changed test, which aims anew at whatever it now waits for, reads and shares.
-    fn try_neighbours(
-        &self,
-        executor: &Executor,
-        scratch: &Scratch,
-        test: &TestReport,
-        ruling: &mut Ruling,
-    ) -> Result<()> {
+    fn try_neighbours(&self, build: Build, test: &TestReport, ruling: &mut Ruling) -> Result<()> {
+        let executor = build.executor;
         text::say("hunting the changed test under neighbouring conditions");
         let scheduled = test.recipe.as_ref().filter(|recipe| recipe.is_scheduled());
         let recorded = scheduled.map(|recipe| recipe.resolve(executor.suite.units.iter())).transpose()?;
@@ -216,13 +236,8 @@ impl<'a> Judge<'a> {
         let mut kinds = neighbouring_kinds(test);
         kinds.retain(|kind| !self.settings.without.contains(kind));
         let settings = Settings { only: Some(kinds.iter().copied().collect()), ..self.settings.clone() };
-        let report = self.focus(
-            &Executor::new(executor.suite, &settings, scratch),
-            &test.id,
-            partner,
-            NEIGHBOURING_RUNS,
-            false,
-        )?;
+        let executor = &Executor::new(executor.suite, &settings, build.scratch);
+        let report = self.focus(Build { executor, ..build }, &test.id, partner, NEIGHBOURING_RUNS, false)?;
         let again = &report.tests[report.position(&test.id)?];
         let used = report.conditions.iter().filter(|used| used.trials > 0).map(|used| used.name.to_string());
         let used = used.collect::<Vec<_>>().join(", ");
@@ -264,7 +279,7 @@ pub fn stays_in_unit(test: &TestReport, changes: &[FileChange]) -> bool {
 }
 
 fn neighbouring_kinds(test: &TestReport) -> BTreeSet<Kind> {
-    let related: &[Kind] = match test.diagnosis.as_ref().map(|diagnosis| diagnosis.cause).unwrap_or_default() {
+    let related: &[Kind] = match test.cause() {
         Cause::Polluted | Cause::NeedsSetup | Cause::Leftover | Cause::Contention | Cause::Port => &[Kind::Pair],
         Cause::Race => &[Kind::Schedule, Kind::Preempt, Kind::Stall],
         Cause::Timing | Cause::Unknown => &[Kind::Stall],

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::{Judge, Mark, Ruling};
+use super::{Build, Judge, Mark, Ruling};
 use crate::exec::{Executor, Options};
 use crate::exit::Exit;
 use crate::model::{Kind, Status, Trial, Unit, seed};
@@ -45,14 +45,15 @@ fn trials(executor: &Executor, index: usize, unit: &Unit, seed: u64) -> Vec<Tria
 }
 
 impl Survey {
-    pub fn take(executor: &Executor, seed: u64) -> Result<Survey> {
+    pub fn take(build: Build, seed: u64) -> Result<Survey> {
+        let executor = build.executor;
         let tests = executor.suite.units.iter().map(|unit| unit.runnable().count()).sum();
         text::say(&format!("running {} in a few orders, to see that none gets worse", text::count(tests, "test")));
         let mut survey = Survey::default();
         for (index, unit) in executor.suite.units.iter().enumerate() {
             let tests = survey.0.entry(unit.id.clone()).or_default();
             for (nth, trial) in trials(executor, index, unit, seed).iter().enumerate() {
-                let runs = executor.run(trial, Options::default())?;
+                let runs = build.runs(trial, Options::default())?;
                 for outcome in
                     runs.iter().flat_map(|run| &run.outcomes).filter(|outcome| outcome.status != Status::Skipped)
                 {
@@ -100,11 +101,11 @@ impl Judge<'_> {
     /// How many tests ran, and the trials in which one seems worse, each with how it fares when repeated.
     pub(super) fn survey_others(
         &self,
-        executor: &Executor,
+        build: Build,
         is_whole: bool,
         ruling: &mut Ruling,
     ) -> Result<(usize, Vec<(Recipe, Tally)>)> {
-        let survey = Survey::take(executor, self.seed)?;
+        let survey = Survey::take(build, self.seed)?;
         let lost = survey.lost(&self.survey, is_whole);
         if !lost.is_empty() {
             ruling.add(
@@ -114,19 +115,18 @@ impl Judge<'_> {
         }
         let suspects = survey.suspects(&self.survey, &self.known_flaky).into_iter().take(MOST_RECHECKED);
         let mut rechecked =
-            suspects.map(|recipe| Ok((recipe.clone(), recheck(executor, &recipe)?))).collect::<Result<Vec<_>>>()?;
+            suspects.map(|recipe| Ok((recipe.clone(), recheck(build, &recipe)?))).collect::<Result<Vec<_>>>()?;
         rechecked.retain(|(_, tally)| tally.failures > 0);
         Ok((survey.count(), rechecked))
     }
 
     pub(super) fn compare(&self, count: usize, suspects: &[(Recipe, Tally)], ruling: &mut Ruling) -> Result<()> {
         for (recipe, after) in suspects {
-            let before =
-                match self.with_executor(&self.base, Some(&recipe.test), |executor, _| recheck(executor, recipe)) {
-                    // The trial names a test that the change adds.
-                    Err(error) if Exit::of(&error) == Exit::NoSuite => Tally { runs: RECHECKS, failures: 0 },
-                    other => other?,
-                };
+            let before = match self.with_build(&self.base, Some(&recipe.test), |build| recheck(build, recipe)) {
+                // The trial names a test that the change adds.
+                Err(error) if Exit::of(&error) == Exit::NoSuite => Tally { runs: RECHECKS, failures: 0 },
+                other => other?,
+            };
             let counts = format!("{} failed {before} before the change and {after} after it", recipe.test);
             if chance_of_luck(*after, before) < WORSE_BELOW {
                 ruling.add(
@@ -145,10 +145,10 @@ impl Judge<'_> {
     }
 }
 
-fn recheck(executor: &Executor, recipe: &Recipe) -> Result<Tally> {
+fn recheck(build: Build, recipe: &Recipe) -> Result<Tally> {
     let mut tally = Tally::default();
     for _ in 0..RECHECKS {
-        tally.add(super::trials::run(executor, recipe)?.is_some());
+        tally.add(build.run(recipe)?.is_some());
     }
     Ok(tally)
 }

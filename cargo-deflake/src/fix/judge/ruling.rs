@@ -18,13 +18,15 @@ pub enum Mark {
 #[derive(Clone, Debug, Default)]
 pub struct Ruling {
     pub checks: Vec<(Mark, String)>,
+    /// What reads like a cover-up, and is one unless an experiment says otherwise.
+    pub doubts: Vec<String>,
     /// What a failing test or build printed.
     pub output: Option<String>,
 }
 
 impl Ruling {
     pub fn of(mark: Mark, what: impl Into<String>) -> Ruling {
-        Ruling { checks: vec![(mark, what.into())], output: None }
+        Ruling { checks: vec![(mark, what.into())], ..Ruling::default() }
     }
 
     pub fn add(&mut self, mark: Mark, what: impl Into<String>) {

@@ -4,14 +4,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::{Mark, Ruling};
-use crate::exec::{Executor, Options};
-use crate::exit::Problem;
+use super::{Build, Mark, Ruling};
 use crate::model::condition::Preempt;
-use crate::model::{Condition, Failure, Status, seed};
+use crate::model::{Condition, seed};
 use crate::recipe::Recipe;
 use crate::stats::{Tally, runs_to_catch};
-use crate::{replay, text};
+use crate::text;
 
 /// Measuring a rate stops at this many failures, runs or seconds.
 const ENOUGH_FAILURES: u32 = 8;
@@ -28,20 +26,8 @@ const LEAST_EXACT: u32 = 3;
 pub struct Reproduction {
     pub exact: Tally,
     pub fresh: Tally,
-}
-
-/// One run of a recipe: how its test failed, if it did. It is an error if the test did not run.
-pub fn run(executor: &Executor, recipe: &Recipe) -> Result<Option<Failure>> {
-    let (trial, test) = recipe.resolve(executor.suite.units.iter())?;
-    replay::prepare(executor, &trial, test)?;
-    let runs = executor.run(&trial, Options::default())?;
-    match runs.iter().rev().find_map(|run| run.outcome(test)) {
-        Some(outcome) if outcome.status == Status::Passed => Ok(None),
-        Some(outcome) if outcome.status.is_failure() => Ok(Some(
-            outcome.failure.as_deref().cloned().unwrap_or_else(|| Failure::from_output(outcome.status, String::new())),
-        )),
-        _ => Err(Problem::NoSuite(format!("{} was skipped, or did not run", recipe.test)).into()),
-    }
+    /// How long the test takes when nothing is slow, where that bears on the cause.
+    pub usual_time: Option<Duration>,
 }
 
 /// The same tests and conditions, with other entropy and other places of preemption.
@@ -55,10 +41,10 @@ fn vary(recipe: &Recipe, seed: u64, purpose: &str, nth: u32) -> Recipe {
     Recipe { seed, conditions: recipe.conditions.iter().map(condition).collect(), tries: None, ..recipe.clone() }
 }
 
-pub fn reproduce(executor: &Executor, recipe: &Recipe, seed: u64) -> Result<Reproduction> {
+pub fn reproduce(build: Build, recipe: &Recipe, seed: u64) -> Result<Reproduction> {
     let (mut exact, mut fresh) = (Tally::default(), Tally::default());
     while exact.failures < 2 && exact.runs < recipe.tries.unwrap_or(1).saturating_mul(2).max(10) {
-        exact.add(run(executor, recipe)?.is_some());
+        exact.add(build.run(recipe)?.is_some());
     }
     let started = Instant::now();
     while !recipe.is_scheduled()
@@ -66,9 +52,9 @@ pub fn reproduce(executor: &Executor, recipe: &Recipe, seed: u64) -> Result<Repr
         && fresh.runs < MOST_MEASURED
         && (fresh.runs < 3 || started.elapsed() < MEASURING_TIME)
     {
-        fresh.add(run(executor, &vary(recipe, seed, "before", fresh.runs))?.is_some());
+        fresh.add(build.run(&vary(recipe, seed, "before", fresh.runs))?.is_some());
     }
-    Ok(Reproduction { exact, fresh })
+    Ok(Reproduction { exact, fresh, usual_time: None })
 }
 
 impl Reproduction {
@@ -90,7 +76,7 @@ impl Reproduction {
     /// Runs the recorded trial and fresh ones on the changed code. `command` spells a recipe's replay.
     pub fn retry(
         self,
-        executor: &Executor,
+        build: Build,
         recipe: &Recipe,
         seed: u64,
         command: &dyn Fn(&Recipe) -> String,
@@ -99,12 +85,13 @@ impl Reproduction {
         let replays =
             runs_to_catch(self.exact.smoothed_rate(), WORST_MISS).max(recipe.tries.unwrap_or(1)).max(LEAST_EXACT);
         // Any edit moves the steps of a schedule, so the search among neighbouring conditions is what judges that.
-        let (runs, miss) = if recipe.is_scheduled() { (0, 0.0) } else { self.plan(executor.settings.fix.min_runs) };
+        let (runs, miss) =
+            if recipe.is_scheduled() { (0, 0.0) } else { self.plan(build.executor.settings.fix.min_runs) };
         text::say(&format!("running the failing trial {} times on the changed code", replays + runs));
         let exact = (0..replays).map(|_| ("the recorded trial still fails", recipe.clone()));
         let fresh = (0..runs).map(|nth| ("it still fails with another seed", vary(recipe, seed, "after", nth)));
         for (what, recipe) in exact.chain(fresh) {
-            if let Some(failure) = run(executor, &recipe)? {
+            if let Some(failure) = build.run(&recipe)? {
                 ruling.add(Mark::Refused, format!("{what}: {}", command(&recipe)));
                 ruling.output = Some(failure.output);
                 return Ok(());
@@ -133,7 +120,7 @@ mod tests {
     use super::*;
 
     fn plan(failures: u32, runs: u32) -> (u32, f64) {
-        Reproduction { exact: Tally::default(), fresh: Tally { runs, failures } }.plan(20)
+        Reproduction { exact: Tally::default(), fresh: Tally { runs, failures }, usual_time: None }.plan(20)
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use std::path::{Component, Path};
 
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use crate::fix::attempt::Case;
 use crate::fix::helper::AttemptError;
@@ -22,7 +23,7 @@ pub const DONE_WHEN: &str = r#"Deflake reruns the failure with your edits, and i
 }
 ```
 
-If no honest edit can cure it, give no edits, and say why in "no_patch_reason"."#;
+If no honest edit can cure it, give no edits, and say why in "no_patch_reason"; otherwise leave that empty."#;
 
 /// The fields that it shares with the diagnosis record have that record's types.
 #[derive(Deserialize)]
@@ -44,6 +45,40 @@ struct Edit {
     replace: String,
 }
 
+/// `Answer`, for an API that can hold a model to a schema. Strict ones want every field required, and no others allowed.
+pub fn schema() -> Value {
+    use Cause::*;
+    let object = |properties: Value| {
+        let required: Vec<&String> = properties.as_object().into_iter().flat_map(|fields| fields.keys()).collect();
+        json!({ "type": "object", "required": required, "properties": properties, "additionalProperties": false })
+    };
+    let causes = [
+        Polluted,
+        NeedsSetup,
+        Leftover,
+        Contention,
+        Port,
+        Network,
+        Race,
+        Timing,
+        Clock,
+        Randomness,
+        Timezone,
+        DirOrder,
+        Environment,
+        Unknown,
+    ];
+    let text = json!({ "type": "string" });
+    object(json!({
+        "cause": { "type": "string", "enum": causes },
+        "confidence": { "type": "number" },
+        "evidence": { "type": "array", "items": text },
+        "summary": text,
+        "edits": { "type": "array", "items": object(json!({ "file": text, "search": text, "replace": text })) },
+        "no_patch_reason": text,
+    }))
+}
+
 /// Makes the answer's edits in the copy, and gives its summary.
 pub fn carry_out(text: &str, case: &Case) -> Result<String, AttemptError> {
     let answer = parse(text, case.test).map_err(|why| AttemptError::Refused(format!("the model's answer {why}")))?;
@@ -63,8 +98,7 @@ pub fn carry_out(text: &str, case: &Case) -> Result<String, AttemptError> {
 fn parse(text: &str, test: &TestReport) -> Result<Answer, String> {
     // Models think aloud, and wrap JSON in prose or fences.
     let text = text.rsplit("</think>").next().unwrap_or(text);
-    let object =
-        |(at, _)| serde_json::Deserializer::from_str(&text[at..]).into_iter::<serde_json::Value>().next()?.ok();
+    let object = |(at, _)| serde_json::Deserializer::from_str(&text[at..]).into_iter::<Value>().next()?.ok();
     let mut objects = text.match_indices('{').take(200).filter_map(object);
     let value =
         objects.find(|value| value.get("cause").is_some()).ok_or("holds no valid JSON object with a \"cause\"")?;

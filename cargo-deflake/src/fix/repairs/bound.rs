@@ -1,82 +1,126 @@
-//! A generous time limit, in place of a tight one.
-
-use std::time::Duration;
+//! A generous time limit in place of the tight one that failed, or a stopwatch that starts in time.
 
 use deflake_lints::Rule;
+use deflake_syntax::Language::{Go, Python, Rust};
+use deflake_syntax::code::Value;
+use deflake_syntax::{Edit, Kind, Node};
 
-use super::{Edit, Flake, Idea};
-use crate::model::Language::{Go, JavaScript, Python, Rust};
-use crate::source::Source;
+use super::{Flake, Idea, narrowed};
+use crate::fix::project::sources_of;
+use crate::text::pattern;
 
-const GENEROUS: Duration = Duration::from_secs(10);
+/// A longer limit was not too tight.
+const MOST_MILLIS: f64 = 2500.0;
 /// A bare `limit` is as often a count. Group 1 is there if the unit is the millisecond.
 const LIMIT_NAME: &str =
-    r"(?i)^\w*(?:timeout|deadline|patience|max_?wait)\b|^\w*(?:timeout|deadline|limit|wait|within)_?(ms|millis)\b";
+    r"(?i)^\w*(?:timeout|deadline|patience|max_?wait)$|^\w*(?:timeout|deadline|limit|wait|within)_?(ms|millis)$";
+
+/// An expression that is a limit, and its milliseconds.
+type Limit<'a> = (Node<'a>, f64);
 
 pub fn propose(flake: &Flake) -> Vec<Idea> {
-    let (site, source) = (flake.site, flake.site.source);
-    // The lint knows a limit that the test hopes never to reach from one that it means to run into.
-    let findings = crate::lint::survey(&flake.project.root, &source.path, &source.text).findings;
-    let tight = findings
-        .iter()
-        .filter(|finding| finding.rule == Rule::TightBound && site.function.span.contains(&finding.span.start));
-    let edits = tight.filter_map(|finding| {
-        let limit = finding.duration.filter(|&limit| limit < GENEROUS / 4)?;
-        widen(source, &finding.span, limit).or_else(|| widen(source, &site.statement_at(finding.span.start)?, limit))
-    });
+    let mut limits: Vec<Limit> = linted(flake).into_iter().chain(named(flake)).chain(measured(flake)).collect();
+    limits.retain(|&(_, millis)| 0.0 < millis && millis < MOST_MILLIS);
+    let is_in_failed_check = |limit: Node| {
+        let operands =
+            flake.checks().into_iter().filter(|check| flake.has_failed_at(check.node)).flat_map(|it| it.operands);
+        operands.flat_map(|it| sources_of(flake.code(it), it)).any(|part| part == limit)
+    };
+    let failed =
+        narrowed(limits.clone(), |&(limit, _)| flake.has_failed_at(limit.statement()) || is_in_failed_check(limit));
+    let proved = narrowed(failed, |(limit, _)| flake.points_at(limit.statement()));
     let summary = format!("raise the time limit in {} to 10 s, which a passing test never waits for", flake.test.name);
-    vec![Idea::new(&summary, edits.collect()), Idea::new(&summary, passed_limits(flake))]
+    let widened =
+        |limits: Vec<Limit>| Idea::new(&summary, limits.into_iter().filter_map(|it| widen(flake, it)).collect());
+    let early = stopwatch(flake).into_iter().map(|edits| Idea::new("start the stopwatch before the work", edits));
+    early.chain([widened(proved), widened(limits)]).collect()
 }
 
-/// Limits that the test hands to one of the project's functions, which shows what they are by a parameter's name.
-fn passed_limits(flake: &Flake) -> Vec<Edit> {
-    let source = flake.site.source;
-    let mut edits = Vec::new();
-    for call in flake.site.find(r"\b(\w+)\(") {
-        let Some(callee) = flake.project.definitions(call.text(1), source).pop() else { continue };
-        let mut parameters = callee.source.split(&callee.function.parameters, ",");
-        parameters.retain(|parameter| !callee.source.has(r"^(&?(mut )?self|cls)\b", parameter));
-        for (parameter, argument) in parameters.iter().zip(source.arguments(call.end() - 1)) {
-            let limit = callee.source.first(LIMIT_NAME, parameter).and_then(|name| {
-                let number =
-                    source.first(r"^(?:[\w:]+::from_millis\()?([\d_.]+)\)?(?: ?\* ?time\.Millisecond)?$", &argument)?;
-                let per_second = if source.language == Python && name.span(1).is_empty() { 1.0 } else { 1000.0 };
-                Duration::try_from_secs_f64(number.text(1).replace('_', "").parse::<f64>().ok()? / per_second).ok()
-            });
-            edits.extend(limit.filter(|&limit| limit < GENEROUS / 4).and_then(|limit| widen(source, &argument, limit)));
+/// The lint knows a limit that the test hopes never to reach from one that it means to run into.
+fn linted<'a>(flake: &Flake<'a>) -> Vec<Limit<'a>> {
+    let source = flake.project.source_of(flake.function);
+    let findings = crate::lint::survey(&flake.project.root, &source.path, &source.text).findings;
+    let limit = |finding: &deflake_lints::Finding| {
+        let millis = finding.duration.filter(|_| finding.rule == Rule::TightBound)?.as_secs_f64() * 1e3;
+        let holder = flake
+            .nodes()
+            .chain(flake.function.whole().walk())
+            .filter(|it| it.path() == source.path && it.extent().contains(&finding.span.start))
+            .last()?;
+        let is_it = |part: &Node<'a>| match source.code().value(*part) {
+            Some(Value::Duration(length)) => (length - millis).abs() < 1e-6,
+            Some(Value::Number(count)) => [1.0, 1e3, 1e-3].iter().any(|unit| (count * unit - millis).abs() < 1e-6),
+            _ => false,
+        };
+        Some((sources_of(source.code(), holder.statement()).into_iter().find(is_it)?, millis))
+    };
+    findings.iter().filter_map(limit).collect()
+}
+
+/// Limits that a keyword, or the name of a project's parameter, shows to be limits.
+fn named<'a>(flake: &Flake<'a>) -> Vec<Limit<'a>> {
+    let mut limits = Vec::new();
+    for call in flake.nodes().filter(|node| node.kind() == Kind::Call && flake.code(*node).raises_to_test(*node)) {
+        let callee = flake.project.definitions(call).pop();
+        let parameters =
+            callee.into_iter().flat_map(Node::params).map(Node::text).filter(|name| !matches!(*name, "self" | "cls"));
+        let keywords = call
+            .children()
+            .flat_map(|it| [it].into_iter().chain(it.only(Kind::Record).into_iter().flat_map(Node::children)));
+        let keywords = keywords.filter_map(|it| Some((it.only(Kind::Pair)?.text(), it.child(0)?)));
+        for (name, value) in parameters.zip(call.args()).chain(keywords) {
+            let code = flake.code(value);
+            let unit =
+                pattern(LIMIT_NAME).captures(name).map(|it| if it.get(1).is_some() { 1.0 } else { code.plain_unit() });
+            limits.extend(unit.and_then(|unit| code.millis(value, unit)).map(|millis| (value, millis)));
         }
     }
-    edits
+    limits
 }
 
-/// Rewrites the number in `span` that spells `limit`, in whatever unit it is.
-fn widen(source: &Source, span: &crate::source::Span, limit: Duration) -> Option<Edit> {
-    let whole = match source.language {
-        Rust => source
-            .first(r"\bfrom_(?:nanos|micros|millis|secs(?:_f32|_f64)?)\([\d_.]+\)", span)
-            .map(|found| (found, "from_secs(10)")),
-        Go => source
-            .first(r"\b(?:\d+ ?\* ?)?time\.(?:Micro|Milli)second\b", span)
-            .map(|found| (found, if source.has(r"\d\*", span) { "10*time.Second" } else { "10 * time.Second" })),
-        _ => None,
+/// What the failed check holds a measured time under.
+fn measured<'a>(flake: &Flake<'a>) -> Vec<Limit<'a>> {
+    let limit = |check: deflake_syntax::Check<'a>| {
+        let ((small, large), code) = (check.ordered()?, flake.code(check.node));
+        let Value::Elapsed(reading) = code.value(small)? else { return None };
+        Some((large, code.millis(large, reading.unit)?))
     };
-    if let Some((found, text)) = whole {
-        return Some(Edit::replace(source, found.span(0), text));
-    }
-    source.find(r"\b\d[\d_]*(\.\d+)?", span).into_iter().find_map(|number| {
-        let is = |per_second: f64| {
-            number
-                .text(0)
-                .replace('_', "")
-                .parse()
-                .is_ok_and(|value: f64| (value / per_second - limit.as_secs_f64()).abs() < 1e-9)
-        };
-        let text = match source.language {
-            Python if is(1.0) => "10",
-            Rust if is(1.0) && !number.span(1).is_empty() => "10.0",
-            Rust | JavaScript | Python if is(1000.0) => "10_000",
-            _ => return None,
-        };
-        Some(Edit::replace(source, number.span(0), text))
-    })
+    flake.failed_checks().into_iter().filter_map(limit).collect()
+}
+
+/// Ten seconds in the limit's own unit. A name that has no other use is changed where it is defined.
+fn widen<'a>(flake: &Flake<'a>, (limit, millis): Limit<'a>) -> Option<Edit> {
+    let code = flake.code(limit);
+    let only_value = |name: &Node<'a>| code.variable(*name).filter(|it| it.uses.len() == 1)?.constant();
+    let place = std::iter::successors(Some(limit), only_value).take(4).last()?;
+    let text = match (code.value(place)?, flake.language) {
+        (Value::Number(count), _) => match (1e4 * count / millis).round() as u64 {
+            10 if code.follow(place).written().contains('.') && flake.language == Rust => "10.0".to_owned(),
+            10_000 => "10_000".to_owned(),
+            other => other.to_string(),
+        },
+        (_, Rust) => {
+            let spelled = code.follow(place).walk().find(|it| it.text() == "Duration").map(Node::written);
+            format!("{}::from_secs(10)", spelled.unwrap_or("std::time::Duration"))
+        }
+        (_, Go) => if place.written().contains(' ') { "10 * time.Second" } else { "10*time.Second" }.to_owned(),
+        (_, Python) => format!("{}(seconds=10)", code.follow(place).only(Kind::Call)?.child(0)?.written()),
+        _ => return None,
+    };
+    Some(place.replace(&text))
+}
+
+/// For a lower bound: the stopwatch moves up by one statement, or to the top of its block.
+fn stopwatch(flake: &Flake) -> Vec<Vec<Edit>> {
+    let start = flake.failed_checks().into_iter().find_map(|check| {
+        let ((_, large), code) = (check.ordered()?, flake.code(check.node));
+        matches!(code.value(large)?, Value::Elapsed(_)).then_some(())?;
+        let readings = sources_of(code, large).into_iter().filter(|&it| code.reading(it).is_some());
+        readings.map(Node::statement).filter(|it| it.binding().is_some()).min_by_key(|it| it.id)
+    });
+    let Some(start) = start else { return Vec::new() };
+    let earlier: Vec<Node> =
+        start.parent().map(Node::statements).unwrap_or_default().into_iter().take_while(|it| *it != start).collect();
+    let text = &start.source()[start.terminated()];
+    earlier.iter().rev().take(3).map(|statement| vec![statement.lines_before(text), start.remove()]).collect()
 }

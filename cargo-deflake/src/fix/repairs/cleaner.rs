@@ -1,87 +1,79 @@
 //! Starts the test from a clean slate, by a reset that the project already has.
 
-use super::{Flake, Idea, Site, lock};
-use crate::model::Language::{Go, JavaScript, Python, Rust};
-use crate::source::word;
+use deflake_syntax::Language::{Go, Python, Rust};
+use deflake_syntax::{Kind, Node};
+
+use super::{Flake, Idea, lock, prepend};
 use crate::text::pattern;
 
-const RESETS: &str = r"(?i)^_?(reset|clear|reload|clean_?up|tear_?down|restore)|_(reset|clear)$";
+const RESETS: &str = r"(?i)^_?(reset|clear|reload|clean_?up|restore)|_(reset|clear)$";
 
 pub fn propose(flake: &Flake) -> Vec<Idea> {
-    let site = flake.site;
     let idea = |call: String| {
-        let mut edits = if flake.language == Rust && !flake.culprits.is_empty() {
-            lock::edits(flake, &flake.everyone())?
-        } else {
-            Vec::new()
-        };
-        let end = match flake.language {
-            Rust => ";",
-            JavaScript => super::restore::semicolon(site),
-            _ => "",
-        };
-        edits.push(site.prepend(&format!("{call}{end}"))?);
+        let needs_lock = flake.language == Rust && !flake.culprits.is_empty();
+        let mut edits = if needs_lock { lock::edits(flake, &flake.everyone())? } else { Vec::new() };
+        edits.push(prepend(flake.function, &format!("{call}{}", flake.function.semicolon()))?);
         Some(Idea::new(format!("start the test with `{call}`, which clears what an earlier one left"), edits))
     };
     let own = if flake.language == Python { python_state(flake) } else { Vec::new() };
-    resets(flake)
-        .into_iter()
-        .chain(own)
-        .filter(|call| !site.source.at(&site.function.body).trim_start().starts_with(call))
-        .filter_map(idea)
-        .collect()
+    let is_new = |call: &String| flake.function.statements().first().is_none_or(|first| first.written() != call);
+    resets(flake).into_iter().chain(own).filter(is_new).filter_map(idea).collect()
 }
 
 /// Calls of the functions with no parameters that reset something, in the files that the test reaches.
 fn resets(flake: &Flake) -> Vec<String> {
-    let (project, source) = (flake.project, flake.site.source);
-    let mut files: Vec<_> =
-        project.reached_from(flake.site, 3).iter().map(|site| site.source).chain([source]).collect();
-    files.sort_by_key(|file| &file.path);
-    files.dedup_by_key(|file| &file.path);
-    let is_reset = |site: &Site| {
-        let is_for_it = flake.statics().is_empty() || flake.touches_statics(*site);
-        site.function.parameters.is_empty()
-            && pattern(RESETS).is_match(&site.function.name)
-            && !site.is_test()
-            && is_for_it
+    let mut paths: Vec<&str> = flake.project.reached_from(flake.function, 3).into_iter().map(Node::path).collect();
+    paths.sort_unstable();
+    paths.dedup();
+    let is_reset = |function: &Node| {
+        let takes_nothing = function.signature().is_some_and(|it| it.written() == "()");
+        takes_nothing
+            && pattern(RESETS).is_match(function.title())
+            && !function.is_test()
+            && flake.may_touch_state(*function)
     };
-    let spelled = |reset: Site| {
-        let name = &reset.function.name;
-        let used = source
-            .find_in_tests(&format!(r"\b((?:\w+(?:::|\.))*{name})\(\)"))
-            .into_iter()
-            .find(|found| source.function_at(found.start()).is_some_and(|around| around != reset.function));
-        let module = reset.source.path.rsplit('/').next()?.trim_end_matches(".py");
-        let path = match flake.language {
-            _ if let Some(used) = used => used.text(1).to_owned(),
-            Rust => project.rust_path(reset.source, name, source)?,
-            Python if source.has(&format!(r"{}\.", word(module)), &source.whole()) => format!("{module}.{name}"),
-            Go => name.clone(),
-            _ => source.has(&word(name), &source.whole()).then(|| name.clone())?,
-        };
-        Some(format!("{path}()"))
-    };
-    files.into_iter().flat_map(Site::all_in).filter(is_reset).filter_map(spelled).collect()
+    let functions = paths.into_iter().filter_map(|path| flake.project.file(path)).flat_map(|file| file.functions());
+    functions
+        .filter(is_reset)
+        .filter_map(|reset| Some(format!("{}()", spelling(flake, reset.path(), reset.title(), flake.function)?)))
+        .collect()
+}
+
+/// How the file of `from` names something that is at the top of the file `home`.
+pub fn spelling(flake: &Flake, home: &str, name: &str, from: Node) -> Option<String> {
+    let source = flake.project.source_of(from);
+    let used = source.test_nodes().find(|it| matches!(it.kind(), Kind::Name | Kind::Member) && it.text() == name);
+    let module = home.trim_end_matches(".py").trim_end_matches("/__init__").rsplit('/').next()?;
+    let imported =
+        || source.root().walk().find(|it| it.kind() == Kind::Import && it.text().rsplit('.').next() == Some(module));
+    match flake.language {
+        _ if let Some(used) = used => Some(used.written().to_owned()),
+        Rust => flake.project.rust_path(home, name, from.path()),
+        _ if home == from.path() || flake.language == Go => Some(name.to_owned()),
+        _ => Some(format!("{}.{name}", imported()?.child(0)?.text())),
+    }
 }
 
 /// The caches of functions that the test calls, and the collections at the top of its own file that it uses.
 fn python_state(flake: &Flake) -> Vec<String> {
-    let (site, source) = (flake.site, flake.site.source);
-    let is_cached = |callee: &Site| callee.source.has(r"@(functools\.)?(lru_)?cache\b", &callee.head());
-    let calls = site
-        .find(r"\b((?:\w+\.)*(\w+))\(")
-        .into_iter()
-        .filter(|call| flake.project.definitions(call.text(2), source).iter().any(is_cached));
-    let globals = source.find(r"(?m)^(\w+) = (?:\[\]|\{\}|[\w.]+\()", &source.whole()).into_iter();
-    let is_collection = |name: &str| {
-        site.has(&word(name))
-            && source.has(
-                &format!(r"len\({name}\)|\b{name}\.(clear|append|add|update|items|keys)\(|\b{name}\[|\bin {name}\b"),
-                &source.whole(),
-            )
+    let is_cached = |callee: Node| callee.attrs().any(|attr| matches!(attr.name(), "cache" | "lru_cache"));
+    let cached = flake.function.calls().filter(|&call| flake.project.definitions(call).into_iter().any(is_cached));
+    let code = flake.code(flake.function);
+    let is_collection = |name: &Node| {
+        let holds_items = |it: &Node| {
+            it.method_call()
+                .is_some_and(|call| matches!(call.name(), "clear" | "append" | "add" | "update" | "items" | "keys"))
+                || it.passed_to().is_some_and(|call| call.name() == "len")
+                || it.parent().is_some_and(|up| up.index().is_some() || up.text() == "in")
+        };
+        code.is_global(*name)
+            && code.variable(*name).is_some_and(|it| it.constant().is_some() && it.uses.iter().any(holds_items))
     };
-    let cleared =
-        globals.filter(|global| is_collection(global.text(1))).map(|global| format!("{}.clear()", global.text(1)));
-    calls.map(|call| format!("{}.cache_clear()", call.text(1))).chain(cleared).collect()
+    let cleared = flake
+        .function
+        .walk()
+        .filter(|it| it.kind() == Kind::Name)
+        .filter(is_collection)
+        .map(|name| format!("{}.clear()", name.text()));
+    cached.filter_map(|call| Some(format!("{}.cache_clear()", call.child(0)?.written()))).chain(cleared).collect()
 }

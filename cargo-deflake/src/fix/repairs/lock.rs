@@ -2,10 +2,9 @@
 //!
 //! Files and ports are not locked: a lock does nothing where each test has a process, as under nextest.
 
-use super::{Edit, Flake, Idea, Site};
-use crate::model::Language;
+use deflake_syntax::{Edit, Kind, Language, Node};
 
-const GUARD: &str = r"^let _\w+ = (\w+::)*\w+(\(\);|\.lock\(\))";
+use super::{Flake, Idea, names};
 
 pub fn propose(flake: &Flake) -> Vec<Idea> {
     let is_outside = flake.shared("path:").chain(flake.shared("port:")).next().is_some();
@@ -14,16 +13,12 @@ pub fn propose(flake: &Flake) -> Vec<Idea> {
     }
     let mut tests = flake.everyone();
     // Any other test that names the variable, or moves the working folder, would break in just the same way.
-    let is_in_folder = flake.shared("cwd").next().is_some();
-    let is_involved = |site: &Site| {
-        let body = site.source.at(&site.function.body);
-        flake.shared("env:").any(|name| body.contains(&format!("\"{name}\"")))
-            || (is_in_folder && site.has(r"\bset_current_dir\("))
+    let is_involved = |test: Node| {
+        test.walk().any(|node| flake.shared("env:").any(|name| node.is(Kind::Text, name)))
+            || (flake.shared("cwd").next().is_some() && names(test, "^set_current_dir$"))
     };
-    let others: Vec<Site> = Site::all_in(flake.site.source)
-        .filter(|site| site.is_test() && is_involved(site) && !tests.contains(site))
-        .collect();
-    tests.extend(others);
+    let others = flake.project.source_of(flake.function).functions().filter(|it| it.is_test() && is_involved(*it));
+    tests.extend(others.filter(|it| !flake.everyone().contains(it)));
     let summary = format!("have the tests that share {} hold one lock", subject(flake).1);
     edits(flake, &tests).map(|edits| Idea::new(summary, edits)).into_iter().collect()
 }
@@ -40,37 +35,29 @@ fn subject(flake: &Flake) -> (String, String) {
     }
 }
 
+/// The statement with which a test takes a lock.
+fn guard<'a>(test: &Node<'a>) -> Option<&'a str> {
+    let first = *test.statements().first()?;
+    let (name, value) = first.binding()?;
+    let is_lock = names(value, "^lock$")
+        || (value.kind() == Kind::Call
+            && value.arg(0).is_none()
+            && value.receiver().is_none_or(|on| on.kind() == Kind::Name)
+            && value.name() != "new");
+    (name.text().starts_with('_') && is_lock).then(|| first.written())
+}
+
 /// Makes these tests exclude each other, by a lock that one of them has already or else by a new one.
-pub fn edits(flake: &Flake, tests: &[Site]) -> Option<Vec<Edit>> {
-    let guard = |site: &Site| {
-        site.statements()
-            .first()
-            .filter(|first| site.source.has(GUARD, first))
-            .map(|first| site.source.at(first).to_owned())
-    };
-    let take = |site: &Site, line: &str| Some(Edit::before(site.source, site.statements().first()?.start, line));
-    let module = |site: &Site| {
-        (
-            site.source.path.clone(),
-            site.source.blocks_around(site.function.span.start).last().map(|block| block.body.start),
-        )
-    };
-    let is_one_module = tests.iter().all(|site| module(site) == module(&tests[0]));
+pub fn edits(flake: &Flake, tests: &[Node]) -> Option<Vec<Edit>> {
+    let take = |test: &Node, line: &str| Some(test.statements().first()?.lines_before(line));
+    let is_one_module = tests.iter().all(|test| test.parent() == tests[0].parent());
     if let Some(line) = tests.iter().find_map(guard).filter(|line| is_one_module || line.contains("crate::")) {
-        return tests.iter().filter(|site| guard(site).as_ref() != Some(&line)).map(|site| take(site, &line)).collect();
+        return tests.iter().filter(|test| guard(test) != Some(line)).map(|test| take(test, line)).collect();
     }
-    let serial = |site: &Site| {
-        site.source.first(r"#\[(\w+::)?serial\b[^\]]*\]", &site.head()).map(|found| found.text(0).to_owned())
-    };
-    if let Some(attribute) = tests.iter().find_map(serial) {
-        let mark = |site: &Site| {
-            Some(Edit::before(
-                site.source,
-                site.source.first(r"\b(pub |async )*fn\b", &site.head())?.start(),
-                &attribute,
-            ))
-        };
-        return tests.iter().filter(|site| serial(site).is_none()).map(mark).collect();
+    let is_serial = |attr: &Node| attr.kind() == Kind::Attr && attr.name() == "serial";
+    if let Some(attribute) = tests.iter().find_map(|test| test.children().find(is_serial)) {
+        let unmarked = tests.iter().filter(|test| !test.children().any(|it| is_serial(&it)));
+        return unmarked.map(|test| Some(test.attrs().last()?.parent()?.lines_after(attribute.written()))).collect();
     }
     let (word, what) = subject(flake);
     let name = format!("lock_{word}");
@@ -80,27 +67,26 @@ pub fn edits(flake: &Flake, tests: &[Site]) -> Option<Vec<Edit>> {
              \tstatic LOCK: std::sync::Mutex<()> = std::sync::Mutex::new(());\n\tLOCK.lock().unwrap_or_else(|e| e.into_inner())\n}}"
         )
     };
-    let place = flake
-        .diagnosis
-        .places
-        .iter()
-        .find(|place| place.static_name().is_some())
-        .and_then(|place| flake.project.file(&place.file));
-    let first = tests.iter().min_by_key(|site| (&site.source.path, site.function.span.start))?;
-    let home = place.filter(|_| !is_one_module && first.source.path.contains("src/")).unwrap_or(first.source);
-    let mut edits = vec![match home.test_spans().first() {
-        _ if is_one_module => Edit::item_before(home, first.function.span.start, &function("")),
-        Some(tests) if !home.is_test_file() => {
-            Edit::item_before(home, home.line_start(tests.start), &function("#[cfg(test)]\npub(crate) "))
-        }
-        _ => Edit::insert(home, home.text.len(), &format!("\n{}\n", function("#[cfg(test)]\npub(crate) "))),
+    let place = flake.diagnosis.places.iter().find(|place| place.static_name().is_some());
+    let first = tests.iter().min_by_key(|test| (test.path(), test.id))?;
+    let place = place
+        .and_then(|place| flake.project.file(&place.file))
+        .filter(|_| !is_one_module && first.path().contains("src/"));
+    let home = place.unwrap_or(flake.project.source_of(*first));
+    let shared = function("#[cfg(test)]\npub(crate) ");
+    let mut edits = vec![match home.test_parts().last() {
+        _ if is_one_module => first.item_before(&function("")),
+        Some(part) if !home.is_test_file() => part.item_before(&shared),
+        _ => home.root().children().last()?.lines_after(&format!("\n{shared}")),
     }];
-    for site in tests {
-        let path = match site.source.path == home.path {
-            true if !is_one_module && !home.has(r"use super::\*", &home.whole()) => format!("super::{name}"),
-            _ => flake.project.rust_path(home, &name, site.source)?,
+    for test in tests {
+        let path = match test.path() == home.path {
+            true if !is_one_module && !test.parent()?.walk().any(|it| it.is(Kind::Import, "super")) => {
+                format!("super::{name}")
+            }
+            _ => flake.project.rust_path(&home.path, &name, test.path())?,
         };
-        edits.push(take(site, &format!("let _lock = {path}();"))?);
+        edits.push(take(test, &format!("let _lock = {path}();"))?);
     }
     Some(edits)
 }

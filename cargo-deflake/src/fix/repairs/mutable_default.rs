@@ -1,30 +1,38 @@
 //! A new list, dict or set for each call, in place of one that Python makes once as a default argument.
 
-use super::{Edit, Flake, Idea, Site};
-use crate::model::Language;
+use deflake_syntax::{Kind, Language, Node};
+
+use super::{Flake, Idea, prepend};
+use crate::text::pattern;
 
 pub fn propose(flake: &Flake) -> Vec<Idea> {
-    let callees = flake.project.reached_from(flake.site, 3).into_iter();
+    let callees = flake.project.reached_from(flake.function, 3).into_iter();
     callees.filter(|_| flake.language == Language::Python).filter_map(mend).collect()
 }
 
-fn mend(site: Site) -> Option<Idea> {
-    let source = site.source;
-    let defaults = source.find(r"(\w+)( *: *[^=]+?)? *= *(\[\]|\{\}|(?:set|list|dict)\(\))", &site.function.parameters);
-    let is_changed = |name: &str| {
-        site.has(&format!(r"\b{name}(\.(append|extend|add|update|insert|setdefault)\(|\[.*\] *[-+]?=[^=]| *[+|]=)"))
+fn mend(function: Node) -> Option<Idea> {
+    let is_changed = |name: Node| {
+        let changes = |up: Node| match up.kind() {
+            Kind::Member => matches!(up.text(), "append" | "extend" | "add" | "update" | "insert" | "setdefault"),
+            _ => {
+                up.kind() == Kind::Assign
+                    || up.parent().is_some_and(|it| it.kind() == Kind::Assign && it.child(0) == Some(up))
+            }
+        };
+        function.body().walk().any(|it| {
+            it.is(Kind::Name, name.text()) && it.parent().is_some_and(|up| up.child(0) == Some(it) && changes(up))
+        })
     };
     // A default that is named as a cache is shared on purpose, and one with a type would need that changed too.
-    let default = defaults.iter().find(|found| {
-        is_changed(found.text(1))
-            && found.span(2).is_empty()
-            && !found.text(1).contains("cache")
-            && !found.text(1).contains("memo")
-    })?;
-    let (name, empty) = (default.text(1), default.text(3));
-    let edits = vec![
-        Edit::replace(source, default.span(3), "None"),
-        site.prepend(&format!("if {name} is None:\n\t{name} = {empty}"))?,
-    ];
-    Some(Idea::new(format!("stop calls of {} from sharing the default value of `{name}`", site.function.name), edits))
+    let mut parameters = function.params().filter(|it| is_changed(*it) && !pattern("cache|memo").is_match(it.text()));
+    parameters.find_map(|parameter| {
+        let empty =
+            pattern(r"^\w+ *= *(\[\]|\{\}|(?:set|list|dict)\(\))$").captures(parameter.written())?.extract::<1>().1[0];
+        let (name, end) = (parameter.text(), parameter.extent().end);
+        let edits = vec![
+            parameter.splice(end - empty.len()..end, "None"),
+            prepend(function, &format!("if {name} is None:\n\t{name} = {empty}"))?,
+        ];
+        Some(Idea::new(format!("stop calls of {} from sharing the default value of `{name}`", function.title()), edits))
+    })
 }

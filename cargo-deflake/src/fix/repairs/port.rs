@@ -1,78 +1,81 @@
 //! Port 0 in place of a fixed port.
 
-use super::{Edit, Flake, Idea, Site};
-use crate::model::Language;
-use crate::source::Span;
-use crate::text::pattern;
+use deflake_syntax::Language::{Go, JavaScript, Python, Rust};
+use deflake_syntax::{Edit, Kind, Node};
+
+use super::{Flake, Idea, free_name};
 
 pub fn propose(flake: &Flake) -> Vec<Idea> {
     let idea = |port: &str| {
-        let edits: Vec<Edit> =
-            flake.everyone().into_iter().filter_map(|site| free_port(flake, site, port)).flatten().collect();
+        let functions = flake.everyone().into_iter().flat_map(|test| flake.project.test_code_of(test));
+        let edits = functions.filter_map(|function| free_port(flake, function, port)).flatten().collect();
         Idea::new(format!("listen on port 0, so that the system picks a free port in place of {port}"), edits)
     };
     flake.shared("port:").map(idea).collect()
 }
 
 /// The first mention becomes 0. Any later one must ask the listener.
-fn free_port(flake: &Flake, site: Site, port: &str) -> Option<Vec<Edit>> {
-    let (source, mentions) = (site.source, mentions(flake, site, port));
-    let (first, later) = mentions.split_first()?;
-    let mut edits = vec![Edit::replace(source, first.clone(), "0")];
-    for mention in later {
-        let binding = site.statement_at(first.start).filter(|binding| !binding.contains(&mention.start))?;
-        let string = source.strings(&site.function.body).into_iter().find(|string| string.contains(&mention.start));
-        let is_address = |string: &Span| pattern(r#"^"[\w.]+:\d+"$"#).is_match(source.at(string));
-        let name = |regex| source.first(regex, &binding).map(|found| found.text(1));
-        let (span, text) = match (flake.language, string) {
-            (Language::Rust, string) => {
-                let listener = name(r"^let (?:mut )?(\w+) = [\w:]*(?:Listener|Socket)::bind\(")?;
-                let address = site.free_name(&["addr", "address"])?;
-                edits.push(Edit::insert(
-                    source,
-                    binding.end,
-                    &format!("\nlet {address} = {listener}.local_addr().unwrap();"),
-                ));
-                match string {
-                    Some(string) => (Some(string).filter(is_address)?, address.to_owned()),
-                    None => (mention.clone(), format!("{address}.port()")),
+fn free_port<'a>(flake: &Flake<'a>, function: Node<'a>, port: &str) -> Option<Vec<Edit>> {
+    let address = format!(":{port}");
+    let is_port = |node: &Node<'a>| {
+        let value = flake.project.follow(*node);
+        let is_declared = flake.code(*node).variable(*node).is_some_and(|it| it.declared == *node);
+        let is_it = (value.kind() == Kind::Number && value.text().replace('_', "") == port)
+            || (value.kind() == Kind::Text && value.text().contains(&address));
+        // A local variable is judged where it is used.
+        is_it && !is_declared && node.statement().binding().is_none_or(|(_, bound)| bound != *node)
+    };
+    let mentions: Vec<Node> = function.body().walk().filter(is_port).collect();
+    let (&first, later) = mentions.split_first()?;
+    let (binding, value) = (first.statement(), flake.project.follow(first));
+    let mut edits = vec![first.replace(&if value.kind() == Kind::Text {
+        value.written().replace(&address, ":0")
+    } else {
+        "0".to_owned()
+    })];
+    let call = first.local_ancestors().find(|up| {
+        up.kind() == Kind::Call
+            && (up.name().ends_with("Server") || matches!(up.name(), "bind" | "Listen" | "listen" | "create_server"))
+    });
+    let bound = || Some(binding.child(0)?.walk().find(|it| it.kind() == Kind::Name)?.text());
+    for &mention in later {
+        let (call, value) = (call.filter(|_| !binding.contains(mention))?, flake.project.follow(mention));
+        let number = match (flake.language, call.name()) {
+            (Rust, _) => {
+                let name = free_name(function, &["addr", "address"])?;
+                edits.push(binding.lines_after(&format!("let {name} = {}.local_addr().unwrap();", bound()?)));
+                let whole =
+                    mention.parent().filter(|up| up.kind() == Kind::List).or(value.only(Kind::Text).map(|_| mention));
+                if let Some(whole) = whole.filter(|_| !value.text().contains('/')) {
+                    edits.push(whole.replace(name));
+                    continue;
                 }
+                format!("{name}.port()")
             }
-            (Language::Python, None) => {
-                let asked = name(r"^(\w+)\.bind\(").map(|socket| format!("{socket}.getsockname()[1]"));
-                (
-                    mention.clone(),
-                    asked.or_else(|| Some(format!("{}.server_address[1]", name(r"^(\w+) = [\w.]*Server\(")?)))?,
-                )
+            (Python, "bind") => format!("{}.getsockname()[1]", call.receiver()?.written()),
+            (Python, "create_server") => format!("{}.getsockname()[1]", bound()?),
+            (Python, _) => format!("{}.server_address[1]", bound()?),
+            (Go, _) if value.kind() == Kind::Text => {
+                let (scheme, rest) = value.text().split_once(&address)?;
+                let scheme = scheme.split_once("//").map_or(String::new(), |(scheme, _)| format!("\"{scheme}//\" + "));
+                let rest = if rest.is_empty() { String::new() } else { format!(" + \"{rest}\"") };
+                edits.push(mention.replace(&format!("{scheme}{}.Addr().String(){rest}", bound()?)));
+                continue;
             }
-            (Language::Go, Some(string)) if is_address(&string) => {
-                (string, format!("{}.Addr().String()", name(r"^(\w+), \w+ :?= net\.Listen\(")?))
+            (JavaScript, _) => {
+                format!("{}.address().port", call.receiver()?.only(Kind::Name).map(Node::text).or_else(bound)?)
             }
             _ => return None,
         };
-        edits.push(Edit::replace(source, span, &text));
+        let spliced = |hole: &str| value.text().replace(&address, &format!(":{hole}"));
+        edits.push(mention.replace(&match (value.kind(), flake.language) {
+            (Kind::Text, Rust) => format!("&format!(\"{}\", {number})", spliced("{}")),
+            (Kind::Text, Python) => format!("f{}", value.literal(&spliced(&format!("{{{number}}}")))),
+            (Kind::Text, _) => format!("`{}`", spliced(&format!("${{{number}}}"))),
+            _ => number,
+        }));
     }
-    Some(edits)
-}
-
-/// Where the test names the port: as a number, in an address, or by a constant.
-fn mentions(flake: &Flake, site: Site, port: &str) -> Vec<Span> {
-    let body = &site.function.body;
-    let is_port = |name: &str| {
-        let definition = format!(r"\b{name}\b[^=\n]*= *{port}\b");
-        flake.project.mentioning(name, flake.language).iter().any(|source| source.has(&definition, &source.whole()))
-    };
-    let numbers = pattern(&format!(r"\b{port}\b"))
-        .find_iter(site.source.at(body))
-        .map(|found| body.start + found.start()..body.start + found.end())
-        .collect::<Vec<_>>();
-    let names = site
-        .find(r"\b(?:\w+(?:::|\.))*(\w*(?:PORT|Port)\w*)\b")
-        .into_iter()
-        .filter(|found| is_port(found.text(1)))
-        .map(|found| found.span(0));
-    let mut all: Vec<Span> =
-        numbers.into_iter().filter(|span| site.source.code.as_bytes()[span.start] != b' ').chain(names).collect();
-    all.sort_by_key(|span| span.start);
-    all
+    // A local variable that held the port is no longer needed.
+    let local = flake.code(first).variable(first).map(|it| it.declared.statement()).filter(|it| function.contains(*it));
+    Some(edits.into_iter().chain(local.map(Node::remove)).collect())
 }

@@ -1,213 +1,274 @@
-//! Has a polluter put back what it changed, even when it fails.
+//! Has a polluter put back what it changed, even when it fails, and at whatever depth it changed it.
 
-use super::{Edit, Flake, Idea, Site, lock};
-use crate::model::Language::{Go, JavaScript, Python, Rust};
-use crate::source::{Source, Span, word};
+use deflake_syntax::Language::{Go, Python, Rust};
+use deflake_syntax::{Edit, Kind, Node, Target, Write};
+
+use super::{Flake, Idea, cleaner, free_name, idea, is_unittest, lock, narrowed, prepend, with_fixture};
 use crate::text;
 
 pub fn propose(flake: &Flake) -> Vec<Idea> {
-    let restore = |culprit: &Site| match flake.language {
-        Rust => rust(flake, *culprit),
-        Python => python(*culprit),
-        Go => go(*culprit),
-        JavaScript => javascript(*culprit),
-        _ => None,
-    };
-    let restored: Vec<_> = flake
-        .culprits
-        .iter()
-        .filter_map(|culprit| {
-            Some((culprit.function.name.as_str(), restore(culprit).filter(|edits| !edits.is_empty())?))
-        })
-        .collect();
-    let names: Vec<&str> = restored.iter().map(|(name, _)| *name).collect();
-    // Rust's tests run side by side, so the victim must also stay out while the change lasts.
-    let locks = if flake.language == Rust { lock::edits(flake, &flake.everyone()) } else { Some(Vec::new()) };
-    let Some(mut edits) = locks.filter(|_| !names.is_empty()) else { return Vec::new() };
-    let summary = format!(
-        "put back what is changed by {}{}",
-        text::some_of(&names, 3),
-        if edits.is_empty() { "" } else { ", under one lock" }
-    );
-    edits.extend(restored.into_iter().flat_map(|(_, edits)| edits));
-    vec![Idea::new(summary, edits)]
-}
-
-fn rust(flake: &Flake, culprit: Site) -> Option<Vec<Edit>> {
-    let (mut saved, mut undoing) = (Vec::new(), Vec::<String>::new());
-    for (undo, value) in culprit.statements().iter().filter_map(|statement| rust_undo(flake, culprit, statement)) {
-        let undo = undo.replace("self.N", &format!("self.{}", saved.len()));
-        if !undoing.contains(&undo) && value.as_ref().is_none_or(|value| !saved.contains(value)) {
-            undoing.push(undo);
-            saved.extend(value);
-        }
-    }
-    undoing.first()?;
-    Some(vec![culprit.prepend(&rust_guard(&undoing, saved))?])
-}
-
-/// A guard that runs `undoing` when the test ends. Its fields have the types and values in `saved`.
-pub fn rust_guard(undoing: &[String], saved: Vec<(String, String)>) -> String {
-    let (types, values): (Vec<_>, Vec<_>) = saved.into_iter().unzip();
-    let tuple = |parts: Vec<String>| if parts.is_empty() { String::new() } else { format!("({})", parts.join(", ")) };
-    let body = undoing.join("\n").replace('\n', "\n\t\t");
-    format!(
-        "struct Restore{};\nimpl Drop for Restore {{\n\tfn drop(&mut self) {{\n\t\t{body}\n\t}}\n}}\nlet _restore = Restore{};",
-        tuple(types),
-        tuple(values)
-    )
-}
-
-/// The code that undoes a statement, and the type and value of what it needs saved as `self.N`.
-fn rust_undo(flake: &Flake, culprit: Site, statement: &Span) -> Option<(String, Option<(String, String)>)> {
-    let source = culprit.source;
-    let call = source.first(r"^(unsafe \{\s*)?(((?:\w+::)*)(\w+))\(", statement)?;
-    let (callee, module, name) = (call.text(2), call.text(3), call.text(4));
-    let arguments: Vec<&str> = source.arguments(call.end() - 1).iter().map(|argument| source.at(argument)).collect();
-    let checked = |call: String| if source.has("^unsafe", statement) { format!("unsafe {{ {call} }}") } else { call };
-    match (name, arguments.as_slice()) {
-        ("set_var" | "remove_var", [variable, ..])
-            if variable.starts_with('"') || variable.chars().all(|c| !c.is_lowercase()) =>
-        {
-            let (set, remove) = (
-                checked(format!("{module}set_var({variable}, value)")),
-                checked(format!("{module}remove_var({variable})")),
-            );
-            let undo = format!("match self.N.take() {{\n\tSome(value) => {set},\n\tNone => {remove},\n}}");
-            Some((undo, Some(("Option<std::ffi::OsString>".to_owned(), format!("{module}var_os({variable})")))))
-        }
-        ("set_current_dir", _) => Some((
-            format!("{callee}(&self.N).unwrap();"),
-            Some(("std::path::PathBuf".to_owned(), format!("{module}current_dir().unwrap()"))),
-        )),
-        (_, [keys @ .., value]) => {
-            let setter = flake
-                .project
-                .definitions(name, source)
-                .into_iter()
-                .find(|setter| flake.statics().is_empty() || flake.touches_statics(*setter))?;
-            let statics =
-                setter.source.find(r"\bstatic (?:mut |ref )?(\w+)\s*:[^=]+=\s*([^;]*);", &setter.source.whole());
-            let initial = statics.iter().find(|found| setter.has(&word(found.text(1))))?.span(2);
-            let literal = setter
-                .source
-                .first(r#"^(?:[\w:]+::new\()*(-?\d[\w.]*|"~*"|'~+'|true|false|None|\w+::[A-Z]\w*)\)*$"#, &initial);
-            let old = match (*value, literal) {
-                (_, Some(literal)) if keys.is_empty() => literal.text(1),
-                ("true", _) => "false",
-                ("false", _) => "true",
-                _ => return None,
+    // First only what the diagnosis saw, and what the test's own code does.
+    let idea = |is_deep: bool| {
+        let restore = |&culprit: &Node| {
+            let functions =
+                if is_deep { flake.project.reached_from(culprit, 3) } else { flake.project.test_code_of(culprit) };
+            let writes = functions.iter().flat_map(|&function| flake.code(function).writes(function)).collect();
+            let writes = narrowed(writes, |write| !is_deep && flake.points_at(write.node));
+            let edits = match flake.language {
+                Rust => rust(flake, culprit, &writes, is_deep),
+                Python => python(flake, culprit, &writes),
+                Go => Some(writes.iter().filter_map(|write| go(culprit, write)).collect()),
+                _ => javascript(flake, culprit, &writes),
             };
-            Some((format!("{callee}({});", [keys, &[old]].concat().join(", ")), None))
+            Some((culprit.title().to_owned(), edits.filter(|edits| !edits.is_empty())?))
+        };
+        let (names, restored): (Vec<String>, Vec<_>) = flake.culprits.iter().filter_map(restore).unzip();
+        names.first()?;
+        // Rust's tests run side by side, so the victim must also stay out while the change lasts.
+        let locks = if flake.language == Rust { lock::edits(flake, &flake.everyone())? } else { Vec::new() };
+        let summary = format!(
+            "put back what is changed by {}{}",
+            text::some_of(&names, 3),
+            if locks.is_empty() { "" } else { ", under one lock" }
+        );
+        Some(Idea::new(summary, [locks, restored.concat()].concat()))
+    };
+    [false, true].into_iter().filter_map(idea).collect()
+}
+
+/// The name of an environment variable, as it can be spelled outside the function that sets it.
+fn variable<'a>(flake: &Flake<'a>, key: Node<'a>) -> Option<String> {
+    let code = flake.code(key);
+    let known = || flake.shared("env:").next().map(|name| key.literal(name));
+    if key.kind() == Kind::Text || code.is_global(key) {
+        Some(key.written().to_owned())
+    } else {
+        code.follow(key).only(Kind::Text).map(|it| it.written().to_owned()).or_else(known)
+    }
+}
+
+/// A guard that undoes each change when the test ends.
+fn rust<'a>(flake: &Flake<'a>, culprit: Node<'a>, writes: &[Write<'a>], is_deep: bool) -> Option<Vec<Edit>> {
+    let (mut types, mut values, mut undoing) = (Vec::new(), Vec::new(), Vec::new());
+    for write in writes {
+        let module =
+            write.node.receiver().filter(|_| write.node.path() == culprit.path()).map_or("std::env", Node::written);
+        let is_unsafe = write.node.statement().parent().is_some_and(|up| up.written().starts_with("unsafe"));
+        let checked = |call: String| if is_unsafe { format!("unsafe {{ {call} }}") } else { call };
+        let (kind, value, undo) = match write.target {
+            Target::Variable(key) => {
+                let name = variable(flake, key)?;
+                let [set, remove] =
+                    [format!("{module}::set_var({name}, value)"), format!("{module}::remove_var({name})")].map(checked);
+                let undo =
+                    format!("match self.{}.take() {{\n\tSome(value) => {set},\n\tNone => {remove},\n}}", values.len());
+                ("Option<std::ffi::OsString>", format!("{module}::var_os({name})"), undo)
+            }
+            Target::WorkingFolder => (
+                "std::path::PathBuf",
+                format!("{module}::current_dir().unwrap()"),
+                format!("{module}::set_current_dir(&self.{}).unwrap();", values.len()),
+            ),
+            _ => continue,
+        };
+        if !values.contains(&value) {
+            types.push(kind.to_owned());
+            values.push(value);
+            undoing.push(undo);
+        }
+    }
+    let calls =
+        flake.project.test_code_of(culprit).into_iter().flat_map(Node::calls).filter(|call| call.statement() == *call);
+    let resets: Vec<String> = match is_deep {
+        false => calls.filter_map(|call| undone_setter(flake, call)).collect(),
+        true => flake.statics().into_iter().filter_map(|name| reset_static(flake, culprit, name)).collect(),
+    };
+    resets.into_iter().for_each(|reset| undoing.extend((!undoing.contains(&reset)).then_some(reset)));
+    undoing.first()?;
+    let tuple = |parts: Vec<String>| if parts.is_empty() { String::new() } else { format!("({})", parts.join(", ")) };
+    let (body, types, values) = (undoing.join("\n").replace('\n', "\n\t\t"), tuple(types), tuple(values));
+    let guard = format!(
+        "struct Restore{types};\nimpl Drop for Restore {{\n\tfn drop(&mut self) {{\n\t\t{body}\n\t}}\n}}\nlet _restore = Restore{values};"
+    );
+    Some(vec![prepend(culprit, &guard)?])
+}
+
+/// The same call of a setter, with the value that its static starts with.
+fn undone_setter<'a>(flake: &Flake<'a>, call: Node<'a>) -> Option<String> {
+    let arguments: Vec<Node> = call.args().collect();
+    let (value, keys) = arguments.split_last()?;
+    let setter = flake
+        .project
+        .definitions(call)
+        .into_iter()
+        .find(|&it| !flake.project.is_test_code(it) && flake.may_touch_state(it))?;
+    let code = flake.code(setter);
+    let initial = setter
+        .walk()
+        .filter(|it| it.kind() == Kind::Name && code.is_global(*it))
+        .find_map(|it| code.variable(it)?.constant())?;
+    let literal = std::iter::successors(Some(initial), |it| it.arg(0).filter(|_| it.name() == "new")).last()?;
+    let old = match value.text() {
+        _ if keys.is_empty() && literal.kind() != Kind::Call => literal.written(),
+        "true" => "false",
+        "false" => "true",
+        _ => return None,
+    };
+    Some(format!(
+        "{}({});",
+        call.child(0)?.written(),
+        keys.iter().map(|it| it.written()).chain([old]).collect::<Vec<_>>().join(", ")
+    ))
+}
+
+/// Only a static in the test's own file is in its reach.
+fn reset_static(flake: &Flake, culprit: Node, name: &str) -> Option<String> {
+    let source = flake.project.source_of(culprit);
+    let (_, value) = source
+        .root()
+        .walk()
+        .filter(|it| it.function().is_none())
+        .filter_map(Node::binding)
+        .find(|it| it.0.text() == name)?;
+    let initial = value.arg(0)?.written();
+    let ordering = if source.root().walk().any(|it| it.is(Kind::Import, "std.sync.atomic.Ordering")) {
+        ""
+    } else {
+        "std::sync::atomic::"
+    };
+    match value.receiver()?.name() {
+        "Mutex" => Some(format!("*{name}.lock().unwrap_or_else(|e| e.into_inner()) = {initial};")),
+        "RwLock" => Some(format!("*{name}.write().unwrap_or_else(|e| e.into_inner()) = {initial};")),
+        kind => kind.starts_with("Atomic").then(|| format!("{name}.store({initial}, {ordering}Ordering::SeqCst);")),
+    }
+}
+
+/// A write in the test itself goes through `monkeypatch`. For any other, the test first notes what there was.
+fn python<'a>(flake: &Flake<'a>, culprit: Node<'a>, writes: &[Write<'a>]) -> Option<Vec<Edit>> {
+    let (mut edits, mut lines, is_case) = (Vec::new(), Vec::new(), is_unittest(culprit));
+    let quoted = |name: &str| culprit.literal(name);
+    let spelled = |node: Node<'a>| {
+        let first = node.walk().last().filter(|_| node.path() != culprit.path());
+        let Some(first) = first else { return Some(node.written().to_owned()) };
+        Some(node.written().replacen(first.text(), &cleaner::spelling(flake, node.path(), first.text(), culprit)?, 1))
+    };
+    for write in writes {
+        let direct = write.value.filter(|_| !is_case && culprit.contains(write.node)).map(Node::quoted);
+        let rewritten = match (write.target, direct) {
+            (Target::Variable(key), Some(value)) => Some(format!("setenv({}, {value})", key.written())),
+            (Target::WorkingFolder, Some(value)) => Some(format!("chdir({value})")),
+            (Target::Place(place), Some(value)) => match place.index() {
+                Some((object, key)) => Some(format!("setitem({}, {}, {value})", object.written(), key.written())),
+                None => place
+                    .child(0)
+                    .map(|object| format!("setattr({}, {}, {value})", object.written(), quoted(place.text()))),
+            },
+            _ => None,
+        };
+        if let Some(call) = rewritten {
+            edits.push(write.node.replace(&format!("monkeypatch.{call}")));
+            continue;
+        }
+        let (whole, is_changed_inside) = match write.target {
+            Target::Variable(_) => ("os.environ".to_owned(), true),
+            Target::WorkingFolder => {
+                lines.push(
+                    if is_case { "self.addCleanup(os.chdir, os.getcwd())" } else { "monkeypatch.chdir(os.getcwd())" }
+                        .to_owned(),
+                );
+                continue;
+            }
+            Target::Contents(object) => (spelled(object)?, true),
+            Target::Place(place) => (spelled(place.index().map_or(place, |it| it.0))?, place.index().is_some()),
+        };
+        match (whole.rsplit_once('.').filter(|_| whole != "os.environ"), is_changed_inside) {
+            (Some((object, name)), _) if is_case => {
+                let copy = if is_changed_inside { ".copy()" } else { "" };
+                lines.push(format!("self.addCleanup(setattr, {object}, {}, {whole}{copy})", quoted(name)));
+            }
+            (Some((object, name)), _) => {
+                lines.push(format!(
+                    "monkeypatch.setattr({object}, {}, {whole}{})",
+                    quoted(name),
+                    if is_changed_inside { ".copy()" } else { "" }
+                ));
+            }
+            (None, true) if !matches!(write.node.name(), "append" | "extend" | "insert" | "add") => {
+                let name = if whole == "os.environ" { quoted(&whole) } else { whole };
+                edits.extend(idea::import(culprit.root(), "mock", "from unittest import mock"));
+                edits.push(culprit.lines_before(&format!("@mock.patch.dict({name})")));
+            }
+            (None, _) if is_case => lines.push(format!(
+                "self.addCleanup(globals().update, {whole}={whole}{})",
+                if is_changed_inside { ".copy()" } else { "" }
+            )),
+            (None, _) => lines.push(format!(
+                "monkeypatch.setitem(globals(), {}, {whole}{})",
+                quoted(&whole),
+                if is_changed_inside { ".copy()" } else { "" }
+            )),
+        }
+    }
+    lines.sort();
+    lines.dedup();
+    if !lines.is_empty() {
+        edits.insert(0, prepend(culprit, &lines.join("\n"))?);
+    }
+    let needs_fixture = edits.iter().any(|edit| edit.text.contains("monkeypatch."));
+    Some([edits, if needs_fixture { with_fixture(culprit, "monkeypatch")? } else { Vec::new() }].concat())
+}
+
+fn go(culprit: Node, write: &Write) -> Option<Edit> {
+    let has_test = write.node.owner()?.params().any(|it| it.text() == "t");
+    match write.target {
+        Target::Variable(_) if has_test && write.node.statement() == write.node && write.value.is_some() => {
+            Some(write.node.child(0)?.replace("t.Setenv"))
+        }
+        Target::Place(place) if place.index().is_none() => {
+            let (target, name) = (place.written(), place.text());
+            let old = format!("old{}{}", name.get(..1)?.to_uppercase(), name.get(1..)?);
+            let lines = format!("{old} := {target}\nt.Cleanup(func() {{ {target} = {old} }})");
+            if has_test { Some(write.node.statement().lines_before(&lines)) } else { prepend(culprit, &lines) }
         }
         _ => None,
     }
 }
 
-/// What a Python file quotes its strings with.
-pub fn quote(source: &Source) -> &str {
-    source.first(r#"["']~"#, &source.whole()).map_or("\"", |found| &source.code[found.start()..=found.start()])
-}
-
-fn python(culprit: Site) -> Option<Vec<Edit>> {
-    let source = culprit.source;
-    let quote = quote(source);
-    let is_global = |target: &str| {
-        let name = regex::escape(target.split(['.', '[']).next().unwrap_or_default());
-        !source.has(&format!(r"\b{name}\b"), &culprit.function.parameters)
-            && !culprit.has(&format!(r"(?m)^\s*{name} *=[^=]|\bas {name}\b"))
+fn javascript<'a>(flake: &Flake<'a>, culprit: Node<'a>, writes: &[Write<'a>]) -> Option<Vec<Edit>> {
+    let (end, statements) = (culprit.semicolon(), culprit.statements());
+    if let Some(nth) =
+        statements.iter().position(|it| it.chain().any(|name| name == "spyOn") && it.kind() == Kind::Call)
+    {
+        let spy = free_name(culprit, &["spy", "mocked"])?;
+        let wrapped = try_finally(&statements[nth + 1..], "", &format!("{spy}.mockRestore(){end}"))?;
+        return Some([vec![statements[nth].prefix(&format!("const {spy} = "))], wrapped].concat());
+    }
+    let (write, place) = writes.iter().find_map(|write| match write.target {
+        Target::Place(place) if flake.project.source_of(place).path == culprit.path() => Some((write, place)),
+        _ => None,
+    })?;
+    let (old, target) = (free_name(culprit, &["original", "previous"])?, place.written());
+    let undo = match target.starts_with("process.env") {
+        true => format!("if ({old} === undefined) delete {target}{end}\n\telse {target} = {old}{end}"),
+        false => format!("{target} = {old}{end}"),
     };
-    let rewrite = |statement: &Span| {
-        let parts = |regex| source.first(regex, statement).filter(|found| is_global(found.text(1)));
-        let call = if let Some(found) = parts(r"(?s)^(os\.environ)\[(.+?)\] *= *([^=].*)$") {
-            format!("setenv({}, {})", found.text(2), found.text(3))
-        } else if let Some(found) = parts(r"^(?:del )?(os\.environ)(?:\[(.+)\]|\.pop\(([^,]+).*\))$") {
-            format!("delenv({}{}, raising=False)", found.text(2), found.text(3))
-        } else if let Some(found) = parts(r"^(os)\.chdir\((.+)\)$") {
-            format!("chdir({})", found.text(2))
-        } else if let Some(found) = parts(r"^(sys)\.path\.insert\(0, *(.+)\)$") {
-            format!("syspath_prepend({})", found.text(2))
-        } else if let Some(found) = parts(r"^([\w.]+)\[([^=]+)\] *= *([^=].*)$") {
-            format!("setitem({}, {}, {})", found.text(1), found.text(2), found.text(3))
-        } else {
-            let found = parts(r"^([\w.]+)\.(\w+) *= *([^=].*)$")?;
-            format!("setattr({}, {quote}{}{quote}, {})", found.text(1), found.text(2), found.text(3))
-        };
-        Some(Edit::replace(source, statement.clone(), &format!("monkeypatch.{call}")))
-    };
-    let edits: Vec<Edit> = culprit.statements().iter().filter_map(rewrite).collect();
-    edits.first()?;
-    Some([edits, culprit.with_fixture("monkeypatch")?].concat())
+    let first = statements.iter().position(|it| it.contains(write.node)).unwrap_or(0);
+    try_finally(&statements[first..], &format!("const {old} = {target}{end}\n"), &undo)
 }
 
-fn go(culprit: Site) -> Option<Vec<Edit>> {
-    let source = culprit.source;
-    let rewrite = |statement: &Span| {
-        if let Some(found) = source.first(r"^os\.Setenv\b", statement) {
-            return Some(Edit::replace(source, found.span(0), "t.Setenv"));
-        }
-        let found = source.first(r"^((\w+)(?:\.\w+)*) = ", statement).filter(|found| {
-            found.text(2) != "_" && !culprit.has(&format!(r"\bvar {0}\b|\b{0}\b[\w, ]*:=", found.text(2)))
-        })?;
-        let (target, name) = (found.text(1), found.text(1).rsplit('.').next()?);
-        let old = format!("old{}{}", name.get(..1)?.to_uppercase(), name.get(1..)?);
-        Some(Edit::before(
-            source,
-            statement.start,
-            &format!("{old} := {target}\nt.Cleanup(func() {{ {target} = {old} }})"),
-        ))
-    };
-    Some(culprit.statements().iter().filter_map(rewrite).collect())
-}
-
-fn javascript(culprit: Site) -> Option<Vec<Edit>> {
-    let (source, end) = (culprit.source, semicolon(culprit));
-    let rewrite = |(nth, statement): (usize, &Span)| {
-        if source.has(r"^((vi|jest)\.)?spyOn\(", statement) {
-            let spy = culprit.free_name(&["spy", "mocked"])?;
-            let edit = try_finally(culprit, nth + 1, "", str::to_owned, &format!("{spy}.mockRestore(){end}"))?;
-            return Some(vec![Edit::insert(source, statement.start, &format!("const {spy} = ")), edit]);
-        }
-        let is_global = |name: &str| name != "process" && !culprit.has(&format!(r"\b(const|let|var) {name}\b"));
-        let target =
-            source.first(r"^((\w+)(?:\.\w+)+) = ", statement).filter(|found| is_global(found.text(2)))?.text(1);
-        let old = culprit.free_name(&["original", "previous"])?;
-        Some(vec![try_finally(
-            culprit,
-            nth,
-            &format!("const {old} = {target}{end}"),
-            str::to_owned,
-            &format!("{target} = {old}{end}"),
-        )?])
-    };
-    culprit.statements().iter().enumerate().find_map(rewrite)
-}
-
-/// What a JavaScript test ends its statements with.
-pub fn semicolon(site: Site) -> &'static str {
-    if site.has(r";\s*$") { ";" } else { "" }
-}
-
-/// Wraps a JavaScript test's statements, from the `first` on and after `rewrite`, between `opening` and `closing`.
-pub fn try_finally(
-    site: Site,
-    first: usize,
-    opening: &str,
-    rewrite: impl Fn(&str) -> String,
-    closing: &str,
-) -> Option<Edit> {
-    let (source, statements) = (site.source, site.statements());
-    let span = statements.get(first)?.start..statements.last()?.end;
-    // Indenting would change a template that spans lines.
-    Some(()).filter(|()| source.code[span.clone()].matches('\n').count() == source.at(&span).matches('\n').count())?;
-    let (indent, text) = (source.indent_at(span.start), rewrite(source.at(&span)));
-    let lines = text.lines().map(|line| {
-        if line.trim().is_empty() {
-            "\n".to_owned()
-        } else {
-            format!("\t{}\n", line.strip_prefix(indent).unwrap_or(line))
-        }
-    });
-    let wrapped = format!("{opening}\ntry {{\n{}}} finally {{\n\t{closing}\n}}", lines.collect::<String>());
-    Some(Edit::replace(source, span, wrapped.trim_start()))
+/// Wraps JavaScript statements between `opening` and `closing`. It only inserts, so other edits may lie inside.
+pub fn try_finally(statements: &[Node], opening: &str, closing: &str) -> Option<Vec<Edit>> {
+    let (first, last) = (statements.first()?, statements.last()?);
+    // Indenting would change a string that spans lines.
+    let is_long_text = |it: Node| matches!(it.kind(), Kind::Text | Kind::Template) && it.written().contains('\n');
+    Some(()).filter(|()| !statements.iter().any(|it| it.walk().any(is_long_text)))?;
+    let (start, end) = (first.extent().start, last.terminated().end);
+    let lines = first.source()[start..end].match_indices('\n').map(|(at, _)| start + at + 1);
+    let indents =
+        lines.filter(|&at| !first.source()[at..].starts_with(['\r', '\n'])).map(|at| first.splice(at..at, "\t"));
+    let ends = [
+        first.prefix(&format!("{opening}try {{\n\t")),
+        first.splice(end..end, &format!("\n}} finally {{\n\t{closing}\n}}")),
+    ];
+    Some(ends.into_iter().chain(indents).collect())
 }

@@ -1,91 +1,63 @@
 //! Has the test do for itself the set-up that another test did for it.
 
-use super::{Edit, Flake, Idea, Site};
-use crate::model::Language::{JavaScript, Rust};
-use crate::source::Span;
-use crate::text::pattern;
+use deflake_syntax::{Edit, Kind, Node};
+
+use super::{Flake, Idea, cleaner, prepend};
 
 pub fn propose(flake: &Flake) -> Vec<Idea> {
     let Some(&culprit) = flake.culprits.first() else { return Vec::new() };
-    let (site, summary) =
-        (flake.site, format!("have the test do the set-up that it relied on {} for", culprit.function.name));
+    let summary = format!("have the test do the set-up that it relied on {} for", culprit.title());
     let mut ideas = Vec::new();
-    for lines in candidates(flake, culprit) {
-        ideas.extend(site.prepend(&lines).map(|edit| Idea::new(&summary, vec![edit])));
-        ideas.extend(
-            with_own_key(site, &lines).map(|edits| Idea::new(format!("{summary}, with data of its own"), edits)),
-        );
+    for parts in candidates(flake, culprit) {
+        let lines = parts.iter().map(|&part| moved(flake, part)).collect::<Vec<_>>().join("\n");
+        ideas.extend(prepend(flake.function, &lines).map(|edit| Idea::new(&summary, vec![edit])));
+        let keyed = with_own_key(flake.function, parts[0], &lines);
+        ideas.extend(keyed.map(|edits| Idea::new(format!("{summary}, with data of its own"), edits)));
     }
     ideas
 }
 
 /// The culprit's opening calls one by one, then all of its opening, then the calls that it makes inside assertions.
-fn candidates(flake: &Flake, culprit: Site) -> Vec<String> {
-    let source = culprit.source;
-    let first_check = culprit.assertions().first().map_or(usize::MAX, |check| check.start);
-    let opening: Vec<Span> = culprit
-        .statements()
-        .into_iter()
-        .filter(|statement| statement.start < first_check && !source.has(r"^let _\w+ =", statement))
-        .collect();
-    let is_set_up = |name: &str| {
-        flake
-            .project
-            .definitions(name, source)
-            .into_iter()
-            .any(|callee| flake.statics().is_empty() || flake.touches_statics(callee))
+fn candidates<'a>(flake: &Flake<'a>, culprit: Node<'a>) -> Vec<Vec<Node<'a>>> {
+    let code = flake.code(culprit);
+    let is_guard = |statement: &Node| statement.binding().is_some_and(|(name, _)| name.text().starts_with('_'));
+    let opening = culprit.statements().into_iter().take_while(|&it| code.checks(it).is_empty());
+    let opening: Vec<Node> = opening.filter(|it| !is_guard(it)).collect();
+    let is_set_up = |call: &Node<'a>| {
+        let is_free = call.walk().all(|part| part.kind() != Kind::Name || code.is_global(part));
+        is_free && flake.project.definitions(*call).into_iter().any(|callee| flake.may_touch_state(callee))
     };
-    let end = match flake.language {
-        Rust => ";",
-        JavaScript => super::restore::semicolon(flake.site),
-        _ => "",
+    let whole = |call: Node<'a>| {
+        vec![call.local_ancestors().take(3).filter(|up| up.unwrapped() == call).last().unwrap_or(call)]
     };
-    let calls = |span: &Span| -> Vec<String> {
-        let found = source.find(r"(?:\bawait )?\b(?:\w+(?:::|\.))*(\w+)\(", span).into_iter();
-        let is_free =
-            |call: &crate::source::Found| !source.code[..call.start()].ends_with('.') && is_set_up(call.text(1));
-        let whole = |call: crate::source::Found| {
-            let close = (source.inside(call.end() - 1).end + 1).min(span.end);
-            let checked =
-                source.first(r"^(\.await)?(\.unwrap\(\))?", &(close..span.end)).map_or(close, |tail| tail.end());
-            format!("{}{end}", moved(flake, culprit, &(call.start()..checked)))
-        };
-        found.filter(is_free).map(whole).collect()
-    };
-    let mut candidates: Vec<String> = opening.iter().flat_map(calls).take(2).collect();
-    if !opening.is_empty() && opening.len() <= 4 {
-        candidates
-            .push(opening.iter().map(|statement| moved(flake, culprit, statement)).collect::<Vec<_>>().join("\n"));
-    }
-    candidates.extend(culprit.assertions().iter().flat_map(calls).take(1));
-    candidates
+    let (early, late): (Vec<_>, Vec<_>) =
+        culprit.body().calls().filter(is_set_up).partition(|&call| opening.iter().any(|it| it.contains(call)));
+    let all = Some(opening).filter(|opening| (1..=4).contains(&opening.len()));
+    early.into_iter().take(2).map(whole).chain(all).chain(late.into_iter().take(1).map(whole)).collect()
 }
 
-/// The culprit's code as the test's file must spell it.
-fn moved(flake: &Flake, culprit: Site, span: &Span) -> String {
-    let (source, mut text) = (culprit.source, culprit.source.at(span).to_owned());
-    for call in source
-        .find(r"(?:^|[^\w.:])(\w+)\(", span)
-        .iter()
-        .rev()
-        .filter(|_| flake.language == Rust && source.path != flake.site.source.path)
+/// The culprit's code, as a statement in the test's file.
+fn moved<'a>(flake: &Flake<'a>, part: Node<'a>) -> String {
+    let mut text = part.quoted();
+    for callee in
+        part.calls().filter_map(|call| call.child(0)?.only(Kind::Name)).filter(|_| part.path() != flake.function.path())
     {
-        let home = flake.project.definitions(call.text(1), source).first().map(|callee| callee.source);
-        if let Some(path) = home.and_then(|home| flake.project.rust_path(home, call.text(1), flake.site.source)) {
-            text.replace_range(call.span(1).start - span.start..call.span(1).end - span.start, &path);
+        let home = flake.project.definitions(callee).pop();
+        if let Some(path) = home.and_then(|home| cleaner::spelling(flake, home.path(), callee.text(), flake.function)) {
+            text = text.replacen(&format!("{}(", callee.text()), &format!("{path}("), 1);
         }
     }
-    text.replace(&format!("\n{}", source.indent_at(span.start)), "\n")
+    format!("{}{}", text.trim_end_matches(';'), part.semicolon())
 }
 
 /// Set-up that makes a record can clash with the test that it came from, so this gives the record another key.
-fn with_own_key(site: Site, lines: &str) -> Option<Vec<Edit>> {
-    let key = pattern(r#"\((["'][^"'\\]+["'])"#).captures(lines)?.get(1)?.as_str();
-    let prefix = site.function.name.split(['_', ' ']).find(|word| !word.eq_ignore_ascii_case("test"))?;
-    let own = format!("{}{prefix}-{}", &key[..1], &key[1..]);
-    let uses = site.source.strings(&site.function.body).into_iter().filter(|string| site.source.at(string) == key);
-    let mut edits: Vec<Edit> = uses.map(|string| Edit::replace(site.source, string, &own)).collect();
+fn with_own_key(test: Node, set_up: Node, lines: &str) -> Option<Vec<Edit>> {
+    let key = set_up.calls().find_map(|call| call.arg(0)?.only(Kind::Text))?;
+    let prefix = test.title().split(['_', ' ']).find(|word| !word.eq_ignore_ascii_case("test"))?;
+    let own = key.literal(&format!("{prefix}-{}", key.text()));
+    let mut edits: Vec<Edit> =
+        test.walk().filter(|it| it.is(Kind::Text, key.text())).map(|it| it.replace(&own)).collect();
     edits.first()?;
-    edits.push(site.prepend(&lines.replace(key, &own))?);
+    edits.insert(0, prepend(test, &lines.replace(key.written(), &own))?);
     Some(edits)
 }

@@ -1,12 +1,10 @@
 //! A temp folder of the test's own, in place of a fixed name in the shared one.
 
-use super::{Edit, Flake, Idea, Site};
-use crate::model::Language::{Go, JavaScript, Python, Rust};
-use crate::source::Source;
-use crate::text::pattern;
+use deflake_syntax::Language::{Go, Python, Rust};
+use deflake_syntax::{Edit, Kind, Node, Source};
 
-const SUMMARY: &str = "give the test a temp folder of its own, which is removed afterwards";
-const RUST_TEMP: &str = r"(?:std::)?(?:env::)?\btemp_dir\(\)";
+use super::{Flake, Idea, free_name, idea, is_unittest, names, prepend, restore, with_fixture};
+use crate::text::pattern;
 
 const RUST_HELPER: &str = "\
 /// A folder for one test, removed when it is dropped.
@@ -31,170 +29,192 @@ impl Drop for TestDir {
 }";
 
 pub fn propose(flake: &Flake) -> Vec<Idea> {
-    let site = flake.site;
-    let edits = match flake.language {
-        Rust => rust(flake),
-        Python => python(site),
-        Go => Some(
-            site.find(r"\bos\.TempDir\(\)")
-                .iter()
-                .map(|found| Edit::replace(site.source, found.span(0), "t.TempDir()"))
-                .collect(),
-        ),
-        JavaScript => javascript(site),
-        _ => None,
-    };
-    edits.map(|edits| Idea::new(SUMMARY, edits)).into_iter().collect()
+    let mut functions: Vec<Node> =
+        flake.scope.iter().copied().filter(|&it| it.is_test() || path_of(it).is_none()).collect();
+    // Every test that got its path from the same helper gets its own, and the helper goes.
+    let helpers: Vec<Node> =
+        flake.scope.iter().copied().filter(|it| !functions.contains(it) && flake.language == Rust).collect();
+    let shares =
+        |test: &Node| test.is_test() && test.calls().any(|call| helpers.iter().any(|it| it.title() == call.name()));
+    functions
+        .extend(flake.project.source_of(flake.function).functions().filter(|it| shares(it) && *it != flake.function));
+    let first = functions.iter().filter(|it| it.is_test()).min_by_key(|it| it.id).copied().unwrap_or(flake.function);
+    let edits = functions.into_iter().filter_map(|function| own_folder(flake, function, first)).flatten().collect();
+    vec![Idea::new("give the test a temp folder of its own, which is removed afterwards", edits)]
 }
 
-/// Strings that name something in `/tmp`, each with that name.
-fn fixed_paths<'a>(site: Site<'a>) -> Vec<(crate::source::Span, &'a str)> {
-    let name = |string: &crate::source::Span| {
-        site.source
-            .at(&(string.start + 1..string.end - 1))
-            .strip_prefix("/tmp/")
-            .filter(|name| !name.contains(['{', '\\']))
-    };
-    site.source
-        .strings(&site.function.body)
-        .into_iter()
-        .filter_map(|string| Some((string.clone(), name(&string)?)))
-        .collect()
-}
-
-fn rust(flake: &Flake) -> Option<Vec<Edit>> {
-    let (site, source) = (flake.site, flake.site.source);
-    let is_path_helper = |helper: &Site| {
-        helper.source.path == source.path
-            && helper.statements().len() == 1
-            && helper.function.parameters.is_empty()
-            && helper.has(&format!(r"^\s*{RUST_TEMP}\.join\("))
-    };
-    let helper = flake.project.reached_from(site, 1).into_iter().find(is_path_helper);
-    let call = helper.map(|helper| format!(r"&?\b{}\(\)", helper.function.name));
-    // Every test that got its path from the helper gets its own, and the helper goes.
-    let tests: Vec<Site> = call
-        .as_ref()
-        .map_or(vec![site], |call| Site::all_in(source).filter(|other| other.is_test() && other.has(call)).collect());
-    let mut edits = Vec::new();
-    for test in &tests {
-        let folder = test.free_name(&["dir", "temp", "temp_folder"])?;
-        let mut opening = format!("let {folder} = {};", new_folder(flake, *test, tests[0], &mut edits));
-        let uses: Vec<Edit> = match helper.zip(call.as_ref()) {
-            Some((helper, call)) => {
-                let (path, joined) =
-                    (test.free_name(&["path", "file", "own_path"])?, source.compact(&helper.function.body));
-                opening.push_str(&format!(
-                    "\nlet {path} = {};",
-                    pattern(RUST_TEMP).replace(&joined, format!("{folder}.path()"))
-                ));
-                let spelled = |found: &crate::source::Found| {
-                    if source.code[found.end()..].starts_with('.') { path.to_owned() } else { format!("&{path}") }
-                };
-                test.find(call).iter().map(|found| Edit::replace(source, found.span(0), &spelled(found))).collect()
-            }
-            None => {
-                let calls = test.find(RUST_TEMP).into_iter().map(|found| {
-                    let owned = if source.code[found.end()..].trim_start().starts_with(".join(") {
-                        ""
-                    } else {
-                        ".to_path_buf()"
-                    };
-                    (found.span(0), format!("{folder}.path(){owned}"))
-                });
-                let strings = fixed_paths(*test)
-                    .into_iter()
-                    .map(|(string, name)| (string, format!("&{folder}.path().join(\"{name}\")")));
-                calls.chain(strings).map(|(span, text)| Edit::replace(source, span, &text)).collect()
-            }
-        };
-        uses.first()?;
-        edits.extend(test.prepend(&opening).into_iter().chain(uses));
+/// The shared temp folder, or a string that names something in it.
+fn is_shared(node: Node) -> bool {
+    match node.kind() {
+        Kind::Call => match node.name() {
+            "temp_dir" | "gettempdir" | "tmpdir" => node.arg(0).is_none(),
+            name => name == "TempDir" && node.receiver().is_some_and(|on| on.text() == "os"),
+        },
+        kind => kind == Kind::Text && pattern(r"^/tmp(/[^{\\]*)?$").is_match(node.text()) && node.statement() != node,
     }
-    if let Some((helper, call)) = helper.zip(call)
-        && source.find(&call, &source.whole()).len()
-            == 1 + tests.iter().map(|test| test.find(&call).len()).sum::<usize>()
-    {
-        edits.push(Edit::replace(source, with_comments_and_gap(source, helper), ""));
+}
+
+/// What a function gives, if all that it does is name a path in the shared folder.
+fn path_of(function: Node<'_>) -> Option<Node<'_>> {
+    let [only] = function.statements()[..] else { return None };
+    let value = only.only(Kind::Jump).and_then(|it| it.child(0)).unwrap_or(only);
+    (function.params().next().is_none() && value.kind() != Kind::Assign && value.walk().any(is_shared)).then_some(value)
+}
+
+fn own_folder<'a>(flake: &Flake<'a>, function: Node<'a>, first: Node<'a>) -> Option<Vec<Edit>> {
+    // Each use, and the expression that it stands for.
+    let meaning = |node: Node<'a>| {
+        let called = node.only(Kind::Call).and_then(|call| path_of(flake.project.definitions(call).pop()?));
+        let named =
+            Some(flake.code(node).follow(node)).filter(|it| it.function().is_none() && it.walk().any(is_shared));
+        Some((node, called.or(named).or(is_shared(node).then_some(node))?))
+    };
+    let uses: Vec<(Node, Node)> = function.body().walk().filter_map(meaning).collect();
+    uses.first()?;
+    let (name, end) = (
+        free_name(function, &["dir", "temp", "temp_folder"][usize::from(flake.language == Python)..])?,
+        function.semicolon(),
+    );
+    let (mut edits, mut opening) = (Vec::new(), Vec::new());
+    let folder = match flake.language {
+        Rust if function.is_test() || function.result_type().is_empty() => {
+            opening.push(format!("let {name} = {};", new_folder(flake, function, first, &mut edits)));
+            format!("{name}.path()")
+        }
+        Rust => return None,
+        Python if is_unittest(function) => {
+            edits.extend(idea::import(function.root(), "tempfile", "import tempfile"));
+            opening.push(format!("{name} = tempfile.TemporaryDirectory()\nself.addCleanup({name}.cleanup)"));
+            format!("{name}.name")
+        }
+        Python => {
+            with_fixture(function, "tmp_path").map(|fixture| edits.extend(fixture)).map(|()| "tmp_path".to_owned())?
+        }
+        Go if uses.len() == 1 => "t.TempDir()".to_owned(),
+        Go => {
+            opening.push(format!("{name} := t.TempDir()"));
+            name.to_owned()
+        }
+        _ => {
+            let (shared, source) = (uses[0].1.walk().find(|it| is_shared(*it))?, flake.project.source_of(function));
+            let fs = if source.count("fs") > 0 {
+                "fs."
+            } else {
+                Some("").filter(|_| source.count("mkdtempSync") > 0 && source.count("rmSync") > 0)?
+            };
+            let made = format!(
+                "{fs}mkdtempSync({}({}, {}))",
+                shared.passed_to()?.child(0)?.written(),
+                shared.written(),
+                shared.literal("test-")
+            );
+            let removal = format!("{fs}rmSync({name}, {{ recursive: true }}){end}");
+            edits = restore::try_finally(
+                &function.statements(),
+                &format!("{}\n", function.declaration(name, &made)),
+                &removal,
+            )?;
+            name.to_owned()
+        }
+    };
+    for (used, value) in uses {
+        let (shared, text) = moved(value.walk().find(|it| is_shared(*it))?, &folder, &mut edits)?;
+        let (whole, mut text) = if value.contains(shared) {
+            (used, value.written().replacen(shared.written(), &text, 1))
+        } else {
+            (shared, text)
+        };
+        if used != value && flake.language == Rust {
+            let path = free_name(function, &["path", "file", "own_path"])?;
+            let binding = format!("let {path} = {};", text.trim_start_matches('&'));
+            opening.extend((!opening.contains(&binding)).then_some(binding));
+            let is_borrowed = used.parent().is_some_and(|up| up.kind() == Kind::Member || up.is(Kind::Unary, "&"));
+            text = if is_borrowed { path.to_owned() } else { format!("&{path}") };
+        }
+        edits.push(whole.replace(&text));
+    }
+    if !opening.is_empty() {
+        edits.insert(0, prepend(function, &opening.join("\n"))?);
     }
     Some(edits)
 }
 
-fn with_comments_and_gap(source: &Source, site: Site) -> crate::source::Span {
-    let mut span = site.function.span.clone();
-    while span.start > 0 && source.at(&(source.line_start(span.start - 1)..span.start)).trim_start().starts_with("//") {
-        span.start = source.line_start(span.start - 1);
-    }
-    let next = span.end..source.line_end(span.end);
-    span.start..if source.at(&next).trim().is_empty() { next.end } else { span.end }
+/// What to replace so that a path is in `folder`, and with what.
+fn moved<'a>(shared: Node<'a>, folder: &str, edits: &mut Vec<Edit>) -> Option<(Node<'a>, String)> {
+    let name = shared.text().strip_prefix("/tmp/").filter(|name| !name.is_empty()).map(|name| shared.literal(name));
+    let (outer, is_path) = (
+        shared.passed_to().filter(|call| matches!(call.name(), "Path" | "from" | "new") && call.arg(1).is_none()),
+        folder == "tmp_path",
+    );
+    Some(match (shared.language(), name) {
+        (Rust, Some(name)) if outer.is_some_and(|it| it.name() == "from") => (outer?, format!("{folder}.join({name})")),
+        (Rust, Some(name)) => (outer.unwrap_or(shared), format!("&{folder}.join({name})")),
+        (Rust, None) if shared.method_call().is_some_and(|call| matches!(call.name(), "join" | "display")) => {
+            (shared, folder.to_owned())
+        }
+        (Rust, None) => (shared, format!("{folder}.to_path_buf()")),
+        (Python, name) if is_path => {
+            let path = name.map_or(folder.to_owned(), |name| format!("{folder} / {name}"));
+            let is_taken = outer.is_some()
+                || shared.passed_to().is_some_and(|call| matches!(call.name(), "join" | "Path" | "open"));
+            let is_receiver =
+                outer.is_some_and(|it| it.parent().is_some_and(|up| up.kind() == Kind::Member)) && path != folder;
+            (
+                outer.unwrap_or(shared),
+                if !is_taken {
+                    format!("str({path})")
+                } else if is_receiver {
+                    format!("({path})")
+                } else {
+                    path
+                },
+            )
+        }
+        (Python, Some(name)) => {
+            edits.extend(idea::import(shared.root(), "os", "import os"));
+            (shared, format!("os.path.join({folder}, {name})"))
+        }
+        (Go, Some(name)) => {
+            edits.extend(idea::import(shared.root(), "filepath", "\"path/filepath\""));
+            (shared, format!("filepath.Join({folder}, {name})"))
+        }
+        (_, None) => (shared, folder.to_owned()),
+        _ => return None,
+    })
 }
 
 /// The project's own way to make a temp folder, or else a small type that is added in front of `first`.
-fn new_folder(flake: &Flake, test: Site, first: Site, edits: &mut Vec<Edit>) -> String {
-    let (project, source) = (flake.project, test.source);
-    let label: Vec<&str> = test.function.name.split('_').filter(|word| *word != "test").take(2).collect();
-    let label = label.join("-");
-    let manifest = project.manifest_of(source);
+fn new_folder(flake: &Flake, test: Node, first: Node, edits: &mut Vec<Edit>) -> String {
+    let (project, manifest) = (flake.project, flake.project.manifest_of(test.path()));
+    let label = test.title().split('_').filter(|word| *word != "test").take(2).collect::<Vec<_>>().join("-");
     let depends_on = |name: &str| pattern(&format!(r"(?m)^{name}\b|dependencies\.{name}\]")).is_match(&manifest);
     let own = |home: &Source| {
-        let name = home.first(r"impl Drop for (\w+)", &home.whole())?.text(1);
-        let new = Site::all_in(home).find(|site| site.function.name == "new" && site.has(RUST_TEMP))?;
-        Site::all_in(home).find(|site| site.function.name == "path")?;
-        let path = if source.has(&crate::source::word(name), &source.whole()) {
+        let dropped =
+            home.root().walk().find(|it| it.kind() == Kind::Class && it.head().starts_with("impl Drop for"))?;
+        let name = dropped.head().rsplit(' ').next()?;
+        let new = home.functions().find(|it| {
+            it.title() == "new"
+                && names(*it, "^temp_dir$")
+                && (home.path == test.path() || it.head().starts_with("pub"))
+        })?;
+        home.functions().find(|it| it.title() == "path" && it.params().next().is_none())?;
+        let path = if project.source_of(test).count(name) > 0 {
             name.to_owned()
         } else {
-            project.rust_path(home, name, source)?
+            project.rust_path(&home.path, name, test.path())?
         };
-        let label = if name == "TestDir" { &test.function.name } else { &label };
-        let argument = if new.function.parameters.is_empty() { String::new() } else { format!("\"{label}\"") };
-        Some(format!(
-            "{path}::new({argument}){}",
-            if home.has("Result", &(new.function.parameters.end..new.function.body.start)) { ".unwrap()" } else { "" }
-        ))
+        let label = if name == "TestDir" { test.title() } else { &label };
+        let argument = if new.params().next().is_none() { String::new() } else { format!("\"{label}\"") };
+        Some(format!("{path}::new({argument}){}", if new.result_type().contains("Result") { ".unwrap()" } else { "" }))
     };
-    let is_visible = |home: &&Source| home.path == source.path || home.has(r"\bpub(\(crate\))? struct", &home.whole());
-    if let Some(call) = project.mentioning("remove_dir_all", Rust).into_iter().filter(is_visible).find_map(own) {
+    if let Some(call) = project.mentioning("remove_dir_all", Rust).into_iter().find_map(own) {
         call
     } else if depends_on("tempfile") {
         "tempfile::tempdir().unwrap()".to_owned()
     } else if depends_on("tempdir") {
         format!("tempdir::TempDir::new(\"{label}\").unwrap()")
     } else {
-        edits.push(Edit::item_before(source, first.function.span.start, RUST_HELPER));
-        format!("TestDir::new(\"{}\")", test.function.name)
+        edits.push(first.item_before(RUST_HELPER));
+        format!("TestDir::new(\"{}\")", test.title())
     }
-}
-
-fn python(site: Site) -> Option<Vec<Edit>> {
-    let source = site.source;
-    let calls = site.find(r"(\b(?:pathlib\.)?Path\()?(?:tempfile\.)?\bgettempdir\(\)(\))?").into_iter().map(|found| {
-        let is_wrapped = !found.span(1).is_empty() && !found.span(2).is_empty();
-        let is_joined = source.code[..found.start()].ends_with("join(") || !found.span(1).is_empty();
-        let name = if is_joined { "tmp_path" } else { "str(tmp_path)" };
-        (found.span(0), if is_wrapped { name.to_owned() } else { format!("{}{name}{}", found.text(1), found.text(2)) })
-    });
-    let strings = fixed_paths(site).into_iter().map(|(string, name)| {
-        let quote = &source.code[string.start..=string.start];
-        (string, format!("str(tmp_path / {quote}{name}{quote})"))
-    });
-    let edits: Vec<Edit> = calls.chain(strings).map(|(span, text)| Edit::replace(source, span, &text)).collect();
-    edits.first()?;
-    Some([edits, site.with_fixture("tmp_path")?].concat())
-}
-
-fn javascript(site: Site) -> Option<Vec<Edit>> {
-    let (source, folder) = (site.source, site.free_name(&["dir", "tempDir"])?);
-    let call = site.find(r"\b((?:path\.)?join)\(((?:os\.)?tmpdir\(\)), *(['\x22])").into_iter().next()?;
-    let imported = |name: &str| source.has(&crate::source::word(name), &source.whole());
-    let fs = if source.has(r"\b(const|import|as) fs\b", &source.whole()) {
-        "fs."
-    } else {
-        Some("").filter(|_| imported("mkdtempSync") && imported("rmSync"))?
-    };
-    let (quote, end) = (call.text(3), super::restore::semicolon(site));
-    let opening =
-        format!("const {folder} = {fs}mkdtempSync({}({}, {quote}test-{quote})){end}", call.text(1), call.text(2));
-    let inner = |text: &str| pattern(r"(?:os\.)?\btmpdir\(\)").replace_all(text, folder).into_owned();
-    super::restore::try_finally(site, 0, &opening, inner, &format!("{fs}rmSync({folder}, {{ recursive: true }}){end}"))
-        .map(|edit| vec![edit])
 }

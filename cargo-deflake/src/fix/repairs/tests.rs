@@ -2,7 +2,6 @@
 
 use super::*;
 use crate::recipe::Recipe;
-use crate::source::language_of;
 
 /// The heading is `cause | file | the test | its culprit | what they share`. The first proposal must be the one shown.
 fn check(case: &str, start: &str, ending: &str) -> String {
@@ -22,7 +21,6 @@ fn check(case: &str, start: &str, ending: &str) -> String {
         id: name.into(),
         name: name.into(),
         file: Some(path.into()),
-        language: language_of(path),
         ..TestReport::default()
     };
     let diagnosis = Diagnosis {
@@ -36,7 +34,7 @@ fn check(case: &str, start: &str, ending: &str) -> String {
     let test = TestReport { diagnosis: Some(diagnosis), recipe: Some(recipe), ..entry(name) };
     let proposals =
         propose(&SourceTree::new(root.path()), &test, &Report { tests: vec![entry(culprit)], ..Report::default() });
-    let made = proposals.first().map_or_else(|| side('+'), |first| first.files[path].clone());
+    let made = proposals.first().map_or_else(|| side('+'), |first| first.files[0].text.clone());
     if made == side('-') { String::new() } else { format!("=== {heading} {ending:?}\n{made}") }
 }
 

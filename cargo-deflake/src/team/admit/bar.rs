@@ -6,7 +6,6 @@ use std::path::Path;
 use anyhow::Result;
 use deflake_lints::Level;
 
-use super::choose::Sources;
 use crate::exec::{Executor, Options};
 use crate::history::{Project, hunts};
 use crate::hooks::Hooks;
@@ -16,6 +15,7 @@ use crate::lint;
 use crate::model::{Condition, Kind, Status, Test, Trial, seed};
 use crate::recipe::Recipe;
 use crate::report::Verdict;
+use crate::sources::Sources;
 use crate::stats::Tally;
 
 /// A test before the bar, and what the checks have found.
@@ -49,7 +49,7 @@ pub fn seeds(options: &HuntOptions) -> impl Iterator<Item = u64> {
 }
 
 /// Findings of the `denied` level or above refuse a test.
-pub fn check_lint(applicants: &mut [Applicant], root: &Path, sources: &mut Sources, denied: Level) -> Result<()> {
+pub fn check_lint(applicants: &mut [Applicant], root: &Path, sources: &Sources, denied: Level) -> Result<()> {
     let mut by_file = HashMap::new();
     for Applicant { test, refusals, warnings, .. } in applicants {
         let Some(file) = test.file.as_ref().filter(|file| root.join(file).is_file()) else {
@@ -59,7 +59,7 @@ pub fn check_lint(applicants: &mut [Applicant], root: &Path, sources: &mut Sourc
         if !by_file.contains_key(file) {
             by_file.insert(file.clone(), lint::lint_file(&root.join(file))?);
         }
-        let span = sources.span(test);
+        let span = sources.lines_of(test);
         for lint::Flagged { finding, level } in &by_file[file] {
             if span.contains(&(finding.start.line as u32)) {
                 let list = if *level >= denied { &mut *refusals } else { &mut *warnings };

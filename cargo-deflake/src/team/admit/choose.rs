@@ -1,36 +1,15 @@
 //! Picks the tests to admit: by name, by file, or by what a branch has changed.
 
-use std::collections::{BTreeSet, HashMap};
-use std::fs;
-use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::Path;
 
 use super::changes::Changes;
-use super::span;
 use crate::exit::Problem;
 use crate::history::Project;
 use crate::hunt::TestIndex;
 use crate::model::{Test, suite};
 use crate::runners::Suite;
-
-/// Reads each source file once.
-pub struct Sources {
-    root: PathBuf,
-    texts: HashMap<String, String>,
-}
-
-impl Sources {
-    pub fn new(root: &Path) -> Sources {
-        Sources { root: root.to_owned(), texts: HashMap::new() }
-    }
-
-    /// The whole file, if the runner does not tell the test's line.
-    pub fn span(&mut self, test: &Test) -> RangeInclusive<u32> {
-        let (Some(file), Some(line)) = (&test.file, test.line) else { return 1..=u32::MAX };
-        let read = || String::from_utf8_lossy(&fs::read(self.root.join(file)).unwrap_or_default()).into_owned();
-        span::of(self.texts.entry(file.clone()).or_insert_with(read), line)
-    }
-}
+use crate::sources::Sources;
 
 pub fn all(suite: &Suite) -> impl Iterator<Item = (TestIndex, &Test)> + Clone {
     let units = suite.units.iter().enumerate();
@@ -76,10 +55,10 @@ fn without_case(name: &str) -> &str {
     split.map_or(name, |(test, _)| test)
 }
 
-pub fn changed(changes: &Changes, suite: &Suite, project: &Project, sources: &mut Sources) -> BTreeSet<TestIndex> {
-    let mut has_changed = |test: &Test| {
+pub fn changed(changes: &Changes, suite: &Suite, project: &Project, sources: &Sources) -> BTreeSet<TestIndex> {
+    let has_changed = |test: &Test| {
         let file = test.file.as_deref().map(|file| project.rebased(&suite.root, file));
-        file.is_some_and(|file| changes.has(&file) && changes.touch(&file, &sources.span(test)))
+        file.is_some_and(|file| changes.has(&file) && changes.touch(&file, &sources.lines_of(test)))
     };
     all(suite).filter(|(_, test)| has_changed(test)).map(|(index, _)| index).collect()
 }

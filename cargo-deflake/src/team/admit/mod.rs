@@ -6,7 +6,6 @@ mod choose;
 mod ledger;
 mod members;
 mod record;
-mod span;
 
 use std::collections::BTreeSet;
 use std::io::IsTerminal;
@@ -20,7 +19,6 @@ pub use self::ledger::Admitted;
 
 use self::bar::Applicant;
 use self::changes::Changes;
-use self::choose::Sources;
 use crate::ci;
 use crate::exit::{Exit, Problem};
 use crate::history::Project;
@@ -30,6 +28,7 @@ use crate::quarantine::Quarantine;
 use crate::report::folder::OutArgs;
 use crate::runners::{Filter, Selection};
 use crate::settings::Span;
+use crate::sources::Sources;
 use crate::text;
 use crate::work_copy::sandbox::SandboxFlags;
 
@@ -116,12 +115,11 @@ pub fn run(mut args: AdmitArgs) -> Result<Exit> {
         return baseline(&session, ledger.unwrap_or_else(|| Admitted::empty(&project.root)));
     }
     let (suite, mut chosen) = (&session.suite, BTreeSet::new());
-    let mut sources = Sources::new(&suite.root);
+    let sources = Sources::new(&suite.root);
     for query in &args.subjects {
         chosen.extend(choose::named(query, suite, &project).map_err(|problem| with_notes(problem, &suite.notes))?);
     }
-    let mut changed =
-        changes.map(|changes| choose::changed(&changes, suite, &project, &mut sources)).unwrap_or_default();
+    let mut changed = changes.map(|changes| choose::changed(&changes, suite, &project, &sources)).unwrap_or_default();
     changed.retain(|index| !chosen.contains(index));
     let (mut applicants, mut left_out) = (Vec::new(), Vec::new());
     for (index, test) in choose::all(suite).filter(|(index, _)| chosen.contains(index) || changed.contains(index)) {
@@ -144,7 +142,7 @@ pub fn run(mut args: AdmitArgs) -> Result<Exit> {
         return nothing_new();
     }
     let denied = if args.deny_warnings { Level::Warning } else { Level::Error };
-    bar::check_lint(&mut applicants, &suite.root, &mut sources, denied)?;
+    bar::check_lint(&mut applicants, &suite.root, &sources, denied)?;
     session.options.explains = !args.no_explain;
     let ended = examine(&mut applicants, &mut session, &project);
     if ended.is_err() && applicants.iter().all(|applicant| applicant.loaded.runs == 0) {

@@ -1,0 +1,136 @@
+//! What the experiments look at: the tests that a change bears on, and the functions that they may run.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use deflake_syntax::{Kind, Node};
+
+use super::Change;
+use crate::fix::project::{SourceTree, sources_of};
+use crate::report::TestReport;
+use crate::text::pattern;
+
+const MOST_TESTS: usize = 6;
+const DEPTH: usize = 5;
+const MOST_LITERALS: usize = 5;
+/// A bug near one of these could make it act on the wrong file or process.
+const DESTRUCTIVE: &str = r"(?i)^(remove_?(file|dir|all)\w*|removedirs|rm(tree|dir|sync)?|unlink\w*|rename\w*|kill\w*|chmod|chown|command|popen|subprocess|system|exec(sync|file\w*|v\w*)?|child_process)$|^(os|fs|shutil)\.(remove|replace|move|truncate)$";
+
+pub struct Examined {
+    pub id: String,
+    pub name: String,
+    pub has_changed: bool,
+    /// The functions that its old code calls, and those of them whose results its checks look at.
+    pub called: BTreeSet<String>,
+    pub subjects: BTreeSet<String>,
+}
+
+#[derive(Default)]
+pub struct Focus {
+    pub tests: Vec<Examined>,
+    /// More tests have changed than can be examined.
+    pub is_partial: bool,
+    /// By `key`, each with its file.
+    pub functions: BTreeMap<String, String>,
+    pub is_destructive: bool,
+    /// What the checks compare with, and what the change adds or takes away.
+    pub numbers: Vec<f64>,
+    pub strings: Vec<String>,
+}
+
+/// The same for a function on both sides of a change.
+pub fn key(function: Node) -> String {
+    let owners = function.ancestors().filter(|up| matches!(up.kind(), Kind::Class | Kind::Module));
+    let owners: Vec<&str> =
+        owners.map(|up| if matches!(up.text(), "" | "for") { up.head() } else { up.text() }).collect();
+    format!("{} {} {}", function.path(), owners.join(" "), function.title())
+}
+
+impl Focus {
+    pub fn of(change: &Change) -> Result<Focus> {
+        let (mut focus, work_copy) = (Focus::default(), change.judge.work_copy);
+        let culprits = change.test.diagnosis.as_ref().map_or(&[][..], |found| &found.culprits);
+        let others = change.judge.known.iter().filter(|other| other.id != change.test.id && other.runs > 0);
+        let others = others.filter(|other| culprits.contains(&other.id) || has_changed(change, other));
+        let mut tests: Vec<&TestReport> = [change.test].into_iter().chain(others).collect();
+        focus.is_partial = tests.len() > MOST_TESTS;
+        tests.truncate(MOST_TESTS);
+        for (state, is_old) in [(&change.judge.base, true), (change.after, false)] {
+            work_copy.switch_to(state)?;
+            let project = SourceTree::new(change.root);
+            for test in &tests {
+                let Some(function) = project.locate(test) else { continue };
+                let (called, subjects) = focus.add(&project, function);
+                let (id, name, has_changed) = (test.id.clone(), test.name.clone(), has_changed(change, test));
+                focus.tests.extend(is_old.then_some(Examined { id, name, has_changed, called, subjects }));
+            }
+        }
+        for file in change.changes {
+            let [old, new] = [&file.before, &file.after].map(|side| side.test_nodes().collect::<Vec<_>>());
+            let texts = |nodes: &[Node]| -> BTreeSet<String> { nodes.iter().map(|it| it.text().to_owned()).collect() };
+            let common = &texts(&old) & &texts(&new);
+            old.into_iter().chain(new).filter(|it| !common.contains(it.text())).for_each(|it| focus.add_literal(it));
+        }
+        Ok(focus)
+    }
+
+    fn add<'a>(&mut self, project: &'a SourceTree, test: Node<'a>) -> (BTreeSet<String>, BTreeSet<String>) {
+        for function in project.reached_from(test, DEPTH) {
+            self.functions.insert(key(function), function.path().to_owned());
+            let is_destructive = |part: Node| {
+                let dotted = format!("{}.{}", part.child(0).map_or("", Node::name), part.text());
+                matches!(part.kind(), Kind::Name | Kind::Member)
+                    && [part.text(), &dotted].iter().any(|name| pattern(DESTRUCTIVE).is_match(name))
+            };
+            self.is_destructive |= !project.is_test_code(function) && function.walk().any(is_destructive);
+        }
+        let (mut called, mut subjects) = (BTreeSet::new(), BTreeSet::new());
+        for function in project.test_code_of(test) {
+            called.extend(function.calls().flat_map(|call| project.definitions(call)).map(key));
+            let code = project.code(function);
+            for operand in code.checks(function).into_iter().flat_map(|check| check.operands) {
+                add_subjects(project, operand, 12, &mut subjects);
+                let parts = sources_of(code, operand).into_iter().map(|part| project.follow(part));
+                parts
+                    .filter(|part| part.passed_to().is_none_or(|call| project.definitions(call).is_empty()))
+                    .for_each(|it| self.add_literal(it));
+            }
+        }
+        (called, subjects)
+    }
+
+    fn add_literal(&mut self, node: Node) {
+        // Nothing that could be a path, which a test might go on to remove.
+        let is_harmless = pattern(r"^\w[\w ,;:=&?!#@+.-]{0,80}$").is_match(node.text());
+        match (node.kind(), node.text().replace('_', "").parse::<f64>()) {
+            (Kind::Number, Ok(number)) if number < 1e15 && !self.numbers.contains(&number) => self.numbers.push(number),
+            (Kind::Text, _) if is_harmless && !self.strings.iter().any(|known| known == node.text()) => {
+                self.strings.push(node.text().to_owned())
+            }
+            _ => {}
+        }
+        self.numbers.truncate(MOST_LITERALS);
+        self.strings.truncate(MOST_LITERALS);
+    }
+}
+
+/// The outermost calls of the product in an expression.
+fn add_subjects<'a>(project: &'a SourceTree, node: Node<'a>, steps: u8, found: &mut BTreeSet<String>) {
+    let Some(steps) = steps.checked_sub(1) else { return };
+    let callees = node.only(Kind::Call).map(|call| project.definitions(call)).unwrap_or_default();
+    let (helpers, product): (Vec<_>, Vec<_>) = callees.into_iter().partition(|&it| project.is_test_code(it));
+    if product.is_empty() {
+        let values = project.code(node).variable(node).into_iter().flat_map(|variable| variable.values());
+        let parts = node.children().chain(values).chain(helpers.into_iter().filter_map(|it| it.statements().pop()));
+        parts.for_each(|part| add_subjects(project, part, steps, found));
+    }
+    found.extend(product.into_iter().map(key));
+}
+
+fn has_changed(change: &Change, test: &TestReport) -> bool {
+    let is_home = |path: &str| test.file.as_ref().is_some_and(|file| std::path::Path::new(path).ends_with(file));
+    change.changes.iter().filter(|file| is_home(&file.after.path)).any(|file| {
+        let [old, new] = [&file.before, &file.after].map(|side| side.test(&test.name, test.line).map(Node::compact));
+        old != new
+    })
+}

@@ -1,0 +1,118 @@
+//! What the rules may ask about a parsed file: what a name means, what a value is, what a test expects.
+
+mod clocks;
+mod durations;
+mod expectation;
+mod names;
+mod paths;
+mod sleeps;
+mod test_scope;
+mod value;
+mod verdict;
+mod virtual_time;
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
+
+pub use clocks::{Clock, Reading, names_a_start};
+pub use names::{Origin, Variable};
+pub use paths::Path;
+pub use sleeps::{Sleep, Wrapper};
+pub use test_scope::{is_test_function, is_test_only, js_test_call};
+pub use value::{UNKNOWN, Value};
+pub use verdict::matcher_of;
+
+use crate::Language;
+use crate::syntax::{Kind, Node, Tree};
+
+/// What a top-level name is worth to the files that import it.
+#[derive(Clone)]
+pub enum Export {
+    Value(Value),
+    Sleep(Wrapper),
+    /// A function that makes a duration of a count, and the milliseconds in each 1.
+    Duration(f64),
+    /// A function that returns this reading of a clock.
+    Clock(Value),
+    Other,
+}
+
+/// Looks up a dotted path in the project's other files.
+pub type Foreign<'a> = &'a dyn Fn(&str) -> Option<Export>;
+
+pub struct Code<'a> {
+    pub root: Node<'a>,
+    pub language: Language,
+    /// The whole file is test code, by its path or by how it is declared.
+    test_file: bool,
+    names: names::Names<'a>,
+    foreign: Foreign<'a>,
+    switches: OnceCell<virtual_time::Switches>,
+    /// Ids of assertions and failures, ascending.
+    checks: OnceCell<Vec<usize>>,
+    answers: RefCell<HashMap<(&'static str, usize), bool>>,
+    wrappers: RefCell<HashMap<usize, Option<Wrapper>>>,
+}
+
+impl<'a> Code<'a> {
+    pub fn new(tree: &'a Tree, language: Language, test_file: bool, foreign: Foreign<'a>) -> Self {
+        Self {
+            root: tree.root(),
+            language,
+            test_file,
+            names: names::Names::new(tree, language),
+            foreign,
+            switches: OnceCell::new(),
+            checks: OnceCell::new(),
+            answers: RefCell::default(),
+            wrappers: RefCell::default(),
+        }
+    }
+
+    /// Asks a costly question about a node only once. While it is being answered, the answer is no.
+    pub fn once(&self, question: &'static str, node: Node, answer: impl FnOnce() -> bool) -> bool {
+        if let Some(&known) = self.answers.borrow().get(&(question, node.id)) {
+            return known;
+        }
+        self.answers.borrow_mut().insert((question, node.id), false);
+        let found = answer();
+        self.answers.borrow_mut().insert((question, node.id), found);
+        found
+    }
+
+    /// What the file offers under each of its top-level names.
+    pub fn exports(&self) -> HashMap<String, Export> {
+        let export = |variable: &Variable<'a>| match variable.function() {
+            Some(function) => {
+                let clock = || self.clock_of(function).map_or(Export::Other, Export::Clock);
+                let duration = || self.unit_of(function).map_or_else(clock, Export::Duration);
+                Some(self.wrapper(function).map_or_else(duration, Export::Sleep))
+            }
+            None => self.value(variable.constant()?).map(Export::Value),
+        };
+        let top_level = self.names.variables.iter().filter(|variable| variable.declared.function().is_none());
+        top_level.filter_map(|variable| Some((variable.declared.text().to_owned(), export(variable)?))).collect()
+    }
+
+    /// What another file exports under the name that this node refers to.
+    fn imported(&self, node: Node<'a>) -> Option<Export> {
+        let path = self.path(node)?;
+        let globbed = || self.names.globs.iter().find_map(|glob| (self.foreign)(&format!("{glob}.{}", path.text)));
+        (self.foreign)(&path.text).or_else(|| (!path.imported).then(globbed).flatten())
+    }
+}
+
+/// Whether any of the words occurs in the name, ignoring case.
+pub fn mentions(name: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| name.as_bytes().windows(word.len()).any(|part| part.eq_ignore_ascii_case(word.as_bytes())))
+}
+
+/// The name of a function, or of the variable or field that holds a closure.
+pub fn function_name(function: Node<'_>) -> &str {
+    match function.parent() {
+        Some(holder) if function.text().is_empty() && matches!(holder.kind(), Kind::Let | Kind::Assign) => {
+            holder.child(0).map_or("", Node::name)
+        }
+        _ => function.text(),
+    }
+}
