@@ -1,5 +1,6 @@
 //! `verify`, `brief` and `fix`, against real projects.
 
+mod experiments;
 mod helpers;
 mod repairs;
 mod sandbox;

@@ -42,6 +42,12 @@ impl Cursor<'_> {
             ("interface" | "enum" | "record" | "trait", JavaScript | Java | Kotlin | Rust) if named => {
                 self.class_declaration()
             }
+            ("type", JavaScript) if named && matches!(self.after().after().peek(), "=" | "<") => {
+                self.until(|ahead| ahead.peek() == "=");
+                self.skip();
+                self.until(|ahead| ahead.peek() == ";" || (ahead.starts_line() && ahead.class() == Some(Class::Word)));
+                Syntax::nothing()
+            }
             ("mod", Rust) if named => {
                 self.skip();
                 let (name, span) = (self.peek(), self.skip());
@@ -146,7 +152,8 @@ impl Cursor<'_> {
     pub fn method(&mut self) -> Option<Syntax> {
         let mut ahead = self.clone();
         ahead.skip_modifiers();
-        ahead.eat("*");
+        let _ = ahead.eat("*") || (ahead.after().peek() != "(" && (ahead.eat("get") || ahead.eat("set")));
+        ahead.eat("#");
         let span = ahead.span();
         let name = ahead.word().filter(|&name| name != "function")?;
         if ahead.peek() != "(" || !matches!(ahead.after().peek(), "{" | ":") {
@@ -248,7 +255,7 @@ impl Cursor<'_> {
         Self::one_or_list(values)
     }
 
-    fn one_or_list(mut items: Vec<Syntax>) -> Syntax {
+    pub fn one_or_list(mut items: Vec<Syntax>) -> Syntax {
         if items.len() == 1 { items.remove(0) } else { Syntax::of(Kind::List, items) }
     }
 

@@ -165,7 +165,8 @@ impl<'a> Lexer<'a> {
                 b'\\' => escaped = true,
                 b'[' | b']' => in_class = byte == b'[',
                 b'/' if !in_class => {
-                    self.take(Class::Text, index + 1);
+                    let flags = self.rest()[index + 1..].iter().take_while(|byte| byte.is_ascii_lowercase()).count();
+                    self.take(Class::Text, index + 1 + flags);
                     return true;
                 }
                 _ => {}

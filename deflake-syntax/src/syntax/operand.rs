@@ -15,6 +15,8 @@ impl Cursor<'_> {
             ("*" | "**" | "..." | "~" | "++" | "--", _) | ("typeof" | "void", JavaScript) | ("range", Go) => "*",
             _ => {
                 let operand = self.exact(Self::operand);
+                let is_string = matches!(operand.kind, Kind::Text | Kind::Template);
+                let operand = if is_string { self.joined_strings(operand) } else { operand };
                 return if operand.span.is_empty() { operand } else { self.postfix(operand) };
             }
         };
@@ -34,6 +36,10 @@ impl Cursor<'_> {
             (Class::Number, text) => Syntax::leaf(Kind::Number, text, self.skip()),
             (Class::Text, text) => Syntax::leaf(Kind::Text, text, self.skip()),
             (Class::Open, _) => self.bracket(),
+            (Class::Word, "map") if self.language == Go && self.after().peek() == "[" => {
+                self.skip();
+                self.element_type()
+            }
             (Class::Word, "new") if matches!(self.language, JavaScript | Java) => self.construction(),
             (Class::Word, "class") if self.language == JavaScript => self.statement(),
             (Class::Word, "if" | "when" | "try" | "object" | "return" | "throw") if self.language == Kotlin => {
@@ -51,7 +57,8 @@ impl Cursor<'_> {
             ("{", Rust) => self.body(),
             ("{", JavaScript) => Syntax::new(Kind::Record, "", span, self.enter().fields()),
             ("{", _) => Syntax::new(Kind::Record, "", span, self.enter().items()),
-            ("`", _) => Syntax::new(Kind::Template, "", span, self.enter().repeat(Self::operand)),
+            ("`", _) => Syntax::new(Kind::Template, "", span, self.enter().pieces()),
+            ("[", Go) if self.is_element_type() => self.element_type(),
             ("(", Java) if self.is_cast() => {
                 self.skip();
                 self.nested(Self::unary)
@@ -64,6 +71,39 @@ impl Cursor<'_> {
                 Syntax::new(Kind::List, "", span, items)
             }
         }
+    }
+
+    /// The texts and holes of a template. A hole's own brackets are no part of the expression in it.
+    fn pieces(&mut self) -> Vec<Syntax> {
+        let piece = |inside: &mut Self| {
+            let token = inside.token()?;
+            Some(match token.class {
+                Class::Open => Self::one_or_list(inside.enter().items()),
+                _ => Syntax::leaf(Kind::Text, token.text, inside.skip()),
+            })
+        };
+        std::iter::from_fn(|| piece(self)).collect()
+    }
+
+    /// Python joins strings that follow each other.
+    fn joined_strings(&mut self, first: Syntax) -> Syntax {
+        let mut parts = vec![first];
+        while self.language == Python && !self.starts_line() && (self.class() == Some(Class::Text) || self.peek() == "`") {
+            parts.push(self.exact(Self::operand));
+        }
+        if parts.len() == 1 { parts.remove(0) } else { Syntax::of(Kind::Template, parts) }
+    }
+
+    fn is_element_type(&self) -> bool {
+        let after = self.after();
+        !after.starts_line() && (after.class() == Some(Class::Word) || matches!(after.peek(), "*" | "["))
+    }
+
+    /// Go's `[]T`, `[4]*T` or `[K]T`, from its bracket. It counts as the name `T`.
+    fn element_type(&mut self) -> Syntax {
+        self.skip();
+        self.eat("*");
+        self.nested(Self::operand)
     }
 
     fn is_cast(&self) -> bool {
@@ -134,6 +174,9 @@ impl Cursor<'_> {
         let mut after = self.after();
         if self.peek() == "(" && after.eat(":") {
             after.skip_type();
+            while after.eat("|") || after.eat("&") || after.eat("is") {
+                after.skip_type();
+            }
         }
         if !(self.peek() == "(" || self.class() == Some(Class::Word)) || !after.eat(arrow) {
             return None;

@@ -129,6 +129,11 @@ impl<'a> Assertion<'a> {
             && (!self.check.is_equality() || self.expected().iter().all(|literal| literal.eq_ignore_ascii_case("true")))
     }
 
+    fn differs_only_in_numbers(&self, old: &Assertion) -> bool {
+        let is_alike = |(new, old): (&Node, &Node)| new.text() == old.text() || new.kind() == Kind::Number;
+        self.parts.len() == old.parts.len() && self.parts.iter().zip(&old.parts).all(is_alike)
+    }
+
     /// Why `self` demands less than `old`, if it does.
     fn falls_short_of(&self, old: &Assertion, cause: Cause) -> Option<&'static str> {
         let is_called = |call: &Node| self.parts.iter().any(|part| part.text() == call.name());
@@ -148,6 +153,8 @@ impl<'a> Assertion<'a> {
             Some("it lets more values pass")
         } else if self.expected() != old.expected() {
             Some("it no longer expects the same value")
+        } else if matches!(cause, Cause::Race | Cause::Unknown) && self.differs_only_in_numbers(old) {
+            Some("it alters a number")
         } else if (!old.check.is_equality() && self.meaning().0 != old.meaning().0)
             || self.check.holds != old.check.holds
             || self.check.ordered().is_some_and(is_turned)

@@ -111,6 +111,8 @@ fn baseline(change: &Change, board: &Switchboard, test: &Examined) -> Result<Opt
         && (tally.runs < 2 || started.elapsed() < TIME_ON_A_SIDE)
     {
         let seed = seed::derive(change.judge.seed, "planted", tally.runs.into());
+        // Runs that start alike can be forked from one process.
+        let seed = passed.first().map_or(seed, |(first, _): &(Recipe, _)| seed::starting_as(seed, first.seed));
         let recipe = Recipe { test: test.id.clone(), after: after.clone(), seed, ..Recipe::default() };
         let seen = board.run(&recipe, None, None)?;
         tally.add(!seen.has_passed);
@@ -236,7 +238,7 @@ impl Pair<'_> {
         let Some((switch, bug)) = found else { return Ok(false) };
         let runs = runs_to_catch(1.0 - self.old.tally.smoothed_rate(), LUCK).min(MOST_TRIES);
         let fresh = (0..runs.into()).map(|nth| Recipe {
-            seed: seed::derive(self.change.judge.seed, "caught", nth),
+            seed: seed::starting_as(seed::derive(self.change.judge.seed, "caught", nth), self.old.recipes[0].seed),
             ..self.old.recipes[0].clone()
         });
         for recipe in self.old.recipes[..1].iter().cloned().chain(fresh) {

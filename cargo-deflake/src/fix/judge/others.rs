@@ -36,7 +36,7 @@ fn trials(executor: &Executor, index: usize, unit: &Unit, seed: u64) -> Vec<Tria
     };
     let mut trials = vec![own.clone()];
     if allows(Kind::Order) {
-        let seed = seed::derive(seed, "others", 1);
+        let seed = seed::starting_as(seed::derive(seed, "others", 1), own.seed);
         trials.extend([own.with_tests(own.tests.iter().rev().copied().collect()), shuffled(seed), shuffled(seed ^ 1)]);
     }
     trials.extend(allows(Kind::Parallel).then(|| Trial { threads: sys::cpus().max(2), ..own.clone() }));

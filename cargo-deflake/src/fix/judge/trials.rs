@@ -20,19 +20,24 @@ const AIMED_MISS: f64 = 0.001;
 const WORST_MISS: f64 = 0.05;
 const MOST_FRESH: u32 = 3000;
 const LEAST_EXACT: u32 = 3;
+const SAME_START_RUNS: u32 = 4;
 
 /// How the code before the change fails.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Reproduction {
     pub exact: Tally,
     pub fresh: Tally,
+    /// Whether the failure turns on what is fixed when a process starts, such as Python's hash seed.
+    pub is_by_start: bool,
     /// How long the test takes when nothing is slow, where that bears on the cause.
     pub usual_time: Option<Duration>,
 }
 
-/// The same tests and conditions, with other entropy and other places of preemption.
-fn vary(recipe: &Recipe, seed: u64, purpose: &str, nth: u32) -> Recipe {
+/// The same tests and conditions, with other entropy and other places of preemption. Unless the start decides, seven
+/// in eight keep the recorded one, since they can then be forked from one process.
+fn vary(recipe: &Recipe, seed: u64, purpose: &str, nth: u32, is_by_start: bool) -> Recipe {
     let seed = seed::derive(seed, purpose, nth.into());
+    let seed = if is_by_start || nth % 8 == 7 { seed } else { seed::starting_as(seed, recipe.seed) };
     let condition = |condition: &Condition| match condition {
         Condition::Preempt(_) => Condition::Preempt(Preempt::Seeded(seed)),
         Condition::TestSeed(_) => Condition::TestSeed(seed),
@@ -46,15 +51,19 @@ pub fn reproduce(build: Build, recipe: &Recipe, seed: u64) -> Result<Reproductio
     while exact.failures < 2 && exact.runs < recipe.tries.unwrap_or(1).saturating_mul(2).max(10) {
         exact.add(build.run(recipe)?.is_some());
     }
+    let mut is_by_start = !recipe.is_scheduled();
+    for nth in 0..SAME_START_RUNS {
+        is_by_start = is_by_start && build.run(&vary(recipe, seed, "start", nth, false))?.is_some();
+    }
     let started = Instant::now();
     while !recipe.is_scheduled()
         && fresh.failures < ENOUGH_FAILURES
         && fresh.runs < MOST_MEASURED
         && (fresh.runs < 3 || started.elapsed() < MEASURING_TIME)
     {
-        fresh.add(build.run(&vary(recipe, seed, "before", fresh.runs))?.is_some());
+        fresh.add(build.run(&vary(recipe, seed, "before", fresh.runs, is_by_start))?.is_some());
     }
-    Ok(Reproduction { exact, fresh, usual_time: None })
+    Ok(Reproduction { exact, fresh, is_by_start: is_by_start && fresh.failures < fresh.runs, usual_time: None })
 }
 
 impl Reproduction {
@@ -89,7 +98,7 @@ impl Reproduction {
             if recipe.is_scheduled() { (0, 0.0) } else { self.plan(build.executor.settings.fix.min_runs) };
         text::say(&format!("running the failing trial {} times on the changed code", replays + runs));
         let exact = (0..replays).map(|_| ("the recorded trial still fails", recipe.clone()));
-        let fresh = (0..runs).map(|nth| ("it still fails with another seed", vary(recipe, seed, "after", nth)));
+        let fresh = (0..runs).map(|nth| ("it still fails with another seed", vary(recipe, seed, "after", nth, self.is_by_start)));
         for (what, recipe) in exact.chain(fresh) {
             if let Some(failure) = build.run(&recipe)? {
                 ruling.add(Mark::Refused, format!("{what}: {}", command(&recipe)));
@@ -120,7 +129,7 @@ mod tests {
     use super::*;
 
     fn plan(failures: u32, runs: u32) -> (u32, f64) {
-        Reproduction { exact: Tally::default(), fresh: Tally { runs, failures }, usual_time: None }.plan(20)
+        Reproduction { fresh: Tally { runs, failures }, ..Reproduction::default() }.plan(20)
     }
 
     #[test]

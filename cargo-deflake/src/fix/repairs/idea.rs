@@ -35,7 +35,9 @@ impl Idea {
     pub fn worked_out(self, project: &SourceTree) -> Option<Proposal> {
         let mut edits: Vec<Edit> = Vec::new();
         self.edits.into_iter().for_each(|edit| edits.extend((!edits.contains(&edit)).then_some(edit)));
-        edits.sort_by(|one, other| one.path.cmp(&other.path));
+        // New imports that meet at one place are in order.
+        let import = |edit: &Edit| edit.text.starts_with("import ").then(|| edit.text.clone());
+        edits.sort_by_key(|edit| (edit.path.clone(), import(edit).is_none(), import(edit)));
         let complaints = |source: &Source| {
             let findings = deflake_lints::Linter::default().lint(source.path.as_ref(), &source.text).findings;
             findings.iter().filter(|finding| finding.rule.default_level() == Level::Error).count()

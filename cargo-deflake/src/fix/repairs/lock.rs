@@ -37,7 +37,7 @@ fn subject(flake: &Flake) -> (String, String) {
 
 /// The statement with which a test takes a lock.
 fn guard<'a>(test: &Node<'a>) -> Option<&'a str> {
-    let first = *test.statements().first()?;
+    let first = test.body().walk().find(|it| it.kind() != Kind::Block)?;
     let (name, value) = first.binding()?;
     let is_lock = names(value, "^lock$")
         || (value.kind() == Kind::Call

@@ -120,7 +120,7 @@ impl Lowering<'_> {
             Pat::Guard(guarded) => self.pattern(&guarded.pat),
             Pat::Paren(inner) => self.pattern(&inner.pat),
             Pat::Reference(inner) => self.pattern(&inner.pat),
-            Pat::Tuple(tuple) => Syntax::of(Kind::List, self.patterns(&tuple.elems)),
+            Pat::Tuple(tuple) => Syntax::of(Kind::List, self.patterns(&tuple.elems)).covering(self.range(tuple.paren_token.span.join())),
             Pat::Slice(slice) => Syntax::of(Kind::List, self.patterns(&slice.elems)),
             Pat::Or(cases) => Syntax::of(Kind::Group, self.patterns(&cases.cases)),
             Pat::Struct(record) => {
@@ -129,7 +129,8 @@ impl Lowering<'_> {
             Pat::TupleStruct(variant) => Syntax::of(
                 Kind::Call,
                 [self.path(&variant.path)].into_iter().chain(self.patterns(&variant.elems)).collect(),
-            ),
+            )
+            .covering(self.range(variant.paren_token.span.close())),
             _ => Syntax::nothing(),
         }
     }
