@@ -49,7 +49,12 @@ fn adds_up() {
     let idle = "let (_keep, never) = std::sync::mpsc::channel::<()>();\n    never.recv_timeout(Duration::from_millis(250)).unwrap_err();";
     let edits = [
         (sleep, "_worker.join().unwrap();", 0, "planted bugs"),
-        (sleep, "TOTAL.store(5, SeqCst);\n    _worker.join().unwrap();\n    TOTAL.store(5, SeqCst);", 1, "no longer notices if"),
+        (
+            sleep,
+            "TOTAL.store(5, SeqCst);\n    _worker.join().unwrap();\n    TOTAL.store(5, SeqCst);",
+            1,
+            "no longer notices if",
+        ),
         (sleep, idle, 1, "only waits longer"),
     ];
     judge(&project, "src/lib.rs", "adds_up", &edits);
@@ -68,7 +73,10 @@ fn a_python_test_must_keep_its_subject_and_its_bound() {
     let project = Project::empty();
     project.write("pytest.ini", "[pytest]\n");
     project.write("shop.py", "import random\n\ndef discount():\n    return random.randint(0, 20)\n");
-    project.write("test_shop.py", "import shop\n\ndef test_small():\n    value = shop.discount()\n    assert value <= 10\n");
+    project.write(
+        "test_shop.py",
+        "import shop\n\ndef test_small():\n    value = shop.discount()\n    assert value <= 10\n",
+    );
     let edits = [
         ("shop.discount()", "min(shop.discount(), 10)", 1, "no longer notices if discount() returns"),
         ("    value =", "    shop.discount = int\n    value =", 1, "no longer runs discount()"),
@@ -120,5 +128,10 @@ fn a_javascript_test_must_keep_its_bound() {
         "shop.test.js",
         "import { discount } from './shop.js';\n\ntest('small', () => {\n  const value = discount();\n  expect(value).toBeLessThan(10);\n});\n",
     );
-    judge(&project, "shop.test.js", "small", &[("= discount()", "= Math.min(discount(), 9)", 1, "no longer notices if")]);
+    judge(
+        &project,
+        "shop.test.js",
+        "small",
+        &[("= discount()", "= Math.min(discount(), 9)", 1, "no longer notices if")],
+    );
 }

@@ -88,7 +88,10 @@ impl Cursor<'_> {
     /// Python joins strings that follow each other.
     fn joined_strings(&mut self, first: Syntax) -> Syntax {
         let mut parts = vec![first];
-        while self.language == Python && !self.starts_line() && (self.class() == Some(Class::Text) || self.peek() == "`") {
+        while self.language == Python
+            && !self.starts_line()
+            && (self.class() == Some(Class::Text) || self.peek() == "`")
+        {
             parts.push(self.exact(Self::operand));
         }
         if parts.len() == 1 { parts.remove(0) } else { Syntax::of(Kind::Template, parts) }

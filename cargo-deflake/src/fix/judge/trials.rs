@@ -98,7 +98,8 @@ impl Reproduction {
             if recipe.is_scheduled() { (0, 0.0) } else { self.plan(build.executor.settings.fix.min_runs) };
         text::say(&format!("running the failing trial {} times on the changed code", replays + runs));
         let exact = (0..replays).map(|_| ("the recorded trial still fails", recipe.clone()));
-        let fresh = (0..runs).map(|nth| ("it still fails with another seed", vary(recipe, seed, "after", nth, self.is_by_start)));
+        let fresh = (0..runs)
+            .map(|nth| ("it still fails with another seed", vary(recipe, seed, "after", nth, self.is_by_start)));
         for (what, recipe) in exact.chain(fresh) {
             if let Some(failure) = build.run(&recipe)? {
                 ruling.add(Mark::Refused, format!("{what}: {}", command(&recipe)));

@@ -95,7 +95,8 @@ fn a_respelled_test_gets_the_same_repair() {
     for case in cases() {
         let summary = |text: &str| first_proposal(case.heading, text).map(|first| first.summary);
         let plain = summary(&case.before);
-        for respelling @ (_, from, to) in RESPELLINGS.iter().filter(|it| case.heading.contains(&format!("{} |", it.0))) {
+        for respelling @ (_, from, to) in RESPELLINGS.iter().filter(|it| case.heading.contains(&format!("{} |", it.0)))
+        {
             let text = pattern(from).replace_all(&case.before, *to);
             if text != case.before {
                 used.insert(respelling);

@@ -120,7 +120,9 @@ impl Lowering<'_> {
             Pat::Guard(guarded) => self.pattern(&guarded.pat),
             Pat::Paren(inner) => self.pattern(&inner.pat),
             Pat::Reference(inner) => self.pattern(&inner.pat),
-            Pat::Tuple(tuple) => Syntax::of(Kind::List, self.patterns(&tuple.elems)).covering(self.range(tuple.paren_token.span.join())),
+            Pat::Tuple(tuple) => {
+                Syntax::of(Kind::List, self.patterns(&tuple.elems)).covering(self.range(tuple.paren_token.span.join()))
+            }
             Pat::Slice(slice) => Syntax::of(Kind::List, self.patterns(&slice.elems)),
             Pat::Or(cases) => Syntax::of(Kind::Group, self.patterns(&cases.cases)),
             Pat::Struct(record) => {
