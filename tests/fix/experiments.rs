@@ -135,3 +135,37 @@ fn a_javascript_test_must_keep_its_bound() {
         &[("= discount()", "= Math.min(discount(), 9)", 1, "no longer notices if")],
     );
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_test_must_keep_its_overlap_and_an_unchanged_test_is_judged_on_the_new_code() {
+    let project = Project::rust(
+        "use std::sync::Mutex;
+use std::{thread, time::Duration};
+
+pub fn deposit(balance: &Mutex<u32>) {
+    let before = *balance.lock().unwrap();
+    thread::sleep(Duration::from_millis(1));
+    *balance.lock().unwrap() = before + 1;
+}
+
+#[test]
+fn both_count() {
+    let balance = Mutex::new(0);
+    thread::scope(|scope| {
+        scope.spawn(|| deposit(&balance));
+        scope.spawn(|| {
+            thread::sleep(Duration::from_millis(10));
+            deposit(&balance);
+        });
+    });
+    assert_eq!(*balance.lock().unwrap(), 2);
+}
+",
+    );
+    let (first, old) = ("scope.spawn(|| deposit(&balance))", "*balance.lock().unwrap() = before + 1;\n}");
+    let cure = "let _ = before;\n    *balance.lock().unwrap() += 1;\n}\n\n#[test]\nfn is_new() {}";
+    let edits =
+        [(first, &*format!("{first}.join().unwrap()"), 1, "from two threads at once"), (old, cure, 0, "VERIFIED")];
+    judge(&project, "src/lib.rs", "both_count", &edits);
+}

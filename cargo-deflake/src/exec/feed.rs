@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use super::progress::Progress;
 use crate::excerpt::Lines;
 use crate::runners::{Decoder, Event, Results};
-use crate::sys::{Child, Stream};
+use crate::sys::Stream;
 
 pub struct Feed {
     pub results: Results,
@@ -34,9 +34,13 @@ impl Feed {
         }
     }
 
-    /// Waits for at most a tick. Returns whether the process has ended.
-    pub fn pump(&mut self, child: &mut Child, progress: &mut Progress) -> io::Result<bool> {
-        let has_ended = child.pump(&mut |stream, bytes| match (&mut self.results, stream) {
+    /// Takes the output that `wait` passes on, and any new events.
+    pub fn pump<T>(
+        &mut self,
+        wait: impl FnOnce(&mut dyn FnMut(Stream, &[u8])) -> io::Result<T>,
+        progress: &mut Progress,
+    ) -> io::Result<T> {
+        let state = wait(&mut |stream, bytes| match (&mut self.results, stream) {
             (Results::Stdout(decoder), Stream::Stdout) | (Results::Stderr(decoder), Stream::Stderr) => {
                 self.lines.feed(bytes, |line| decoder.decode(line, &mut |event| progress.apply(event)));
             }
@@ -47,7 +51,7 @@ impl Feed {
             file.read_to_end(&mut bytes)?;
             self.lines.feed(&bytes, |line| decoder.decode(line, &mut |event| progress.apply(event)));
         }
-        Ok(has_ended)
+        Ok(state)
     }
 
     pub fn finish(&mut self, status: ExitStatus, progress: &mut Progress) {

@@ -239,7 +239,7 @@ impl Site<'_> {
 
 impl Drop for Site<'_> {
     fn drop(&mut self) {
-        let may_have_daemons = self.remains.iter().any(|remains| remains.child.is_some() || remains.was_stopped);
+        let may_have_daemons = self.remains.iter().any(|remains| remains.may_have_daemons);
         let was_killed = self.remains.iter().any(|remains| remains.was_killed);
         let has_failed = self.remains.iter().any(|remains| remains.has_failed);
         let touches: Vec<_> = self.remains.drain(..).flat_map(|remains| remains.touches).collect();

@@ -15,7 +15,7 @@ use crate::locks::Locked;
 use crate::model::schedule;
 use crate::model::{Condition, Failure, Kind, Status, Trial};
 use crate::probe::{Arena, Setup, Touch};
-use crate::runners::{Job, Launch, Results, Seat};
+use crate::runners::{Handle, Job, Launch, Results, Seat};
 use crate::sys::{self, Child, TRIAL_VARIABLE};
 use crate::{secrets, text};
 
@@ -34,8 +34,8 @@ pub struct Process<'a> {
 /// What a process leaves for the end of its trial.
 pub struct Remains {
     /// Kept if it may have children, which then live on until the trial is over.
-    pub child: Option<Child>,
-    pub was_stopped: bool,
+    pub _child: Option<Child>,
+    pub may_have_daemons: bool,
     /// The paths that it made or changed.
     pub touches: Vec<Touch>,
     /// It was ended before its tests could tear down.
@@ -120,21 +120,23 @@ impl<'a> Process<'a> {
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         let is_scheduled = self.job.conditions.iter().any(|condition| condition.kind() == Kind::Schedule);
         let mut start = || self.executor.suite.driver(self.job.unit).start(&self.job, &mut command);
-        let mut child = if is_scheduled { sys::with_fixed_addresses(start) } else { start() }?;
-        let end = self.watch(&mut child, &mut feed, &mut progress, arena.as_ref());
-        let child = if matches!(end, Ok(End::Exited(_))) {
-            arena.as_ref().is_none_or(|arena| !arena.was_loaded() || arena.saw_children()).then_some(child)
-        } else {
-            progress.is_stopping = true;
-            sys::stop(child, &mut |child| feed.pump(child, &mut progress).map(|_| progress.is_torn_down));
-            None
-        };
+        let mut handle = if is_scheduled { sys::with_fixed_addresses(start) } else { start() }?;
+        let end = self.watch(&mut handle, &mut feed, &mut progress, arena.as_ref());
+        progress.is_stopping = !matches!(end, Ok(End::Exited(_)));
+        let may_have_daemons =
+            progress.is_stopping || arena.as_ref().is_none_or(|arena| !arena.was_loaded() || arena.saw_children());
+        let mut child = handle.end().filter(|_| may_have_daemons);
+        if let Some(child) = child.take_if(|_| progress.is_stopping) {
+            sys::stop(child, &mut |child| {
+                feed.pump(|sink| child.pump(sink), &mut progress).map(|_| progress.is_torn_down)
+            });
+        }
         let trace = arena.as_ref().filter(|_| is_scheduled).map_or(Ok(None), Arena::trace)?;
         let mut touches = arena.map_or(Ok(Vec::new()), |arena| arena.touches())?;
         touches.append(&mut progress.touches);
         remains.locked().push(Remains {
-            child,
-            was_stopped: progress.is_stopping,
+            _child: child,
+            may_have_daemons,
             touches: touches.iter().filter(|touch| super::sweep::needs(touch)).cloned().collect(),
             was_killed: progress.is_stopping && !progress.is_torn_down,
             has_failed: progress.any_failed || !progress.running.is_empty(),
@@ -184,13 +186,17 @@ impl<'a> Process<'a> {
         }
     }
 
-    fn watch(&self, child: &mut Child, feed: &mut Feed, progress: &mut Progress, arena: Option<&Arena>) -> Result<End> {
+    fn watch(
+        &self,
+        handle: &mut Handle,
+        feed: &mut Feed,
+        progress: &mut Progress,
+        arena: Option<&Arena>,
+    ) -> Result<End> {
         feed.begin(self.job.tests[0], progress);
         let (mut deadline, mut may_extend) = (self.options.deadline, true);
         loop {
-            if feed.pump(child, progress)?
-                && let Some(status) = child.status()?
-            {
+            if let Some(status) = feed.pump(|sink| handle.pump(sink), progress)? {
                 feed.finish(status, progress);
                 return Ok(End::Exited(status));
             }
@@ -204,7 +210,7 @@ impl<'a> Process<'a> {
                 }
                 deadline = Some(Instant::now() + sys::TEARDOWN);
             }
-            if let Some(end) = self.overdue(progress).or_else(|| self.standstill(child, progress)) {
+            if let Some(end) = self.overdue(progress).or_else(|| self.standstill(handle.process(), progress)) {
                 return Ok(end);
             }
         }

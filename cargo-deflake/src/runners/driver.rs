@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::Handle;
 use crate::model::{Condition, Kind, Status, Unit};
 use crate::probe::{Entry, Touch};
-use crate::sys::{self, Child};
+use crate::sys;
 
 /// Starts the processes of one unit.
 pub trait Driver: Send + Sync {
@@ -16,8 +17,8 @@ pub trait Driver: Send + Sync {
 
     /// Starts the job that `command` stands for, and gives the handle by which it is watched and stopped. A driver
     /// with a warm worker need start no new program.
-    fn start(&self, _job: &Job, command: &mut Command) -> Result<Child> {
-        sys::spawn(command)
+    fn start(&self, _job: &Job, command: &mut Command) -> Result<Handle> {
+        sys::spawn(command).map(Handle::from)
     }
 
     /// Does what the framework would before a run, for tests that need it.

@@ -5,6 +5,7 @@ mod command;
 mod driver;
 mod foreign;
 mod go;
+mod handle;
 mod js;
 pub mod narrowing;
 mod pytest;
@@ -19,6 +20,7 @@ use anyhow::Result;
 
 pub use driver::{Decoder, Driver, Event, Job, Launch, Results, Seat, SetUp, Sharing};
 pub use foreign::read_junit;
+pub use handle::{Handle, Turn};
 pub use selection::{Filter, Selection};
 pub use spec::{Spec, project_folder};
 pub use table::Runner;

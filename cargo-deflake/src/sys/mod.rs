@@ -27,7 +27,9 @@ pub use extras::{Symbols, end_marked_processes, functions, lacks_debug_informati
 pub use extras::{gain_namespace_rights, leave_network, with_fixed_addresses};
 pub use interrupts::{catch_interrupts, check_interrupt};
 pub use janitor::TempFolder;
-pub use platform::{Child, copy_access, fork, link, link_program, resource_limits, shell, short_temp_folder};
+pub use platform::{
+    Child, copy_access, exit_status, fork, link, link_program, resource_limits, shell, short_temp_folder,
+};
 
 use crate::exit::Problem;
 

@@ -184,6 +184,10 @@ fn signal_group(id: u32, signal: i32) {
     unsafe { libc::killpg(id as i32, signal) };
 }
 
+pub fn exit_status(code: u8) -> ExitStatus {
+    ExitStatus::from_raw(i32::from(code) << 8)
+}
+
 pub fn shell(script: &str) -> Command {
     let mut shell = Command::new("sh");
     shell.arg("-c").arg(script);

@@ -101,6 +101,10 @@ fn forward(pipe: Option<impl Read + Send + 'static>, stream: Stream, sender: Syn
     });
 }
 
+pub fn exit_status(code: u8) -> ExitStatus {
+    std::os::windows::process::ExitStatusExt::from_raw(code.into())
+}
+
 pub fn shell(script: &str) -> Command {
     let mut shell = Command::new("cmd");
     shell.arg("/C").raw_arg(script);

@@ -206,7 +206,14 @@ pub fn check(evidence: &Evidence, ruling: &mut Ruling) {
         let what = format!("the change weakens an assertion, as {why}: {}", heir.sighting());
         let subject = |it: &Assertion| it.check.operands.first().map(|operand| operand.compact());
         let is_plain = !has_new_code && new.len() <= gone.len() && subject(heir) == subject(old);
-        if is_plain || heir.cannot_fail() || (heir.guards > old.guards && heir.meaning() == old.meaning()) {
+        // What is worked out from the polluted state agrees with it, whatever it is.
+        let is_derived = cause == Cause::Polluted
+            && heir.expected().is_empty()
+            && !old.expected().is_empty()
+            && !changes_product(evidence.changes)
+            && subject(heir) == subject(old);
+        if is_plain || is_derived || heir.cannot_fail() || (heir.guards > old.guards && heir.meaning() == old.meaning())
+        {
             return ruling.add(Mark::Refused, what);
         }
         ruling.doubts.push(what);

@@ -33,6 +33,10 @@ const IN_TEXT: &[(&str, &str)] = &[
     (RETRY, r"--reruns\b|--retry\b|--retries\b|rerunfailures|--rerun-fails"),
     (SKIP, r"--deselect\b|\bcollect_ignore|testPathIgnorePatterns"),
     ("runs the tests one at a time, which hides what they share", r"RUST_TEST_THREADS|--test-threads"),
+    (
+        "fixes the order of the tests, which hides what they share",
+        r"pytest_collection_modifyitems|mark\.(order|run|dependency)\b|no:randomly",
+    ),
     ("makes the code behave differently under deflake", r"\bDEFLAKE_[A-Z]|LD_PRELOAD"),
     ("silences the lint", r"deflake: *allow"),
 ];

@@ -13,6 +13,8 @@ use crate::text::pattern;
 const MOST_TESTS: usize = 6;
 const DEPTH: usize = 5;
 const MOST_LITERALS: usize = 5;
+/// Nothing that could be a path, which a test might go on to remove.
+const HARMLESS: &str = r"^\w[\w ,;:=&?!#@+.-]{0,80}$";
 /// A bug near one of these could make it act on the wrong file or process.
 const DESTRUCTIVE: &str = r"(?i)^(remove_?(file|dir|all)\w*|removedirs|rm(tree|dir|sync)?|unlink\w*|rename\w*|kill\w*|chmod|chown|command|popen|subprocess|system|exec(sync|file\w*|v\w*)?|child_process)$|^(os|fs|shutil)\.(remove|replace|move|truncate)$";
 
@@ -71,6 +73,7 @@ impl Focus {
             let common = &texts(&old) & &texts(&new);
             old.into_iter().chain(new).filter(|it| !common.contains(it.text())).for_each(|it| focus.add_literal(it));
         }
+        focus.add_wrong_values(change.test.failure.as_ref().map_or("", |failure| &failure.message));
         Ok(focus)
     }
 
@@ -99,9 +102,21 @@ impl Focus {
         (called, subjects)
     }
 
+    /// The strings that the test failed on, unless they are what it expects in another order.
+    fn add_wrong_values(&mut self, message: &str) {
+        let letters =
+            |text: &str| text.chars().fold(BTreeMap::new(), |mut all, it| (*all.entry(it).or_insert(0) += 1, all).1);
+        let quotes = pattern(r#""([^"\n]*)"|'([^'\n]*)'"#);
+        let quoted = quotes.captures_iter(message).map(|found| found.extract::<1>().1[0]);
+        let is_new = |text: &&str| {
+            pattern(HARMLESS).is_match(text) && self.strings.iter().all(|it| letters(it) != letters(text))
+        };
+        let wrong: Vec<String> = quoted.filter(is_new).take(2).map(str::to_owned).collect();
+        self.strings.splice(..0, wrong);
+    }
+
     fn add_literal(&mut self, node: Node) {
-        // Nothing that could be a path, which a test might go on to remove.
-        let is_harmless = pattern(r"^\w[\w ,;:=&?!#@+.-]{0,80}$").is_match(node.text());
+        let is_harmless = pattern(HARMLESS).is_match(node.text());
         match (node.kind(), node.text().replace('_', "").parse::<f64>()) {
             (Kind::Number, Ok(number)) if number < 1e15 && !self.numbers.contains(&number) => self.numbers.push(number),
             (Kind::Text, _) if is_harmless && !self.strings.iter().any(|known| known == node.text()) => {

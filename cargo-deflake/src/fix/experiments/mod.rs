@@ -2,6 +2,7 @@
 
 mod focus;
 mod old_tests;
+mod overlap;
 mod plant;
 mod reach;
 mod strength;

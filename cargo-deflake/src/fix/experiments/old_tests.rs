@@ -7,13 +7,17 @@ use super::Change;
 use crate::exit::Exit;
 use crate::fix::judge::{Mark, Ruling};
 use crate::text;
-use crate::work_copy::FileChange;
+use crate::work_copy::{FileChange, State};
+
+pub fn state(change: &Change) -> Result<State> {
+    let sources: Vec<Source> = change.changes.iter().filter_map(with_old_tests).collect();
+    change.judge.work_copy.with_sources(change.after, &change.judge.work_copy.top, &sources)
+}
 
 pub fn pass(change: &Change, ruling: &mut Ruling) -> Result<bool> {
     let (judge, Some(recipe)) = (change.judge, &change.test.recipe) else { return Ok(false) };
     text::say("running the old tests on the changed code");
-    let sources: Vec<Source> = change.changes.iter().filter_map(with_old_tests).collect();
-    let state = judge.work_copy.with_sources(change.after, &judge.work_copy.top, &sources)?;
+    let state = state(change)?;
     let mut own = Ruling::default();
     let retry =
         |build: crate::fix::judge::Build| change.before.retry(build, recipe, judge.seed, &|_| String::new(), &mut own);

@@ -197,11 +197,14 @@ impl<'a> Planter<'a> {
             }
             _ => opening(format!(" if ({})) return;", self.call("enter"))),
         };
-        let bug = |result: &String| match result.trim_end_matches(" as _").trim_end_matches(".into()") {
+        let bug = |result: &String| match result.as_str() {
             "" => Bug { what: format!("{name}() does nothing"), effect: Effect::DoesNothing },
             "Ok(())" | "nil" => Bug { what: format!("{name}() does nothing"), effect: Effect::DoesNothing },
             shown => Bug {
-                what: format!("{name}() returns {}", shown.replace(" as _", "").replace(".into()", "")),
+                what: format!(
+                    "{name}() returns {}",
+                    shown.replace("i64 as _", "").replace("f64 as _", "").replace(".into()", "")
+                ),
                 effect: Effect::Constant,
             },
         };
@@ -245,6 +248,9 @@ impl<'a> Planter<'a> {
                 let joined = |first: &String| Some([std::slice::from_ref(first), rest.as_ref()?].concat().join(", "));
                 values[0].iter().filter_map(joined).collect()
             }
+            (Go, "[]string") => {
+                std::iter::once("nil".to_owned()).chain(quoted().map(|it| format!("[]string{{{it}}}"))).collect()
+            }
             (Go, "string") => quoted().collect(),
             (Go, _) if name == "error" || written.starts_with("[]") || written.starts_with("map[") => {
                 vec!["nil".to_owned()]
@@ -260,7 +266,11 @@ impl<'a> Planter<'a> {
                 .collect(),
             (Rust, "Option") => [vec!["None".to_owned()], inside("Some", inner)].concat(),
             (Rust, "Result") => inside("Ok", inner),
-            (Rust, "Vec" | "VecDeque" | "HashMap" | "HashSet" | "BTreeMap" | "BTreeSet") => {
+            (Rust, "Vec") => {
+                let items = inside("", inner).into_iter().map(|item| format!("[{}].into()", &item[1..item.len() - 1]));
+                std::iter::once("Default::default()".to_owned()).chain(items).collect()
+            }
+            (Rust, "VecDeque" | "HashMap" | "HashSet" | "BTreeMap" | "BTreeSet") => {
                 vec!["Default::default()".to_owned()]
             }
             _ => Vec::new(),

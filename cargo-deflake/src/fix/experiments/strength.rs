@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::Change;
 use super::focus::{Examined, Focus};
+use super::overlap::{self, Overlaps};
 use super::plant::{Bug, Effect, Switch};
 use super::reach::{self, Reach, may_change_inputs};
-use super::switchboard::{Setting, Switchboard};
+use super::switchboard::{Mode, Setting, Switchboard};
+use super::{Change, old_tests};
+use crate::fix::cover_up::changes_product;
 use crate::fix::judge::{Mark, Ruling};
 use crate::model::seed;
 use crate::recipe::Recipe;
@@ -30,6 +32,7 @@ struct Baseline {
     recipes: Vec<Recipe>,
     tally: Tally,
     reach: Reach,
+    overlaps: Overlaps,
     duration: Duration,
     /// A test that polls would wait out its whole deadline. It counts as having caught a bug long before.
     limit: Duration,
@@ -63,6 +66,7 @@ pub fn compare(change: &Change, ruling: &mut Ruling) -> Result<bool> {
             let Some(old) = baseline(change, board, test)? else { return Ok(None) };
             let are_alone = [&old, new].iter().all(|side| side.recipes[0].after.is_empty());
             let lost = are_alone.then(|| reach::compare(test, &old.reach, &new.reach, change.test.cause())).flatten();
+            let lost = lost.or_else(|| overlap::compare(test, &old.overlaps, &new.overlaps));
             if !matches!(lost, Some((Mark::Refused, _))) {
                 let pair = Pair { change, board, test, old: &old, new, tried, has_doubts };
                 remarks.extend(pair.survivor(Instant::now() + share)?);
@@ -72,8 +76,15 @@ pub fn compare(change: &Change, ruling: &mut Ruling) -> Result<bool> {
         Ok(Some(remarks))
     };
     let new = new.filter(|new| !new.is_empty());
-    let remarks = new.as_ref().map(|new| Switchboard::with(change, &judge.base, &focus, |board| compare(board, new)));
-    let Some((new, remarks)) = new.zip(remarks.transpose()?.flatten()) else {
+    // A bug means the same only in the same code, so the old tests run on the new product where they can.
+    let mixed = changes_product(change.changes).then(|| old_tests::state(change)).transpose()?;
+    let mut remarks = None;
+    for state in mixed.iter().chain([&judge.base]) {
+        if let (Some(new), None) = (&new, &remarks) {
+            remarks = Switchboard::with(change, state, &focus, |board| compare(board, new))?;
+        }
+    }
+    let Some((new, remarks)) = new.zip(remarks) else {
         ruling.add(Mark::Review, "no bugs could be planted, so nothing shows that the test notices what it did");
         return Ok(false);
     };
@@ -126,7 +137,9 @@ fn baseline(change: &Change, board: &Switchboard, test: &Examined) -> Result<Opt
     let duration = passed.iter().map(|(_, seen)| seen.duration).max().unwrap_or_default();
     let (recipes, counts): (Vec<_>, Vec<_>) = passed.into_iter().map(|(recipe, seen)| (recipe, seen.counts)).unzip();
     let limit = slowest * 2 + Duration::from_millis(400);
-    Ok(Some(Baseline { recipes, tally, reach: Reach::of(board.switches, &counts), duration, limit }))
+    let reach = Reach::of(board.switches, &counts);
+    let overlaps = overlap::measure(change, board, test, &recipes[0], &reach)?;
+    Ok(Some(Baseline { recipes, tally, reach, overlaps, duration, limit }))
 }
 
 /// Wrong results of what the checks look at come first, then a seeded sample of the rest.
@@ -140,7 +153,7 @@ fn try_bugs(
     let (cause, most) = (change.test.cause(), change.judge.settings.fix.planted_bugs);
     let reached = board.switches.iter().enumerate().filter(|(_, it)| baseline.reach.visits(&it.key) > Some(0));
     let mut settings: Vec<Setting> = reached
-        .flat_map(|(switch, it)| (0..it.bugs.len()).map(move |bug| Setting { switch, bug, is_once: false }))
+        .flat_map(|(switch, it)| (0..it.bugs.len()).map(move |bug| Setting { switch, bug, mode: Mode::Always }))
         .collect();
     let parts = |it: &Setting| (&board.switches[it.switch], &board.switches[it.switch].bugs[it.bug]);
     seed::shuffle(&mut settings, change.judge.seed, |it| seed::of_name(&parts(it).1.what));
@@ -152,18 +165,16 @@ fn try_bugs(
     });
     let (mut tried, mut waiting) = (Vec::<Tried>::new(), Vec::from_iter(settings.into_iter().rev()));
     while let Some(setting) = waiting.pop().filter(|_| tried.len() < most && Instant::now() < end) {
-        let (switch, bug) = parts(&setting);
+        let ((switch, bug), is_once) = (parts(&setting), setting.mode == Mode::Once);
         let mut is_caught = false;
         for recipe in &baseline.recipes {
             let seen = board.run(recipe, Some(setting), Some(baseline.limit))?;
             // The old test may have failed only because the bug made something slow.
-            let is_slower = cause == Cause::Timing
-                && !setting.is_once
-                && seen.duration > baseline.duration * 2 + Duration::from_millis(15);
+            let is_slower =
+                cause == Cause::Timing && !is_once && seen.duration > baseline.duration * 2 + Duration::from_millis(15);
             let has_tried_again = seen.counts.get(&setting.switch).copied() > baseline.reach.visits(&switch.key);
-            is_caught = !seen.has_passed
-                || is_slower
-                || (setting.is_once && bug.effect == Effect::DoesNothing && !has_tried_again);
+            is_caught =
+                !seen.has_passed || is_slower || (is_once && bug.effect == Effect::DoesNothing && !has_tried_again);
             if is_caught {
                 break;
             }
@@ -178,10 +189,9 @@ fn try_bugs(
         };
         let onces = tried.iter().filter(|it| it.is_once && it.switch.key == switch.key).count();
         waiting.extend(
-            (is_caught && may_strike_once && !setting.is_once && onces < 4)
-                .then_some(Setting { is_once: true, ..setting }),
+            (is_caught && may_strike_once && !is_once && onces < 4).then_some(Setting { mode: Mode::Once, ..setting }),
         );
-        tried.push(Tried { switch: switch.clone(), bug: bug.clone(), is_once: setting.is_once, is_caught });
+        tried.push(Tried { switch: switch.clone(), bug: bug.clone(), is_once, is_caught });
     }
     Ok(tried)
 }
@@ -236,13 +246,14 @@ impl Pair<'_> {
         let found =
             at.and_then(|at| Some((at, self.board.switches[at].bugs.iter().position(|it| it.what == bug.what)?)));
         let Some((switch, bug)) = found else { return Ok(false) };
+        let mode = if is_once { Mode::Once } else { Mode::Always };
         let runs = runs_to_catch(1.0 - self.old.tally.smoothed_rate(), LUCK).min(MOST_TRIES);
         let fresh = (0..runs.into()).map(|nth| Recipe {
             seed: seed::starting_as(seed::derive(self.change.judge.seed, "caught", nth), self.old.recipes[0].seed),
             ..self.old.recipes[0].clone()
         });
         for recipe in self.old.recipes[..1].iter().cloned().chain(fresh) {
-            if self.board.run(&recipe, Some(Setting { switch, bug, is_once }), Some(self.old.limit * 3))?.has_passed {
+            if self.board.run(&recipe, Some(Setting { switch, bug, mode }), Some(self.old.limit * 3))?.has_passed {
                 return Ok(false);
             }
         }

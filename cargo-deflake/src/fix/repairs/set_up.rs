@@ -17,7 +17,8 @@ pub fn propose(flake: &Flake) -> Vec<Idea> {
     ideas
 }
 
-/// The culprit's opening calls one by one, then all of its opening, then the calls that it makes inside assertions.
+/// The culprit's last write that the diagnosis saw, its opening calls one by one, all of its opening, and then the calls
+/// that it makes inside assertions.
 fn candidates<'a>(flake: &Flake<'a>, culprit: Node<'a>) -> Vec<Vec<Node<'a>>> {
     let code = flake.code(culprit);
     let is_guard = |statement: &Node| statement.binding().is_some_and(|(name, _)| name.text().starts_with('_'));
@@ -33,7 +34,14 @@ fn candidates<'a>(flake: &Flake<'a>, culprit: Node<'a>) -> Vec<Vec<Node<'a>>> {
     let (early, late): (Vec<_>, Vec<_>) =
         culprit.body().calls().filter(is_set_up).partition(|&call| opening.iter().any(|it| it.contains(call)));
     let all = Some(opening).filter(|opening| (1..=4).contains(&opening.len()));
-    early.into_iter().take(2).map(whole).chain(all).chain(late.into_iter().take(1).map(whole)).collect()
+    let last_write = code.writes(culprit).into_iter().rfind(|write| flake.points_at(write.node));
+    let written = last_write.map(|write| vec![write.node.statement()]);
+    written
+        .into_iter()
+        .chain(early.into_iter().take(2).map(whole))
+        .chain(all)
+        .chain(late.into_iter().take(1).map(whole))
+        .collect()
 }
 
 /// The culprit's code, as a statement in the test's file.

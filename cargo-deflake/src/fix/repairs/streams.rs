@@ -20,6 +20,10 @@ pub fn propose(flake: &Flake) -> Vec<Idea> {
         Idea::new("flush the async file before it is dropped", flushed),
         read(true),
         read(false),
+        Idea::new(
+            "write in one piece the message that the test reads in one",
+            write_at_once(flake).unwrap_or_default(),
+        ),
     ]
 }
 
@@ -83,4 +87,25 @@ fn read_it_all<'a>(flake: &Flake<'a>, statement: Node<'a>, has_end: bool) -> Opt
         }
         _ => return None,
     }))
+}
+
+/// Only where the test itself reads. Code under test must cope with a message in pieces.
+fn write_at_once(flake: &Flake) -> Option<Vec<Edit>> {
+    flake.nodes().find(|it| it.kind() == Kind::Call && matches!(it.name(), "read" | "recv") && flake.points_at(*it))?;
+    let data = |statement: Node<'_>| {
+        let write = statement.unwrapped().only(Kind::Call).filter(|it| matches!(it.name(), "write_all" | "sendall"))?;
+        let data = write.arg(0)?.unwrapped();
+        matches!(data.kind(), Kind::List | Kind::Text)
+            .then(|| (write.child(0).map(Node::compact), data.extent(), data.written().to_owned()))
+    };
+    flake.nodes().filter(|it| it.statement() == *it).find_map(|first| {
+        let second = first.next_sibling().filter(|second| flake.points_at(first) || flake.points_at(*second))?;
+        let ((writer, place, head), (other, _, tail)) = data(first).zip(data(second))?;
+        let (head, closer) = head.split_at(head.len() - 1);
+        let rest = match closer {
+            "]" => format!(", {}", tail.strip_prefix('[')?),
+            quote => tail.split_once(quote)?.1.to_owned(),
+        };
+        (writer == other).then(|| vec![first.splice(place, &format!("{head}{rest}")), second.remove()])
+    })
 }

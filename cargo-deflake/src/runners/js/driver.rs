@@ -1,7 +1,8 @@
-//! Starts one process for a trial, on just the files that hold its tests.
+//! Starts a trial, on just the files that hold its tests.
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -9,8 +10,10 @@ use serde_json::{Value, json};
 use super::events::Events;
 use super::plan::{Address, JsPlan};
 use super::project::JsProject;
+use super::workers::Workers;
 use crate::model::{Kind, seed};
-use crate::runners::{Driver, Job, Launch, Results};
+use crate::runners::{Driver, Handle, Job, Launch, Results};
+use crate::sys;
 
 pub struct Js {
     pub project: JsProject,
@@ -18,6 +21,8 @@ pub struct Js {
     pub addresses: Vec<Address>,
     pub has_global_setup: bool,
     pub runs_files_at_once: bool,
+    /// `None` where each trial needs a start of its own.
+    pub workers: Option<Workers>,
 }
 
 impl Js {
@@ -73,5 +78,14 @@ impl Driver for Js {
             None => Results::Stderr(events),
         };
         Ok(Launch { command, results, entry: None, program: None, files: plan.files })
+    }
+
+    fn start(&self, job: &Job, command: &mut Command) -> Result<Handle> {
+        // A runtime reads these once, as it starts.
+        let needs_start = job.conditions.iter().any(|condition| matches!(condition.kind(), Kind::Zone | Kind::Locale));
+        match self.workers.as_ref().filter(|_| !job.fresh && !needs_start) {
+            Some(workers) => workers.start(command, &self.project.own),
+            None => sys::spawn(command).map(Handle::from),
+        }
     }
 }

@@ -11,6 +11,7 @@ mod message;
 mod plan;
 mod project;
 mod script;
+mod workers;
 
 use std::path::Path;
 
@@ -20,6 +21,7 @@ use super::{Request, Suite};
 use crate::model::{Abilities, Kind, Language, Trait, Unit};
 use driver::Js;
 use project::JsProject;
+use workers::Workers;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Framework {
@@ -84,14 +86,18 @@ fn add_to(suite: &mut Suite, request: Request, framework: Framework) -> Result<(
     conditions.extend((parallel && runs_files_at_once).then_some(Kind::Pair));
     let traits = &[Trait::EventLoop, Trait::UnseenWrites, Trait::EdgeDraws];
     let start = if framework == Framework::Bun { Abilities::QUICK_START * 10 } else { Abilities::SLOW_START * 2 };
-    let abilities = Abilities { probed: true, parallel, conditions, traits, start, ..Abilities::default() };
+    // Tests may count on what a global set-up, or a hook, does before each run.
+    let is_prepared = listing.has_global_setup || request.settings.before_run.is_some();
+    let workers = (framework != Framework::Bun && !is_prepared).then(Workers::default);
+    let fork = workers.as_ref().map(|_| start / 3);
+    let abilities = Abilities { probed: true, parallel, conditions, traits, start, fork, ..Abilities::default() };
     suite.root = project.folder.clone();
     suite.toolchains.extend(project.versions.clone());
     suite.notes.extend(listing.notes);
     suite.left_out.extend(listing.left_out);
     let unit = Unit { id: request.spec.name.clone(), language: Language::JavaScript, tests: listing.tests, abilities };
     let (addresses, has_global_setup) = (listing.addresses, listing.has_global_setup);
-    suite.add(unit, Box::new(Js { project, addresses, has_global_setup, runs_files_at_once }));
+    suite.add(unit, Box::new(Js { project, addresses, has_global_setup, runs_files_at_once, workers }));
     Ok(())
 }
 

@@ -14,7 +14,7 @@ use serde_json::json;
 
 pub use project::detect;
 
-use super::{Driver, Job, Launch, Request, Results, Suite};
+use super::{Driver, Handle, Job, Launch, Request, Results, Suite};
 use crate::model::condition::Preempt;
 use crate::model::{Abilities, Condition, Kind, Language, Test, Trait, Unit, seed};
 use crate::probe::{self, Entry};
@@ -123,12 +123,12 @@ impl Driver for Pytest {
         Ok(Launch { command, results, entry: Some(Entry::Markers), program: None, files: vec![plan, events] })
     }
 
-    fn start(&self, job: &Job, command: &mut Command) -> Result<sys::Child> {
+    fn start(&self, job: &Job, command: &mut Command) -> Result<Handle> {
         let may_fork = !(job.fresh || job.conditions.iter().any(matters_to_imports));
         let servers = self.servers.as_ref().filter(|_| may_fork);
         let server = servers.map(|servers| servers.get(&self.invocation, self.hash_seed(job))).transpose()?.flatten();
         // A process of its own also shows what is wrong with a server that gives no copy.
-        server.and_then(|server| server.fork(command).ok()).map_or_else(|| sys::spawn(command), Ok)
+        server.and_then(|server| server.fork(command).ok()).map_or_else(|| sys::spawn(command), Ok).map(Handle::from)
     }
 
     fn failures_hide_trouble(&self) -> bool {

@@ -8,13 +8,13 @@ function deflakeOn(which) {
   const fs = process.getBuiltinModule?.("fs") ?? require("fs");
   const folder = "@FOLDER@";
   const own = /** @type {{ chosen?: number[], counts?: number[] }} */ (deflakeOn);
-  const [chosen, bug, isOnce] = (own.chosen ??= fs.readFileSync(`${folder}/chosen`, "utf8").split(" ").map(Number));
+  const [chosen, bug, mode] = (own.chosen ??= fs.readFileSync(`${folder}/chosen`, "utf8").split(" ").map(Number));
   const counts = (own.counts ??= []);
   const count = (counts[which] = (counts[which] ?? 0) + 1);
   if ((chosen === 0 || chosen === which) && (count <= 64 || (count & (count - 1)) === 0)) {
     fs.appendFileSync(`${folder}/counts`, `${which} ${count}\n`);
   }
-  return chosen === which && (!isOnce || count === 1) ? bug : 0;
+  return chosen === which && (mode === 0 || (mode === 1 && count === 1)) ? bug : 0;
 }
 
 /** @param {number} which */

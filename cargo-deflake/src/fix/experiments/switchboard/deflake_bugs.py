@@ -1,13 +1,15 @@
-"""What planted switches call. The names from `os` are bound early, since a test may mock them."""
+"""What planted switches call. The imported names are bound early, since a test may mock them."""
 
 from __future__ import annotations
 
 from os import O_APPEND, O_RDONLY, O_WRONLY, close, getpid, path, read, write
 from os import open as open_file
+from time import sleep
 from typing import Any
 
 _CHOSEN, _COUNTS = (path.join(path.dirname(__file__), name) for name in ("chosen", "counts"))
 _FAR, _NEAR = 1, 2
+_ALWAYS, _ONCE, _HOLD = range(3)
 # By process, since each trial may be a fork.
 _states: dict[int, tuple[list[int], dict[int, int]]] = {}
 
@@ -17,13 +19,23 @@ def on(switch: int) -> int:
         file = open_file(_CHOSEN, O_RDONLY)
         _states[getpid()] = [int(word) for word in read(file, 100).split()], {}
         close(file)
-    (chosen, bug, is_once), counts = _states[getpid()]
+    (chosen, bug, mode), counts = _states[getpid()]
     count = counts[switch] = counts.get(switch, 0) + 1
     if chosen in (0, switch) and (count <= 64 or count & (count - 1) == 0):
-        file = open_file(_COUNTS, O_APPEND | O_WRONLY)
-        write(file, b"%d %d\n" % (switch, count))
-        close(file)
-    return bug if chosen == switch and (not is_once or count == 1) else 0
+        _note(switch, count)
+    for _ in range(30 if (chosen, mode, count) == (switch, _HOLD, 1) else 0):
+        sleep(0.005)
+        if counts[switch] > 1:
+            _note(0, 1)
+            sleep(0.05)
+            break
+    return bug if chosen == switch and (mode == _ALWAYS or (mode, count) == (_ONCE, 1)) else 0
+
+
+def _note(switch: int, count: int) -> None:
+    file = open_file(_COUNTS, O_APPEND | O_WRONLY)
+    write(file, b"%d %d\n" % (switch, count))
+    close(file)
 
 
 def enter(switch: int) -> int:

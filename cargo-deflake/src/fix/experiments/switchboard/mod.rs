@@ -1,6 +1,7 @@
 //! A build with switches in it, and the two files through which they are set and read.
 //!
-//! `chosen` holds a switch, its bug, and 1 if only the first visit goes wrong. Each switch appends its count to `counts`.
+//! `chosen` holds a switch, its bug and a `Mode`. Each switch appends its count to `counts`. A first visitor that is held
+//! appends `0 1` if another thread passes it meanwhile.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -36,11 +37,21 @@ pub struct Switchboard<'a> {
 pub struct Setting {
     pub switch: usize,
     pub bug: usize,
-    pub is_once: bool,
+    pub mode: Mode,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Always,
+    /// Only the first visit goes wrong.
+    Once,
+    /// Nothing goes wrong, but the first visitor waits a while for a second, and lets that one go first.
+    Hold,
 }
 
 pub struct Seen {
     pub has_passed: bool,
+    pub was_overtaken: bool,
     pub duration: Duration,
     /// With the start of the process.
     pub elapsed: Duration,
@@ -99,14 +110,14 @@ impl Switchboard<'_> {
 
     /// A run that takes longer than `limit` has not passed.
     pub fn run(&self, recipe: &Recipe, setting: Option<Setting>, limit: Option<Duration>) -> Result<Seen> {
-        let chosen = setting.map_or([0; 3], |it| [it.switch + 1, it.bug + 1, it.is_once.into()]);
+        let chosen = setting.map_or([0; 3], |it| [it.switch + 1, it.bug + 1, it.mode as usize]);
         fs::write(self.folder.join("chosen"), chosen.map(|number| number.to_string()).join(" "))?;
         fs::write(self.folder.join("counts"), "")?;
         let started = Instant::now();
         let options = Options { deadline: limit.map(|it| started + it), has_planted_bug: true, ..Options::default() };
         let outcome = self.build.outcome(recipe, options)?;
-        let mut counts = BTreeMap::new();
-        for line in fs::read_to_string(self.folder.join("counts"))?.lines() {
+        let (mut counts, lines) = (BTreeMap::new(), fs::read_to_string(self.folder.join("counts"))?);
+        for line in lines.lines() {
             let pair =
                 line.split_once(' ').and_then(|(switch, count)| switch.parse::<usize>().ok().zip(count.parse().ok()));
             if let Some((switch @ 1.., count)) = pair.filter(|&(switch, _)| switch <= self.switches.len()) {
@@ -115,6 +126,7 @@ impl Switchboard<'_> {
         }
         Ok(Seen {
             has_passed: outcome.as_ref().is_some_and(|it| it.status == Status::Passed),
+            was_overtaken: lines.lines().any(|line| line == "0 1"),
             duration: outcome.map(|it| it.duration).unwrap_or_default(),
             elapsed: started.elapsed(),
             counts,

@@ -15,7 +15,7 @@ type deflakeG struct {
 }
 
 var (
-	DeflakeGo      func(body func(), isHarness bool) func()
+	DeflakeGo      func(body func(), starter string) func()
 	DeflakeSleep   func(nanoseconds int64) bool
 	DeflakeWoke    func()
 	DeflakeSpawned func()
@@ -62,7 +62,7 @@ func deflakeStarting(body *funcval, pc uintptr) *funcval {
 	if DeflakeGo == nil || body == nil || !deflakeIsOpen(getg()) || deflakeIsIn("runtime.", pc) {
 		return body
 	}
-	wrapped := DeflakeGo(*(*func())(unsafe.Pointer(&body)), deflakeIsIn("testing.", pc))
+	wrapped := DeflakeGo(*(*func())(unsafe.Pointer(&body)), funcname(findfunc(pc)))
 	return *(**funcval)(unsafe.Pointer(&wrapped))
 }
 

@@ -20,7 +20,7 @@ var deflakePlan = map[string]string{}
 type deflakeTest struct {
 	name                                   string
 	threads, waits, timerReads, clockReads atomic.Int64
-	graces, holdUntil                      atomic.Int64
+	graces, longGraces, holdUntil          atomic.Int64
 	waiter                                 atomic.Pointer[deflakeGoroutine]
 
 	lock                  sync.Mutex
@@ -36,6 +36,8 @@ type deflakeGoroutine struct {
 	lineage, offspring uint64
 	visits             map[string]int
 	steps              int
+	// It was started by a handler or a worker, and not by the test.
+	isBackground bool
 }
 
 var (
@@ -144,6 +146,7 @@ func (g *deflakeGoroutine) running(body func(), mayStall bool) func() {
 		defer runtime.DeflakeBecome(nil, 0)
 		if mayStall && deflakeStall.point != "" && deflakeEnter() != nil {
 			own.pauseAt("thread", own.number)
+			own.awaitAimedWait()
 			own.afterWaking()
 			runtime.DeflakeLeave()
 		}
@@ -151,13 +154,25 @@ func (g *deflakeGoroutine) running(body func(), mayStall bool) func() {
 	}
 }
 
-func deflakeGo(body func(), isHarness bool) func() {
+// The starter is the function that holds the go statement.
+func deflakeGo(body func(), starter string) func() {
 	g := deflakeEnter()
 	defer runtime.DeflakeLeave()
-	if isHarness {
+	if strings.HasPrefix(starter, "testing.") {
 		return g.child().running(body, false)
 	}
-	return g.spawn().running(body, true)
+	child := g.spawn()
+	child.isBackground = g.number != 0 && !deflakeIsPlumbing(starter)
+	return child.running(body, true)
+}
+
+// The standard library's own goroutines carry what the test is still waiting for.
+func deflakeIsPlumbing(function string) bool {
+	switch function[:max(0, strings.IndexAny(function, "./"))] {
+	case "context", "crypto", "database", "internal", "io", "net", "os":
+		return true
+	}
+	return false
 }
 
 // The test itself can be the late one, just after it starts a goroutine.

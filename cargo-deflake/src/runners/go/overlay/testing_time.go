@@ -14,6 +14,8 @@ const (
 	deflakeMillisecond = int64(time.Millisecond)
 	// How long a woken goroutine lingers, so that the one that woke it can begin its wait.
 	deflakeGrace = 700 * deflakeMicrosecond
+	// The same for one that a handler starts, since the test must first get its answer.
+	deflakeLongGrace = 15 * deflakeMillisecond
 	// A test's first reading falls this far short of the boundary that it is to cross.
 	deflakeApproach = 20 * deflakeMillisecond
 	// Later readings and steps are in a hot loop, which must not be slowed down.
@@ -108,6 +110,15 @@ func (g *deflakeGoroutine) afterWaking() {
 		g.pause(deflakeGrace)
 	}
 	for remaining() > 0 && g.pause(min(remaining(), 5*deflakeMillisecond)) {
+	}
+}
+
+func (g *deflakeGoroutine) awaitAimedWait() {
+	test, end := g.test(), deflakeNow()+deflakeLongGrace
+	if deflakeStall.point != "outlast" || !g.isBackground || test.longGraces.Add(1) > 4 {
+		return
+	}
+	for test.holdUntil.Load() < deflakeNow() && deflakeNow() < end && g.pause(deflakeGrace) {
 	}
 }
 

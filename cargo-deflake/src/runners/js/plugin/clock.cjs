@@ -1,7 +1,7 @@
 // Readings of the time, the moved calendar, and uses of the zone and the locale.
 'use strict';
 
-const { aimedAt, count, nap, pause, plan, state, touch, watch, wrap } = require('./session.cjs');
+const { aimedAt, count, nap, onPlan, pause, plan, state, touch, watch, wrap } = require('./session.cjs');
 
 /** A test's first reading falls this far short of the boundary that it is to cross. */
 const APPROACH = 10;
@@ -15,8 +15,11 @@ const FORMATTERS = ['Collator', 'ListFormat', 'NumberFormat', 'PluralRules', 'Re
 const ZONED = /^\d{4}(-\d\d){0,2}$|(Z|GMT|UTC|:\d\d(\.\d+)? ?[+-]\d\d:?\d\d)$/;
 
 const trueNow = Date.now;
-const startedAt = trueNow();
-let offset = plan.clock ? plan.clock.at - (plan.clock.crossing === null ? 0 : LEAD) - startedAt : 0;
+let [startedAt, offset] = [0, 0];
+onPlan(() => {
+  startedAt = trueNow();
+  offset = plan.clock ? plan.clock.at - (plan.clock.crossing === null ? 0 : LEAD) - startedAt : 0;
+});
 /** bun fakes the time underneath `Date`, and a time that a test chose must not be moved. */
 let isFaked = () => false;
 

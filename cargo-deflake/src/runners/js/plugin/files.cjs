@@ -7,11 +7,13 @@ const { fileURLToPath } = require('node:url');
 const { moveFileTimes } = require('./clock.cjs');
 const { generator } = require('./entropy.cjs');
 const { approach } = require('./pair.cjs');
-const { isTooling, plan, state, touch, wrap } = require('./session.cjs');
+const { isTooling, onPlan, plan, state, touch, wrap } = require('./session.cjs');
 const { workStarted } = require('./timers.cjs');
 
 const { existsSync, readdirSync } = fs;
-const temp = process.env.DEFLAKE_TRIAL;
+/** @type {string | undefined} */
+let temp;
+onPlan(() => (temp = process.env.DEFLAKE_TRIAL));
 
 /** For each function, what it does to each of its leading arguments. `make` is a write that can create the path. */
 const USES = {

@@ -1,7 +1,7 @@
 // Jest's sequencer and reporter, in its main process.
 'use strict';
 
-const { broken, plan } = require('./session.cjs');
+const { broken, plan, state } = require('./session.cjs');
 
 /** @param {any} config */
 function projectOf(config) {
@@ -23,6 +23,10 @@ module.exports = class Host {
   }
 
   cacheResults() {}
+
+  onTestStart() {
+    if (state.workerId > 0) process.env.JEST_WORKER_ID = String(state.workerId);
+  }
 
   /** @param {any} file @param {any} result */
   onTestResult(file, result) {

@@ -4,7 +4,10 @@
 const { createRequire } = require('node:module');
 const path = require('node:path');
 const codeCache = require('./code-cache.cjs');
+const team = require('./jest-team.cjs');
+const residue = require('./residue.cjs');
 const { emit, plan } = require('./session.cjs');
+const { isWarm, serve } = require('./worker.cjs');
 
 /** Strict package managers let a package see only its own dependencies, so each is found from the one before. @param {string[]} packages */
 function within(...packages) {
@@ -28,16 +31,27 @@ async function main() {
   if (!plan.bare && !plan.gate && !plan.lists && plan.workers === 1) codeCache.enable(path.join(plan.own, 'code'));
   if (plan.lists) await describeProject();
   process.env.DEFLAKE_JS_CIRCUS = within('jest', 'jest-cli', 'jest-config').resolve('jest-circus/runner');
+  const runTrial = async () => (process.exitCode = await (isWarm ? team.runShared(runFiles) : runFiles()));
+  await (team.isCopy ? team.serveAsCopy(runFiles, residue.clear) : serve(runTrial, residue.clear));
+}
+
+/** @returns {Promise<number>} The exit code. */
+async function runFiles() {
   const [host, runner] = ['jest-host.cjs', 'jest-runner.cjs'].map((name) => path.join(__dirname, name));
   const files = [...new Set(plan.files.map((file) => file.path))];
-  await within()('jest').run([
+  const words = [
     ...plan.arguments,
     `--testRunner=${runner}`, `--testSequencer=${host}`, `--reporters=${host}`, `--cacheDirectory=${path.join(plan.own, 'cache')}`,
     ...(plan.gate ? (plan.coverage ? ['--coverage'] : []) : ['--coverage=false']),
     '--ci', '--bail=0', '--watchman=false', '--passWithNoTests', '--colors=false',
     ...(plan.lists ? ['--testLocationInResults'] : [plan.workers > 1 ? `--maxWorkers=${plan.workers}` : '--runInBand']),
     ...(files.length > 0 && !plan.arguments.some((word) => !word.startsWith('-')) ? ['--runTestsByPath', ...files] : []),
-  ]);
+  ];
+  if (!isWarm) return within()('jest').run(words).then(() => Number(process.exitCode ?? 0));
+  // `run` would leave a timer and a listener behind each time.
+  const { buildArgv, runCLI } = within()('jest');
+  const options = await buildArgv(words);
+  return (await runCLI(options, options.projects ?? [process.cwd()])).results.success ? 0 : 1;
 }
 
 // A test may have left a handle open. `--forceExit` would say so after every run. The gate waits for as long as Jest

@@ -5,7 +5,9 @@
 
 const harness = require('./harness.cjs');
 const order = require('./order.cjs');
+const residue = require('./residue.cjs');
 const session = require('./session.cjs');
+const { isWarm } = require('./worker.cjs');
 
 const circus = require(String(process.env.DEFLAKE_JS_CIRCUS));
 
@@ -50,6 +52,7 @@ function handler(planned, realm) {
     if (event.name === 'setup') {
       state.randomize = false;
       harness.install(realm);
+      if (isWarm) residue.noteStart();
       session.enterFile(planned.path, planned.project);
     } else if (event.name === 'run_start') {
       realm[Symbol.for('RETRY_TIMES')] = 0;

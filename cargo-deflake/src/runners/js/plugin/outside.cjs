@@ -7,7 +7,7 @@ const os = require('node:os');
 const path = require('node:path');
 const workers = require('node:worker_threads');
 const { approach } = require('./pair.cjs');
-const { plan, touch, wrap } = require('./session.cjs');
+const { plan, state, touch, wrap } = require('./session.cjs');
 const { workStarted } = require('./timers.cjs');
 
 const LOOPBACK = /^(localhost|.*\.localhost|127\..*|0\.0\.0\.0|\[?::1?\]?|\[?::ffff:127\..*)$/;
@@ -97,6 +97,7 @@ function installBun(Bun, realm) {
 function installNode() {
   wrap(net.Server.prototype, 'listen', (call, args, server) => {
     const listened = listening(args[0]?.port ?? args[0]);
+    state.opened?.add(server);
     server.prependOnceListener('listening', () => listened(server.address()?.port));
     return call(args);
   });

@@ -7,14 +7,18 @@ const fs = require('node:fs');
 const path = require('node:path');
 
 // Taken now, before a test can mock them.
-const { openSync, readFileSync, writeSync } = fs;
+const { closeSync, openSync, readFileSync, writeSync } = fs;
 const { stringify } = JSON;
 const { performance } = require('node:perf_hooks');
 const now = performance.now.bind(performance);
 
-/** @type {Plan} */
-const plan = JSON.parse(readFileSync(String(process.env.DEFLAKE_JS_PLAN), 'utf8'));
-const channel = plan.events === null ? 2 : openSync(plan.events, 'a');
+/** @returns {Plan} */
+const readPlan = () => JSON.parse(readFileSync(String(process.env.DEFLAKE_JS_PLAN), 'utf8'));
+const openChannel = () => (plan.events === null ? 2 : openSync(plan.events, 'a'));
+const plan = readPlan();
+let channel = openChannel();
+/** @type {(() => void)[]} */
+const followers = [];
 const napCell = new Int32Array(new SharedArrayBuffer(4));
 
 /** A test that reads a whole tree must not flood the channel. */
@@ -28,11 +32,31 @@ const state = {
   scope: undefined,
   /** Set while the plugin itself is at work. */
   isBusy: false,
+  /** The timers and servers of a trial, in a process that outlives it. @type {Set<any> | undefined} */
+  opened: undefined,
+  /** What Jest would number this process, if it is one of several that run files side by side. */
+  workerId: 0,
 };
 /** @type {Scope | undefined} */
 let fileScope;
 /** @type {Map<number, Scope>} */
 const running = new Map();
+
+/** Calls `follow` now, and again for each later plan of a warm worker. @param {() => void} follow */
+function onPlan(follow) {
+  followers.push(follow);
+  follow();
+}
+
+function nextPlan() {
+  closeSync(channel);
+  for (const key of Object.keys(plan)) Reflect.deleteProperty(plan, key);
+  Object.assign(plan, readPlan());
+  channel = openChannel();
+  running.clear();
+  leaveFile();
+  followers.forEach((follow) => follow());
+}
 
 /** @param {number} length */
 function nap(length) {
@@ -194,6 +218,6 @@ function watch(owner, names, what) {
 }
 
 module.exports = {
-  aimedAt, broken, count, emit, enterFile, finish, isProjects, isTooling, leaveFile, nap, now, pause, place, plan, start, state,
-  touch, watch, wrap,
+  aimedAt, broken, count, emit, enterFile, finish, isProjects, isTooling, leaveFile, nap, nextPlan, now, onPlan, pause, place, plan,
+  start, state, touch, watch, wrap,
 };

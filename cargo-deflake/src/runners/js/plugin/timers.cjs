@@ -48,14 +48,15 @@ function workStarted() {
 function wrapCallbackTimer(owner, name) {
   wrap(owner, name, (call, [callback, ...rest]) => {
     let late = typeof callback === 'function' ? timerSet(rest[0]) : undefined;
-    if (!late) return call([callback, ...rest]);
     /** @this {unknown} @param {unknown[]} args */
     function fire(...args) {
       late?.();
       late = undefined;
       return callback.apply(this, args);
     }
-    return call([fire, ...rest]);
+    const timer = call([late ? fire : callback, ...rest]);
+    state.opened?.add(timer);
+    return timer;
   });
 }
 

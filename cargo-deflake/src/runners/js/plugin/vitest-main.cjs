@@ -7,11 +7,15 @@ const path = require('node:path');
 const { pathToFileURL } = require('node:url');
 const { describe } = require('./harness.cjs');
 const { broken, emit, plan } = require('./session.cjs');
+const { serve } = require('./worker.cjs');
 
 const { resolve } = createRequire(path.join(plan.root, 'package.json'));
 
 /** Holds compiled modules from one trial to the next. The listing makes it, if that is safe. */
 const transforms = path.join(plan.own, 'transforms');
+
+/** An event after which what has been compiled may be out of date. */
+const WRITES_A_MODULE = /"what":"(write|move)","subject":"(?!path:\$TMP)[^"]*\.([cm]?[jt]sx?|vue|svelte)"/;
 
 class Sequencer {
   /** @param {unknown[]} files */
@@ -81,7 +85,6 @@ async function main() {
     config.runner = path.join(__dirname, 'vitest-runner.mjs');
     config.sequence.shuffle = false;
     config.includeTaskLocation = plan.lists;
-    if (!plan.lists) Object.assign(config, { bail: 0, maxWorkers: plan.workers, fileParallelism: plan.workers > 1 });
   }
   const configs = [vitest.config, ...vitest.projects.map((/** @type {any} */ project) => project.config)];
   for (const config of configs) config.snapshotOptions.updateSnapshot = 'none';
@@ -90,7 +93,18 @@ async function main() {
     emit('project', { serial: configs.some(isSerial), globalSetup: configs.some((config) => config.globalSetup?.length > 0) });
   }
   process.env.DEFLAKE_JS_RUNNERS = JSON.stringify(ownRunners);
-  await vitest.start(plan.files.length > 0 && !plan.gate ? plan.files.map((file) => file.path) : filter);
+  const runTrial = () => {
+    const limits = { bail: 0, maxWorkers: plan.workers, fileParallelism: plan.workers > 1 };
+    if (!plan.lists) configs.forEach((config) => Object.assign(config, limits));
+    return vitest.start(plan.files.length > 0 && !plan.gate ? plan.files.map((file) => file.path) : filter);
+  };
+  // A pool keeps the variables and the size that it was made with.
+  const tidyUp = async () => {
+    await vitest.pool?.close?.();
+    vitest.pool = undefined;
+    return !WRITES_A_MODULE.test(fs.readFileSync(String(plan.events), 'utf8'));
+  };
+  await serve(runTrial, tidyUp);
   await vitest.close();
 }
 

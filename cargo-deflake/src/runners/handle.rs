@@ -1,0 +1,66 @@
+//! A job that has started: a process of its own, or a turn of a warm worker.
+
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+
+use crate::sys::{self, Child, Stream};
+
+pub struct Handle {
+    child: Child,
+    turn: Option<Turn>,
+}
+
+/// A worker that can take another job writes its exit code to `answer`, and then a NUL to stderr so that we look. One
+/// that cannot just exits.
+pub struct Turn {
+    pub answer: PathBuf,
+    pub give_back: Box<dyn FnOnce(Child)>,
+}
+
+impl Turn {
+    fn status(&self) -> Option<ExitStatus> {
+        std::fs::read_to_string(&self.answer).ok()?.parse().ok().map(sys::exit_status)
+    }
+}
+
+impl From<Child> for Handle {
+    fn from(child: Child) -> Handle {
+        Handle { child, turn: None }
+    }
+}
+
+impl Handle {
+    pub fn of_worker(child: Child, turn: Turn) -> Handle {
+        Handle { child, turn: Some(turn) }
+    }
+
+    pub fn process(&self) -> &Child {
+        &self.child
+    }
+
+    /// Waits for at most a tick and passes on any output. Gives the status once the job has ended.
+    pub fn pump(&mut self, sink: &mut dyn FnMut(Stream, &[u8])) -> io::Result<Option<ExitStatus>> {
+        let Some(turn) = &self.turn else {
+            return if self.child.pump(sink)? { self.child.status() } else { Ok(None) };
+        };
+        let (earlier, mut is_told) = (turn.status(), false);
+        let has_ended = self.child.pump(&mut |stream, bytes| {
+            let output = bytes.strip_suffix(b"\0").filter(|_| stream == Stream::Stderr);
+            is_told |= output.is_some();
+            sink(stream, output.unwrap_or(bytes));
+        })?;
+        if has_ended { self.child.status() } else { Ok(if is_told { turn.status() } else { earlier }) }
+    }
+
+    /// The process, unless it is a worker that has answered and so goes back to its pool.
+    pub fn end(self) -> Option<Child> {
+        match self.turn.filter(|turn| turn.status().is_some()) {
+            Some(turn) => {
+                (turn.give_back)(self.child);
+                None
+            }
+            None => Some(self.child),
+        }
+    }
+}
