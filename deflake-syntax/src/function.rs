@@ -56,7 +56,9 @@ impl<'a> Node<'a> {
     pub fn head(self) -> &'a str {
         let attributes = self.children().take_while(|part| part.kind() == Kind::Attr).last();
         let start = attributes.map_or(self.extent().start, |last| last.extent().end);
-        self.source().get(start..self.body().extent().start).unwrap_or_default().trim()
+        let head = self.source().get(start..self.body().extent().start).unwrap_or_default();
+        // The body of a Rust `impl` starts at its first member.
+        head.split('{').next().filter(|_| self.kind() == Kind::Class).unwrap_or(head).trim()
     }
 
     /// What a Rust or Go function returns, as written.

@@ -119,7 +119,7 @@ pub fn controls(condition: &Condition) -> Vec<Option<Condition>> {
 pub fn cause_of(condition: &Condition, footprint: &Footprint) -> Cause {
     match *condition {
         Condition::Stall { at: StallPoint::Thread(_) | StallPoint::Step(Call::Write | Call::Forked, _), length }
-            if length < NO_TIMER_IS_SHORTER =>
+            if length < NO_TIMER_IS_SHORTER && footprint.waits.iter().all(|it| it.is_sleep || it.length > length) =>
         {
             Cause::Race
         }

@@ -128,7 +128,9 @@ impl Judge<'_> {
                 other => other?,
             };
             let counts = format!("{} failed {before} before the change and {after} after it", recipe.test);
-            if chance_of_luck(*after, before) < WORSE_BELOW {
+            // The two sides run minutes apart, and a change of load can do this much to a test that was flaky already.
+            let is_luck = self.known_flaky.contains(&recipe.test) && after.failures < after.runs;
+            if chance_of_luck(*after, before) < WORSE_BELOW && !is_luck {
                 ruling.add(
                     Mark::Refused,
                     format!("another test got worse: {counts}, in {}", recipe.command(&self.arguments)),
