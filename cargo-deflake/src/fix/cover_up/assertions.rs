@@ -229,7 +229,10 @@ fn rest_of(source: &Source) -> String {
 pub fn check_order(evidence: &Evidence, ruling: &mut Ruling) {
     let sorts =
         evidence.added_in_tests(|_, node| node.kind() != Kind::Text && pattern(UNORDERED).is_match(node.text()));
-    let Some(sorts) = sorts.filter(|_| matches!(evidence.cause(), Cause::Randomness | Cause::DirOrder)) else { return };
+    let Some(sorts) = sorts.filter(|_| matches!(evidence.cause(), Cause::Randomness | Cause::DirOrder | Cause::Race))
+    else {
+        return;
+    };
     let project = SourceTree::new(evidence.top);
     let test = project.file(sorts.path).and_then(|file| file.test(&evidence.test.name, evidence.test.line));
     let called = test.map(|test| project.reached_from(test, 1)).unwrap_or_default();

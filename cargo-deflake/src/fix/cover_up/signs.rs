@@ -115,6 +115,9 @@ fn pins_seed<'a>(code: &Code<'a>, node: Node<'a>) -> bool {
             .args()
             .take(2)
             .any(|target| target.kind() != Kind::Function && pattern(CHANCE).is_match(target.written())),
+        (Kind::Assign, _) if node.child(1).is_some_and(gives_a_number) => {
+            node.child(0).is_some_and(|it| code.is_global(it))
+        }
         (Kind::Assign, _) => node.child(0).is_some_and(|target| {
             target.kind() == Kind::Member && code.is_global(target) && pattern(CHANCE).is_match(target.written())
         }),
@@ -124,6 +127,11 @@ fn pins_seed<'a>(code: &Code<'a>, node: Node<'a>) -> bool {
         }
         _ => false,
     }
+}
+
+fn gives_a_number(function: Node) -> bool {
+    let value = |only: Node<'_>| only.only(Kind::Jump).and_then(|it| it.child(0)).unwrap_or(only).kind();
+    function.kind() == Kind::Function && matches!(function.statements()[..], [only] if value(only) == Kind::Number)
 }
 
 /// Something that could catch a failed check, or the very error that the test failed with, and does not pass it on.

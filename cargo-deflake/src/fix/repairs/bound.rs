@@ -82,7 +82,11 @@ fn named<'a>(flake: &Flake<'a>) -> Vec<Limit<'a>> {
 fn measured<'a>(flake: &Flake<'a>) -> Vec<Limit<'a>> {
     let limit = |check: deflake_syntax::Check<'a>| {
         let ((small, large), code) = (check.ordered()?, flake.code(check.node));
+        // Python's `low <= took <= high`.
+        let small = if small.is_comparison() { small.child(1)? } else { small };
         let Value::Elapsed(reading) = code.value(small)? else { return None };
+        let slack = large.child(1).filter(|_| large.is(Kind::Binary, "+") && code.value(large).is_none());
+        let large = slack.unwrap_or(large);
         Some((large, code.millis(large, reading.unit)?))
     };
     flake.failed_checks().into_iter().filter_map(limit).collect()

@@ -17,6 +17,7 @@ pub fn propose(flake: &Flake) -> Vec<Idea> {
     let ideas = [
         ("read the clock once, and use that reading throughout", read_once(flake).filter(|_| is_tick)),
         ("check that the time lies between readings taken before and after", bracketed),
+        ("compare with a reading taken afterwards, in place of a fixed slack", read_again(flake).filter(|_| is_tick)),
         ("count from noon, so that the times in the test stay within one day", at_noon(flake)),
     ];
     ideas.into_iter().filter_map(|(summary, edits)| Some(Idea::new(summary, edits?))).collect()
@@ -97,6 +98,18 @@ fn bracket<'a>(flake: &Flake<'a>, check: &Check<'a>) -> Option<Vec<Edit>> {
     });
     edits.push(statement.replace_statement(&lines.join("\n")));
     Some(edits)
+}
+
+/// For Python's `before - slack <= stamp <= before + slack`.
+fn read_again(flake: &Flake) -> Option<Vec<Edit>> {
+    flake.failed_checks().iter().find_map(|check| {
+        let ((small, large), code) = (check.ordered()?, flake.code(check.node));
+        let reading = code.follow(large.child(0).filter(|_| large.is(Kind::Binary, "+") && small.id < large.id)?);
+        let is_earlier = reading.id < check.node.id && reading.calls().any(|call| is_reading(flake, call));
+        let low = small.child(0).filter(|low| small.is_comparison() && low.is(Kind::Binary, "-"))?;
+        let is_slack = low.child(0)?.compact() == large.child(0)?.compact();
+        (is_earlier && is_slack).then(|| vec![large.replace(&reading.quoted())])
+    })
 }
 
 /// For a test that counts minutes or hours from its one reading. The date still varies, so no bug of a date is hidden.
