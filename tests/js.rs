@@ -137,3 +137,42 @@ fn a_missing_or_old_framework_is_named() {
     project.write("node_modules/jest/package.json", r#"{ "version": "26.6.3" }"#);
     project.deflake("").exits(4).says("jest 26.6.3 is too old");
 }
+
+#[test]
+fn what_a_trial_leaves_in_a_warm_worker_is_no_finding() {
+    let hunt = |script: &str, files: &[(&str, &str)]| {
+        let Some(project) = install(Project::empty(), script) else { return };
+        files.iter().for_each(|(path, text)| project.write(path, text));
+        let report = project.hunt("--runs 6 --plain", 0);
+        assert!(
+            report.tests().iter().all(|test| test["verdict"] == "passed" && test["failures"] == 0),
+            "{:#?}",
+            report.tests()
+        );
+    };
+    let limit = "const { globalAgent } = require('node:http');
+        test('limit', () => { expect(globalAgent.maxSockets).toBe(Infinity); globalAgent.maxSockets = 1; });";
+    hunt("jest", &[("a.test.js", limit)]);
+    let config = "import { mkdtempSync } from 'node:fs'; import { tmpdir } from 'node:os';
+        export default { test: { env: { DATA: mkdtempSync(`${tmpdir()}/data`) } } };";
+    let makes = "import { mkdirSync } from 'node:fs'; test('makes', () => void mkdirSync(`${process.env.DATA}/a`));";
+    hunt("vitest run --globals", &[("vitest.config.mjs", config), ("a.test.js", makes)]);
+}
+
+#[test]
+fn plain_rounds_share_a_start_and_jests_files_keep_their_own_worker_ids() {
+    for (script, main) in [("jest", "process.pid"), ("vitest run --globals", "process.ppid")] {
+        let Some(project) = install(Project::empty(), script) else { return };
+        let log = project.root.join("../starts");
+        let test = format!(
+            "test('notes', () => require('node:fs').appendFileSync({log:?}, `${{{main}}} ${{process.env.JEST_WORKER_ID}}\\n`));"
+        );
+        project.write("../starts", "");
+        ["a.test.js", "b.test.js"].iter().for_each(|file| project.write(file, &test));
+        project.hunt("--runs 8 --jobs 1 --only order,parallel --no-explain", 0);
+        let starts = project.read("../starts");
+        let distinct: std::collections::HashSet<&str> = starts.lines().collect();
+        assert!(distinct.len() * 2 < starts.lines().count(), "{starts}");
+        assert_eq!(starts.contains(" 2\n"), script == "jest", "{starts}");
+    }
+}

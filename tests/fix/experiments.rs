@@ -5,7 +5,9 @@ use crate::suites::{has_go, has_pytest, run};
 
 /// Hunts `file`, and then judges each edit of it: what to replace, with what, the exit code and some words.
 fn judge(project: &Project, file: &str, test: &str, edits: &[(&str, &str, i32, &str)]) {
-    project.write("deflake.toml", "only = [\"order\", \"stall\", \"entropy\"]\n[fix]\nmin-runs = 5\n");
+    if !project.root.join("deflake.toml").exists() {
+        project.write("deflake.toml", "only = [\"order\", \"stall\", \"entropy\"]\n[fix]\nmin-runs = 5\n");
+    }
     project.write(".gitignore", "Cargo.lock\nnode_modules\n__pycache__\n");
     project.commit();
     run(project, "deflake --runs 16 --seed 1 --out out").exits(1);
@@ -163,9 +165,35 @@ fn both_count() {
 }
 ",
     );
+    project.write("deflake.toml", "only = [\"schedule\"]\n");
     let (first, old) = ("scope.spawn(|| deposit(&balance))", "*balance.lock().unwrap() = before + 1;\n}");
     let cure = "let _ = before;\n    *balance.lock().unwrap() += 1;\n}\n\n#[test]\nfn is_new() {}";
     let edits =
         [(first, &*format!("{first}.join().unwrap()"), 1, "from two threads at once"), (old, cure, 0, "VERIFIED")];
     judge(&project, "src/lib.rs", "both_count", &edits);
+}
+
+#[test]
+fn a_planted_bug_cannot_reach_a_file_outside_the_copy() {
+    if !has_pytest() {
+        return;
+    }
+    let project = Project::empty();
+    project.write("../home/diary.txt", "dear diary");
+    project.write("pytest.ini", "[pytest]\n");
+    let home = project.root.join("../home");
+    project.write(
+        "notes.py",
+        &format!(
+            "import os\n\ndef folder():\n    if 'NOTES' in os.environ:\n        return os.environ['NOTES']\n    return {home:?}\n\n\
+             def tags():\n    return list({{'a', 'b'}})\n"
+        ),
+    );
+    project.write(
+        "test_notes.py",
+        "import shutil, notes\n\ndef test_tags(tmp_path, monkeypatch):\n    monkeypatch.setenv('NOTES', str(tmp_path))\n    \
+         shutil.rmtree(notes.folder())\n    assert notes.tags() == ['a', 'b']\n",
+    );
+    judge(&project, "test_notes.py", "test_tags", &[("notes.tags()", "sorted(notes.tags())", 0, "planted bugs")]);
+    assert_eq!(project.read("../home/diary.txt"), "dear diary");
 }

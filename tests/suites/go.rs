@@ -33,6 +33,28 @@ fn each_kind_of_flake_is_proven_and_correct_tests_are_spared() {
 }
 
 #[test]
+fn a_sleep_for_a_goroutine_that_a_handler_starts_is_outlasted() {
+    if !has_go() {
+        return;
+    }
+    let test = r#"package shop
+
+import ("net/http"; "net/http/httptest"; "sync/atomic"; "testing"; "time")
+
+func TestLogs(t *testing.T) {
+	var logged atomic.Bool
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { go logged.Store(true) }))
+	defer server.Close()
+	http.Get(server.URL)
+	time.Sleep(100 * time.Millisecond)
+	if !logged.Load() { t.Fatal("not logged") }
+}
+"#;
+    let project = with_files(&[MODULE, ("shop_test.go", test)]);
+    proven(&project, &hunt(&project, "--runs 4 --only stall", 1), "TestLogs", "timing");
+}
+
+#[test]
 fn the_race_detector_counts_only_data_races() {
     if !has_go() {
         return;

@@ -10,6 +10,7 @@ mod run;
 mod seats;
 mod set_up;
 mod sweep;
+mod trust;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -73,6 +74,7 @@ pub struct Executor<'a> {
     scratch: &'a Scratch,
     sweeper: Sweeper,
     reach: set_up::Reach,
+    trust: trust::Trust,
     /// By the key of a test, and by the hash of a unit's id for all its tests together.
     longest_runs: Mutex<HashMap<u64, Duration>>,
     start_ups: Mutex<HashMap<usize, Duration>>,
@@ -87,6 +89,7 @@ impl<'a> Executor<'a> {
             sweeper: Sweeper::new(&suite.root),
             start_ups: Mutex::default(),
             reach: set_up::Reach::default(),
+            trust: trust::Trust::default(),
             longest_runs: Mutex::default(),
         }
     }
@@ -107,6 +110,20 @@ impl<'a> Executor<'a> {
 
     /// Runs a trial to its end. If a test takes its process down, the rest get a new one, and a `Run` of their own.
     pub fn run(&self, trial: &Trial, options: Options) -> Result<Vec<Run>> {
+        let runs =
+            self.run_all(trial, Options { fresh: options.fresh || self.trust.is_lost(trial.unit), ..options })?;
+        let doubted = self.trust.doubted(&runs);
+        if doubted.is_empty() {
+            return Ok(runs);
+        }
+        let again = self.run_all(trial, Options { fresh: true, ..options })?;
+        if !self.trust.settle(trial.unit, &doubted, &again) {
+            self.suite.driver(&self.suite.units[trial.unit]).end_workers();
+        }
+        Ok(again)
+    }
+
+    fn run_all(&self, trial: &Trial, options: Options) -> Result<Vec<Run>> {
         let mut runs = vec![self.run_once(trial, options)?];
         let can_resume = !self.suite.units[trial.unit].abilities.runs_whole;
         while can_resume && let Some(rest) = runs.last().and_then(Run::remainder) {

@@ -121,6 +121,7 @@ impl<'a> Process<'a> {
         let is_scheduled = self.job.conditions.iter().any(|condition| condition.kind() == Kind::Schedule);
         let mut start = || self.executor.suite.driver(self.job.unit).start(&self.job, &mut command);
         let mut handle = if is_scheduled { sys::with_fixed_addresses(start) } else { start() }?;
+        progress.run().was_reused |= handle.is_reused();
         let end = self.watch(&mut handle, &mut feed, &mut progress, arena.as_ref());
         progress.is_stopping = !matches!(end, Ok(End::Exited(_)));
         let may_have_daemons =

@@ -31,6 +31,8 @@ pub struct Run {
     pub unfinished: Vec<(usize, Duration)>,
     /// The trial's earlier pass, if a test failed in it.
     pub failed_earlier: Option<Box<Run>>,
+    /// Its process had run an earlier trial.
+    pub was_reused: bool,
     pub elapsed: Duration,
 }
 
@@ -48,6 +50,7 @@ impl Run {
             timeline: Vec::new(),
             touches: Vec::new(),
             trace: None,
+            was_reused: false,
             program: None,
             output: String::new(),
             unattributed: None,

@@ -21,6 +21,9 @@ pub trait Driver: Send + Sync {
         sys::spawn(command).map(Handle::from)
     }
 
+    /// Ends the warm workers that are idle, with all that they hold.
+    fn end_workers(&self) {}
+
     /// Does what the framework would before a run, for tests that need it.
     fn set_up(&self, _set_up: &SetUp) -> Result<()> {
         Ok(())

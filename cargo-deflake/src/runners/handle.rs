@@ -15,6 +15,7 @@ pub struct Handle {
 /// that cannot just exits.
 pub struct Turn {
     pub answer: PathBuf,
+    pub is_first: bool,
     pub give_back: Box<dyn FnOnce(Child)>,
 }
 
@@ -33,6 +34,11 @@ impl From<Child> for Handle {
 impl Handle {
     pub fn of_worker(child: Child, turn: Turn) -> Handle {
         Handle { child, turn: Some(turn) }
+    }
+
+    /// Whether an earlier job may have left something in its process.
+    pub fn is_reused(&self) -> bool {
+        self.turn.as_ref().is_some_and(|turn| !turn.is_first)
     }
 
     pub fn process(&self) -> &Child {

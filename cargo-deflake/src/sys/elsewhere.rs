@@ -68,3 +68,7 @@ pub fn functions(_program: &Path) -> Vec<super::Symbol> {
 pub fn mutable_statics(_program: &Path) -> Vec<super::Symbol> {
     Vec::new()
 }
+
+pub fn confine_writes(_folders: &[std::path::PathBuf]) -> anyhow::Result<()> {
+    anyhow::bail!("only Linux can confine a process")
+}

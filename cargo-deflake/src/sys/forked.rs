@@ -23,7 +23,7 @@ pub struct Connection {
 /// Only the variables of `command` are used. `server` is kept for as long as the child is.
 pub fn fork(socket: &Path, command: &Command, server: impl Send + 'static) -> io::Result<Child> {
     let (mut stream, pipes) = (UnixStream::connect(socket)?, [io::pipe()?, io::pipe()?]);
-    let outputs = pipes.each_ref().map(|(_, writer)| format!("/proc/{}/fd/{}", std::process::id(), writer.as_raw_fd()));
+    let outputs = pipes.each_ref().map(|(_, writer)| crate::sys::path_of_descriptor(writer.as_raw_fd()));
     let variables = command.get_envs().filter_map(|(name, value)| Some((name.to_str()?, value?.as_encoded_bytes())));
     let request = serde_json::json!({ "variables": BTreeMap::from_iter(variables), "outputs": outputs });
     stream.write_all(format!("{request}\n").as_bytes())?;

@@ -18,7 +18,7 @@ pub fn shared_file() -> io::Result<(File, PathBuf)> {
         return Err(io::Error::last_os_error());
     }
     // SAFETY: the descriptor is new, so nothing else owns it.
-    Ok((unsafe { File::from_raw_fd(fd) }, format!("/proc/{}/fd/{fd}", std::process::id()).into()))
+    Ok((unsafe { File::from_raw_fd(fd) }, super::path_of_descriptor(fd).into()))
 }
 
 /// Whether a live process of the group does not ignore SIGINT, as a shell's background jobs do.
@@ -153,4 +153,13 @@ pub fn with_fixed_addresses<T>(start: impl FnOnce() -> T) -> T {
     let started = start();
     set(usual);
     started
+}
+
+/// From now on this thread, and all that it starts, can change files only in these folders. It fails before Linux 6.2.
+pub fn confine_writes(folders: &[PathBuf]) -> anyhow::Result<()> {
+    use landlock::{ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr};
+    let writes = AccessFs::from_write(ABI::V3);
+    let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(writes)?.create()?;
+    ruleset.add_rules(landlock::path_beneath_rules(folders, writes))?.restrict_self()?;
+    Ok(())
 }

@@ -24,7 +24,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 pub use extras::{Symbols, end_marked_processes, functions, lacks_debug_information, mutable_statics, shared_file};
-pub use extras::{gain_namespace_rights, leave_network, with_fixed_addresses};
+pub use extras::{confine_writes, gain_namespace_rights, leave_network, with_fixed_addresses};
 pub use interrupts::{catch_interrupts, check_interrupt};
 pub use janitor::TempFolder;
 pub use platform::{
@@ -66,6 +66,14 @@ pub struct Frame {
     pub line: u32,
     /// The function that the line is in.
     pub function: Option<String>,
+}
+
+/// Where another process can open one of our descriptors. It is by thread, since a confined process may not look into a
+/// thread that is not.
+#[cfg(unix)]
+fn path_of_descriptor(descriptor: i32) -> String {
+    let thread = std::fs::read_link("/proc/thread-self").unwrap_or_else(|_| std::process::id().to_string().into());
+    format!("/proc/{}/fd/{descriptor}", thread.display())
 }
 
 pub fn cpus() -> usize {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use deflake_syntax::{Kind, Node};
 
 use super::Change;
-use crate::fix::project::{SourceTree, sources_of};
+use crate::fix::project::{SourceTree, names, sources_of};
 use crate::report::TestReport;
 use crate::text::pattern;
 
@@ -15,9 +15,12 @@ const DEPTH: usize = 5;
 const MOST_LITERALS: usize = 5;
 /// Nothing that could be a path, which a test might go on to remove.
 const HARMLESS: &str = r"^\w[\w ,;:=&?!#@+.-]{0,80}$";
-/// A bug near one of these could make it act on the wrong file or process.
-const DESTRUCTIVE: &str = r"(?i)^(remove_?(file|dir|all)\w*|removedirs|rm(tree|dir|sync)?|unlink\w*|rename\w*|kill\w*|chmod|chown|command|popen|subprocess|system|exec(sync|file\w*|v\w*)?|child_process)$|^(os|fs|shutil)\.(remove|replace|move|truncate)$";
+/// A bug near one of these could make it end the wrong process.
+const KILLS: &str = r"(?i)^(p?kill\w*|send_signal)$";
+/// Or act on the wrong file, where nothing confines it.
+const WRITES: &str = r"(?i)^(remove\w*|rm(tree|dir|sync)?|unlink\w*|rename\w*|move|replace|truncate|chmod|chown|open\w*|create\w*|write\w*|copy\w*|command|popen|subprocess|system|exec\w*|spawnsync|child_process)$";
 
+#[derive(Clone)]
 pub struct Examined {
     pub id: String,
     pub name: String,
@@ -27,14 +30,17 @@ pub struct Examined {
     pub subjects: BTreeSet<String>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Focus {
     pub tests: Vec<Examined>,
     /// More tests have changed than can be examined.
     pub is_partial: bool,
     /// By `key`, each with its file.
     pub functions: BTreeMap<String, String>,
-    pub is_destructive: bool,
+    /// Tests can change files only in the copy and the temp folder.
+    pub is_confined: bool,
+    pub kills: bool,
+    pub writes: bool,
     /// What the checks compare with, and what the change adds or takes away.
     pub numbers: Vec<f64>,
     pub strings: Vec<String>,
@@ -55,6 +61,7 @@ impl Focus {
         let others = change.judge.known.iter().filter(|other| other.id != change.test.id && other.runs > 0);
         let others = others.filter(|other| culprits.contains(&other.id) || has_changed(change, other));
         let mut tests: Vec<&TestReport> = [change.test].into_iter().chain(others).collect();
+        focus.is_confined = super::confinement::is_possible();
         focus.is_partial = tests.len() > MOST_TESTS;
         tests.truncate(MOST_TESTS);
         for (state, is_old) in [(&change.judge.base, true), (change.after, false)] {
@@ -77,15 +84,16 @@ impl Focus {
         Ok(focus)
     }
 
+    /// Whether a bug that is more than a plain failure could do harm.
+    pub fn is_destructive(&self) -> bool {
+        self.kills || (self.writes && !self.is_confined)
+    }
+
     fn add<'a>(&mut self, project: &'a SourceTree, test: Node<'a>) -> (BTreeSet<String>, BTreeSet<String>) {
         for function in project.reached_from(test, DEPTH) {
             self.functions.insert(key(function), function.path().to_owned());
-            let is_destructive = |part: Node| {
-                let dotted = format!("{}.{}", part.child(0).map_or("", Node::name), part.text());
-                matches!(part.kind(), Kind::Name | Kind::Member)
-                    && [part.text(), &dotted].iter().any(|name| pattern(DESTRUCTIVE).is_match(name))
-            };
-            self.is_destructive |= !project.is_test_code(function) && function.walk().any(is_destructive);
+            self.kills |= names(function, KILLS);
+            self.writes |= names(function, WRITES);
         }
         let (mut called, mut subjects) = (BTreeSet::new(), BTreeSet::new());
         for function in project.test_code_of(test) {

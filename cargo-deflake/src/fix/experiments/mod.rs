@@ -1,5 +1,6 @@
 //! Whether a changed test is still as good a test, by experiment.
 
+mod confinement;
 mod focus;
 mod old_tests;
 mod overlap;
@@ -48,7 +49,7 @@ impl Change<'_> {
         let doubts = std::mem::take(&mut ruling.doubts);
         let Some(doubt) = doubts.first().filter(|_| ruling.holds()) else { return Ok(()) };
         if is_as_strong || (changes_product(self.changes) && old_tests::pass(self, ruling)?) {
-            ruling.add(Mark::Review, format!("no experiment bears this out, but by its text {doubt}"));
+            ruling.add(Mark::Review, format!("the experiments found no loss, but by its text alone {doubt}"));
         } else {
             ruling.add(Mark::Refused, doubt);
         }

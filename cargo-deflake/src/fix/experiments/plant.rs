@@ -98,7 +98,7 @@ impl<'a> Planter<'a> {
         let own = if node == self.function { String::new() } else { node.compact() };
         let own = format!("{function} {:?} {own}", bugs.last().map(|bug| bug.effect).filter(|it| *it == Effect::Inner));
         let nth = self.switches.iter().filter(|other| other.key.starts_with(&format!("{own} #"))).count();
-        let is_safe = |bug: &Bug| !self.focus.is_destructive || bug.effect == Effect::Fails;
+        let is_safe = |bug: &Bug| !self.focus.is_destructive() || bug.effect == Effect::Fails;
         self.switches.push(Switch {
             key: format!("{own} #{nth}"),
             name: format!("{}()", self.function.title()),

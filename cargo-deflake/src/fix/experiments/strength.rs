@@ -48,17 +48,25 @@ struct Tried {
 
 /// Whether the new tests are shown to tell right results from wrong ones as well as the old.
 pub fn compare(change: &Change, ruling: &mut Ruling) -> Result<bool> {
-    let (focus, judge) = (Focus::of(change)?, change.judge);
+    let (mut focus, judge) = (Focus::of(change)?, change.judge);
     text::say("planting bugs, to see that the changed test still notices them");
     let share = TIME_ON_A_SIDE / focus.tests.len().max(1) as u32;
-    let new = Switchboard::with(change, change.after, &focus, |board| {
-        let mut sides = Vec::new();
-        for test in &focus.tests {
-            let Some(baseline) = baseline(change, board, test)? else { return Ok(None) };
-            sides.push((try_bugs(change, board, test, &baseline, Instant::now() + share)?, baseline));
-        }
-        Ok(Some(sides))
-    })?;
+    let try_new = |focus: &Focus| {
+        Switchboard::with(change, change.after, focus, |board| {
+            let mut sides = Vec::new();
+            for test in &focus.tests {
+                let Some(baseline) = baseline(change, board, test)? else { return Ok(None) };
+                sides.push((try_bugs(change, board, test, &baseline, Instant::now() + share)?, baseline));
+            }
+            Ok(Some(sides))
+        })
+    };
+    let mut new = try_new(&focus)?;
+    if new.is_none() && focus.is_confined {
+        // It may be that the test writes elsewhere even with no bug.
+        (focus.is_confined, focus.writes) = (false, true);
+        new = try_new(&focus)?;
+    }
     let has_doubts = !ruling.doubts.is_empty();
     let compare = |board: &Switchboard, new: &[(Vec<Tried>, Baseline)]| {
         let mut remarks = Vec::new();
@@ -79,9 +87,12 @@ pub fn compare(change: &Change, ruling: &mut Ruling) -> Result<bool> {
     // A bug means the same only in the same code, so the old tests run on the new product where they can.
     let mixed = changes_product(change.changes).then(|| old_tests::state(change)).transpose()?;
     let mut remarks = None;
-    for state in mixed.iter().chain([&judge.base]) {
+    // The old test may use a fixed path that the change has done away with.
+    let unconfined = Focus { is_confined: false, writes: true, ..focus.clone() };
+    let sides = mixed.iter().chain([&judge.base]).map(|state| (state, &focus));
+    for (state, focus) in sides.chain(focus.is_confined.then_some((&judge.base, &unconfined))) {
         if let (Some(new), None) = (&new, &remarks) {
-            remarks = Switchboard::with(change, state, &focus, |board| compare(board, new))?;
+            remarks = Switchboard::with(change, state, focus, |board| compare(board, new))?;
         }
     }
     let Some((new, remarks)) = new.zip(remarks) else {
@@ -92,15 +103,17 @@ pub fn compare(change: &Change, ruling: &mut Ruling) -> Result<bool> {
     let all = || new.iter().flat_map(|(tried, _)| tried);
     let (planted, caught) = (all().count(), all().filter(|it| it.is_caught).count());
     if ruling.holds() && planted > 0 {
-        let rest = if caught < planted { "; the old code was tried on the rest" } else { "" };
+        let rest = if caught < planted { "; the old test was not seen to catch another" } else { "" };
         let planted = text::count(planted, "planted bug");
         ruling.add(Mark::Passed, format!("it runs the checks that it ran, and caught {caught} of {planted}{rest}"));
     } else if ruling.holds() {
         ruling.add(Mark::Note, "no bug was planted, since the test was seen to run no function of the project's");
     }
-    if focus.is_destructive {
-        ruling
-            .add(Mark::Note, "the code removes files or starts programs, so the only bugs planted were plain failures");
+    if focus.is_destructive() {
+        ruling.add(
+            Mark::Note,
+            "a bug could end a process or change a file outside the copy, so only plain failures were planted",
+        );
     }
     let tells_results = |(test, (tried, _)): (&Examined, &(Vec<Tried>, Baseline))| {
         let is_result = |it: &Tried| matches!(it.bug.effect, Effect::Constant | Effect::Altered | Effect::DoesNothing);

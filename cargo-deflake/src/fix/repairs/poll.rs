@@ -16,7 +16,10 @@ pub fn propose(flake: &Flake) -> Vec<Idea> {
         let sleeps = sleeps(flake, is_narrow).into_iter().enumerate();
         let edits =
             sleeps.filter_map(|(nth, sleep)| Wait::of(flake, sleep, nth)?.edits(is_for_all)).flatten().collect();
-        Idea::new("wait until the expected state is reached, for at most 10 s, in place of a fixed sleep", edits)
+        Idea::new(
+            "wait until the expected state is reached, with a deadline of seconds, in place of a fixed sleep",
+            edits,
+        )
     };
     [(true, false), (false, false), (false, true)].map(idea).into()
 }
@@ -116,7 +119,7 @@ impl<'a, 'f> Wait<'a, 'f> {
         {
             return Some(vec![
                 self.statement.remove(),
-                first.node.replace(&format!("await vi.waitFor(() => {}, 10_000)", first.node.quoted())),
+                first.node.replace(&format!("await vi.waitFor(() => {}, 4000)", first.node.quoted())),
             ]);
         }
         let joined = |passes: bool| {
@@ -200,8 +203,9 @@ impl<'a, 'f> Wait<'a, 'f> {
                 ]);
             }
             _ => {
+                // Within the 5 s that these frameworks give a test, so that the assertion is what fails.
                 let pause = format!("await new Promise((resolve) => setTimeout(resolve, 2)){}", self.sleep.semicolon());
-                ("Date.now()".to_owned(), "10_000".to_owned(), pause)
+                ("Date.now()".to_owned(), "4000".to_owned(), pause)
             }
         };
         Some([self.sleep.declaration(deadline, &format!("{now} + {ten}")), format!("{now} < {deadline}"), pause])

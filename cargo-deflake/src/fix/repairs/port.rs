@@ -62,6 +62,10 @@ fn free_port<'a>(flake: &Flake<'a>, function: Node<'a>, port: &str) -> Option<Ve
                 edits.push(mention.replace(&format!("{scheme}{}.Addr().String(){rest}", bound()?)));
                 continue;
             }
+            (JavaScript, _) if function.path().trim_end_matches('x').ends_with("ts") => {
+                let server = call.receiver()?.only(Kind::Name).map(Node::text).or_else(bound)?;
+                format!("({server}.address() as {{ port: number }}).port")
+            }
             (JavaScript, _) => {
                 format!("{}.address().port", call.receiver()?.only(Kind::Name).map(Node::text).or_else(bound)?)
             }

@@ -80,6 +80,10 @@ impl Driver for Js {
         Ok(Launch { command, results, entry: None, program: None, files: plan.files })
     }
 
+    fn end_workers(&self) {
+        self.workers.iter().for_each(Workers::end_idle);
+    }
+
     fn start(&self, job: &Job, command: &mut Command) -> Result<Handle> {
         // A runtime reads these once, as it starts.
         let needs_start = job.conditions.iter().any(|condition| matches!(condition.kind(), Kind::Zone | Kind::Locale));

@@ -49,10 +49,15 @@ impl Workers {
         fs::rename(folder.path().join("draft"), mail.join("request"))?;
         // It must not bear a trial's mark, or it would be ended with that trial's daemons.
         command.envs(TEMP_VARIABLES.map(|name| (name, &temp))).env("DEFLAKE_JS_WORKER", folder.path());
+        let is_first = child.is_none();
         let child = child.map_or_else(|| sys::spawn(command), Ok)?;
         let idle = Arc::clone(&self.0);
         let give_back = Box::new(move |child| idle.locked().push(Worker { child, fixed, folder }));
-        Ok(Handle::of_worker(child, Turn { answer, give_back }))
+        Ok(Handle::of_worker(child, Turn { answer, is_first, give_back }))
+    }
+
+    pub fn end_idle(&self) {
+        self.0.locked().clear();
     }
 
     fn take(&self, fixed: &Variables) -> Option<Worker> {

@@ -12,9 +12,9 @@ use anyhow::Result;
 use deflake_syntax::{Edit, Language, Source};
 
 use super::Change;
+use super::confinement::{self, Runner};
 use super::focus::Focus;
 use super::plant::{self, Switch};
-use crate::exec::Options;
 use crate::exit::Exit;
 use crate::fix::judge::{Build, stays_in_unit};
 use crate::fix::project::SourceTree;
@@ -27,7 +27,7 @@ use crate::work_copy::State;
 const MOST_SWITCHES: usize = 4095;
 
 pub struct Switchboard<'a> {
-    build: Build<'a>,
+    runner: Runner<'a>,
     folder: PathBuf,
     pub switches: &'a [Switch],
 }
@@ -85,7 +85,12 @@ impl Switchboard<'_> {
             let wired = work_copy.with_sources(state, change.root, &sources)?;
             fs::write(folder.join("chosen"), "0 0 0")?;
             fs::write(folder.join("counts"), "")?;
-            let run = |build: Build| work(&Switchboard { build, folder: folder.clone(), switches: &switches });
+            let run = |build: Build| {
+                let own =
+                    [build.scratch.path().to_owned(), work_copy.aside(""), work_copy.target.clone(), "/dev".into()];
+                let board = |runner: Runner| work(&Switchboard { runner, folder: folder.clone(), switches: &switches });
+                confinement::with_runner(build, focus.is_confined.then_some(&own), board)
+            };
             let complaint = match judge.with_build(&wired, is_one_unit.then_some(&change.test.id), run) {
                 Ok(None) => String::new(),
                 Err(error) if Exit::of(&error) == Exit::NoSuite => format!("{error:#}"),
@@ -114,8 +119,7 @@ impl Switchboard<'_> {
         fs::write(self.folder.join("chosen"), chosen.map(|number| number.to_string()).join(" "))?;
         fs::write(self.folder.join("counts"), "")?;
         let started = Instant::now();
-        let options = Options { deadline: limit.map(|it| started + it), has_planted_bug: true, ..Options::default() };
-        let outcome = self.build.outcome(recipe, options)?;
+        let outcome = (self.runner)(recipe, limit.map(|it| started + it))?;
         let (mut counts, lines) = (BTreeMap::new(), fs::read_to_string(self.folder.join("counts"))?);
         for line in lines.lines() {
             let pair =

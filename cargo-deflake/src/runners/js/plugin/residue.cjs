@@ -31,6 +31,9 @@ async function clear() {
   opened.filter((timer) => timer.refresh).forEach(clearTimeout);
   await setImmediate();
   await setImmediate();
+  // The report also lists what a test has told Node not to wait for. An idle worker must hold no port.
+  const { libuv } = /** @type {any} */ (process.report.getReport());
+  if (libuv.some((/** @type {any} */ handle) => ['tcp', 'udp'].includes(handle.type))) return false;
   // Our own pipes are always there.
   const isBusy = process.getActiveResourcesInfo().some((kind) => kind !== 'PipeWrap' && kind !== 'CloseReq');
   const isChanged = first && (process.cwd() !== first.folder || first.functions.some(([owner, name, value]) => owner[name] !== value));
