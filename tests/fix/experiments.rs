@@ -165,7 +165,7 @@ fn both_count() {
 }
 ",
     );
-    project.write("deflake.toml", "only = [\"schedule\"]\n");
+    project.write("deflake.toml", "only = [\"schedule\", \"stall\", \"preempt\"]\n");
     let (first, old) = ("scope.spawn(|| deposit(&balance))", "*balance.lock().unwrap() = before + 1;\n}");
     let cure = "let _ = before;\n    *balance.lock().unwrap() += 1;\n}\n\n#[test]\nfn is_new() {}";
     let edits =
