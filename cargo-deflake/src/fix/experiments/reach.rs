@@ -44,9 +44,10 @@ pub fn may_change_inputs(cause: Cause) -> bool {
     !matches!(cause, Cause::Timing | Cause::Race | Cause::Randomness | Cause::DirOrder | Cause::Unknown)
 }
 
-pub fn compare(test: &Examined, old: &Reach, new: &Reach, cause: Cause) -> Option<(Mark, String)> {
+/// With `has_new_code`, the test may rightly call a new function in place of an old one that wraps it.
+pub fn compare(test: &Examined, old: &Reach, new: &Reach, cause: Cause, has_new_code: bool) -> Option<(Mark, String)> {
     let (name, mut review) = (&test.name, None);
-    let has_gained = !new.functions().is_subset(&old.functions());
+    let has_gained = has_new_code || !new.functions().is_subset(&old.functions());
     for (switch, least, most) in old.0.values().filter(|(_, least, _)| *least > 0) {
         let Some(now) = new.visits(&switch.key).filter(|now| now < least) else { continue };
         let (place, times) = (format!("{}:{}", switch.path, switch.line), text::count(*least as usize, "time"));

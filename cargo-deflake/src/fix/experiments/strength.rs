@@ -2,11 +2,13 @@
 //!
 //! The new test goes first, so the old one is only run on the bugs that got past it.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use deflake_syntax::Source;
 
-use super::focus::{Examined, Focus};
+use super::focus::{Examined, Focus, key};
 use super::overlap::{self, Overlaps};
 use super::plant::{Bug, Effect, Switch};
 use super::reach::{self, Reach, may_change_inputs};
@@ -19,6 +21,7 @@ use crate::recipe::Recipe;
 use crate::report::Cause;
 use crate::stats::{Tally, runs_to_catch};
 use crate::text;
+use crate::work_copy::FileChange;
 
 /// Passing runs with no bug, and the tries at getting them.
 const BASELINE_RUNS: usize = 3;
@@ -68,12 +71,21 @@ pub fn compare(change: &Change, ruling: &mut Ruling) -> Result<bool> {
         new = try_new(&focus)?;
     }
     let has_doubts = !ruling.doubts.is_empty();
+    let functions = |side: fn(&FileChange) -> &Source| -> BTreeSet<String> {
+        let of_product = |source: &Source| {
+            source.functions().filter(|it| !source.code().in_test(it.body())).map(key).collect::<Vec<_>>()
+        };
+        change.changes.iter().map(side).flat_map(of_product).collect()
+    };
+    let has_new_code = !functions(|file| &file.after).is_subset(&functions(|file| &file.before));
     let compare = |board: &Switchboard, new: &[(Vec<Tried>, Baseline)]| {
         let mut remarks = Vec::new();
         for (test, (tried, new)) in focus.tests.iter().zip(new) {
             let Some(old) = baseline(change, board, test)? else { return Ok(None) };
             let are_alone = [&old, new].iter().all(|side| side.recipes[0].after.is_empty());
-            let lost = are_alone.then(|| reach::compare(test, &old.reach, &new.reach, change.test.cause())).flatten();
+            let lost = are_alone
+                .then(|| reach::compare(test, &old.reach, &new.reach, change.test.cause(), has_new_code))
+                .flatten();
             let lost = lost.or_else(|| overlap::compare(test, &old.overlaps, &new.overlaps));
             if !matches!(lost, Some((Mark::Refused, _))) {
                 let pair = Pair { change, board, test, old: &old, new, tried, has_doubts };
