@@ -103,8 +103,10 @@ fn correct_tests_that_the_scheduler_could_fool_pass_and_those_that_it_cannot_run
     let report = project.hunt(SCHEDULES, 0);
     assert_eq!(report.named("passed").len(), 15);
     let notes = notes(&report);
+    // A file's real age can outrun the virtual clock on a busy machine, and that test then rightly falls back too.
+    let scheduled = 11 - usize::from(notes.contains("(finds_that_a_new_file_has_an_age)"));
     for part in [
-        "11 of 15 tests with threads ran under the scheduler",
+        &*format!("{scheduled} of 15 tests with threads ran under the scheduler"),
         "1 failed in every schedule, and got naps instead (knows_the_second_build)",
         "1 blocked where the scheduler cannot see, and got naps instead (waits_on_a_semaphore)",
         "1 took too many steps or too long, and got naps instead (counts_for_long)",
