@@ -88,10 +88,9 @@ impl Cursor<'_> {
     /// Python joins strings that follow each other.
     fn joined_strings(&mut self, first: Syntax) -> Syntax {
         let mut parts = vec![first];
-        while self.language == Python
-            && !self.starts_line()
-            && (self.class() == Some(Class::Text) || self.peek() == "`")
-        {
+        let is_string =
+            |at: &Self| matches!((at.class(), at.peek()), (Some(Class::Text), _) | (Some(Class::Open), "`"));
+        while self.language == Python && !self.starts_line() && is_string(self) {
             parts.push(self.exact(Self::operand));
         }
         if parts.len() == 1 { parts.remove(0) } else { Syntax::of(Kind::Template, parts) }
