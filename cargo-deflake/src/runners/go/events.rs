@@ -114,7 +114,13 @@ impl Events {
         };
         let mut from_fatal = output.lines().skip_while(|line| !is_fatal(line));
         if let Some(message) = from_fatal.next() {
-            let own = from_fatal.find_map(|line| line.trim_start().strip_prefix(&self.root)?.split(' ').next());
+            let mut own_line = |from: &str| {
+                let mut stack = from_fatal.by_ref().skip_while(|line| !line.starts_with(from));
+                stack.find_map(|line| line.trim_start().strip_prefix(&self.root)?.split(' ').next())
+            };
+            // A data race is the same one whichever of its two accesses came first.
+            let own = [own_line(""), message.ends_with("RACE").then(|| own_line("Previous ")).flatten()];
+            let own = own.into_iter().flatten().min();
             return format!("{message}\n  at {}\n\n", own.unwrap_or("an unknown line"));
         }
         // Errors and logs look alike. The last one before the first subtest that fails is the likeliest error.
@@ -198,6 +204,22 @@ mod tests {
         let (events, error) = (Events::default(), "    a_test.go:26: got c,a,b\n");
         assert_eq!(events.with_headline(error).trim_end(), "got c,a,b\n  at a_test.go:26");
         assert!(events.with_headline(&format!("logged\n{error}")).ends_with(&format!("logged\n{error}")));
+    }
+
+    #[test]
+    fn a_data_race_has_one_place_whichever_access_came_first() {
+        let events = Events { root: "/shop/".to_owned(), ..Events::default() };
+        let race = |later: u32, earlier: u32| {
+            let stack =
+                |line| format!("  shop.TestA()\n      /shop/a_test.go:{line} +0x2e\n      /shop/a_test.go:1 +0x1\n");
+            events.headline(&format!(
+                "WARNING: DATA RACE\nWrite at\n{}\nPrevious write at\n{}",
+                stack(later),
+                stack(earlier)
+            ))
+        };
+        assert_eq!(race(5, 6), "WARNING: DATA RACE\n  at a_test.go:5\n\n");
+        assert_eq!(race(6, 5), race(5, 6));
     }
 
     proptest::proptest! {
