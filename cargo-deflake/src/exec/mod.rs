@@ -112,12 +112,12 @@ impl<'a> Executor<'a> {
     pub fn run(&self, trial: &Trial, options: Options) -> Result<Vec<Run>> {
         let runs =
             self.run_all(trial, Options { fresh: options.fresh || self.trust.is_lost(trial.unit), ..options })?;
-        let doubted = self.trust.doubted(&runs);
-        if doubted.is_empty() {
+        if self.trust.believes(&runs) {
             return Ok(runs);
         }
         let again = self.run_all(trial, Options { fresh: true, ..options })?;
-        if !self.trust.settle(trial.unit, &doubted, &again) {
+        if !self.trust.believes(&runs) {
+            self.trust.lose(trial.unit);
             self.suite.driver(&self.suite.units[trial.unit]).end_workers();
         }
         Ok(again)
@@ -129,6 +129,7 @@ impl<'a> Executor<'a> {
         while can_resume && let Some(rest) = runs.last().and_then(Run::remainder) {
             runs.push(self.run_once(&rest, options)?);
         }
+        self.trust.learn(&runs);
         Ok(runs)
     }
 
@@ -157,10 +158,11 @@ impl<'a> Executor<'a> {
             folder: self.scratch.trial_folder()?,
             remains: Vec::new(),
         };
-        let mut failed_earlier = None;
+        let (mut failed_earlier, mut was_reused) = (None, false);
         for (nth, seed) in trial.earlier_seeds().enumerate() {
             self.set_up(trial.unit, &trial.earlier, seed, options.slot)?;
             let pass = hooks.around_run(|| site.pass(trial, &trial.earlier, seed, options))?;
+            was_reused |= pass.was_reused;
             if nth == 0 && pass.outcomes.iter().any(|outcome| outcome.failure.is_some()) {
                 let trial = Trial { seed, earlier: Vec::new(), ..trial.with_tests(trial.earlier.clone()) };
                 failed_earlier = Some(Box::new(Run { trial: trial.without(Kind::Leftover), ..pass }));
@@ -169,6 +171,7 @@ impl<'a> Executor<'a> {
         self.set_up(trial.unit, &trial.tests, trial.seed, options.slot)?;
         let mut run = hooks.around_run(|| site.pass(trial, &trial.tests, trial.seed, options))?;
         (run.elapsed, run.failed_earlier) = (started.elapsed(), failed_earlier);
+        run.was_reused |= was_reused;
         // A scheduled test skips its sleeps.
         if trial.schedule().is_none() {
             self.learn_durations(&run);

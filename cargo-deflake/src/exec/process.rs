@@ -158,7 +158,7 @@ impl<'a> Process<'a> {
         let driver = self.executor.suite.driver(self.job.unit);
         let mut launch = driver.launch(&self.job)?;
         let command = &mut launch.command;
-        command.envs(["TMPDIR", "TMP", "TEMP", TRIAL_VARIABLE].map(|name| (name, self.temp)));
+        command.envs(sys::TEMP_VARIABLES.map(|name| (name, self.temp))).env(TRIAL_VARIABLE, self.temp);
         command.env("DEFLAKE_HUNT_SEED", self.job.seed.to_string());
         let variables = self.executor.settings.variables(self.options.slot, self.executor.suite.env(self.job.unit));
         command.envs(variables.into_iter().filter(|(name, _)| !driver.sets(name)));

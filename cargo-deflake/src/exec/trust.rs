@@ -26,21 +26,19 @@ impl Trust {
         self.lost.locked().contains(&unit)
     }
 
-    /// The tests that have so far failed only in a reused process.
-    pub fn doubted(&self, runs: &[Run]) -> Vec<(usize, usize)> {
-        let mut known = self.own_failures.locked();
-        if !runs.iter().any(|run| run.was_reused) {
-            known.extend(runs.iter().flat_map(failures));
-        }
-        runs.iter().flat_map(failures).filter(|failure| !known.contains(failure)).collect()
+    pub fn lose(&self, unit: usize) {
+        self.lost.locked().insert(unit);
     }
 
-    /// Takes the same trial from a new process. Gives whether the unit's workers can still be trusted.
-    pub fn settle(&self, unit: usize, doubted: &[(usize, usize)], again: &[Run]) -> bool {
-        let mut known = self.own_failures.locked();
-        known.extend(again.iter().flat_map(failures));
-        let holds = doubted.iter().all(|failure| known.contains(failure));
-        self.lost.locked().extend((!holds).then_some(unit));
-        holds
+    pub fn learn(&self, runs: &[Run]) {
+        if !runs.iter().any(|run| run.was_reused) {
+            self.own_failures.locked().extend(runs.iter().flat_map(failures));
+        }
+    }
+
+    /// Whether each test that failed in `runs` is known to fail in a new process too.
+    pub fn believes(&self, runs: &[Run]) -> bool {
+        let known = self.own_failures.locked();
+        runs.iter().flat_map(failures).all(|failure| known.contains(&failure))
     }
 }

@@ -35,6 +35,8 @@ use crate::exit::Problem;
 
 /// Marks every process of a trial, so that one that leaves its group can still be found.
 pub const TRIAL_VARIABLE: &str = "DEFLAKE_TRIAL";
+/// Those that tell a program where its temp folder is.
+pub const TEMP_VARIABLES: [&str; 3] = ["TMPDIR", "TMP", "TEMP"];
 /// The longest that `Child::pump` waits, and so how late a timeout or an interrupt is noticed.
 const TICK: Duration = Duration::from_millis(20);
 /// How long a process has to end by itself once it has been asked to.

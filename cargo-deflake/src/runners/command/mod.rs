@@ -118,7 +118,7 @@ impl Template {
     fn list(&self, request: Request) -> Result<Vec<Reported>> {
         let (mut command, reports) = self.prepare(0, request.scratch.path())?;
         let temp = request.scratch.trial_folder()?;
-        command.envs(request.variables()).envs(["TMPDIR", "TMP", "TEMP"].map(|name| (name, temp.path())));
+        command.envs(request.variables()).envs(sys::TEMP_VARIABLES.map(|name| (name, temp.path())));
         crate::text::say("running the command once to list its tests");
         let limit = request.settings.timeout.map_or(Duration::from_secs(300), |span| span.0);
         let hooks = Hooks::new(request.settings, 0);

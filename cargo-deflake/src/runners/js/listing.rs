@@ -40,7 +40,7 @@ pub fn list(project: &JsProject, request: Request) -> Result<Listing> {
         files.iter().map(|path| json!({ "path": path, "project": "", "seed": 0, "tests": [] })).collect();
     let mut command = project.command(&plan.write()?, &files.iter().map(PathBuf::as_path).collect::<Vec<_>>(), false);
     let temp = tempfile::tempdir_in(request.scratch.path())?;
-    command.envs(request.variables()).envs(["TMPDIR", "TMP", "TEMP"].map(|name| (name, temp.path())));
+    command.envs(request.variables()).envs(sys::TEMP_VARIABLES.map(|name| (name, temp.path())));
     let finished = sys::finish(&mut command, LISTING)?;
     let events = plan.events.as_ref().map(std::fs::read_to_string).transpose()?;
 

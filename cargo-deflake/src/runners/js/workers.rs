@@ -12,11 +12,10 @@ use tempfile::TempDir;
 
 use crate::locks::Locked;
 use crate::runners::{Handle, Turn};
-use crate::sys::{self, Child, TRIAL_VARIABLE};
+use crate::sys::{self, Child, TEMP_VARIABLES, TRIAL_VARIABLE};
 
-const TEMP_VARIABLES: [&str; 4] = ["TMPDIR", "TMP", "TEMP", TRIAL_VARIABLE];
-/// With those, all that a worker changes between trials. The project's config may have read any other.
-const OWN_VARIABLES: [&str; 2] = ["DEFLAKE_JS_PLAN", "DEFLAKE_HUNT_SEED"];
+/// With the temp folder's, all that a worker changes between trials. The project's config may have read any other.
+const OWN_VARIABLES: [&str; 3] = [TRIAL_VARIABLE, "DEFLAKE_JS_PLAN", "DEFLAKE_HUNT_SEED"];
 
 type Variables = Vec<(OsString, Option<OsString>)>;
 
@@ -48,7 +47,10 @@ impl Workers {
         fs::write(folder.path().join("draft"), serde_json::to_vec(&BTreeMap::from_iter(own))?)?;
         fs::rename(folder.path().join("draft"), mail.join("request"))?;
         // It must not bear a trial's mark, or it would be ended with that trial's daemons.
-        command.envs(TEMP_VARIABLES.map(|name| (name, &temp))).env("DEFLAKE_JS_WORKER", folder.path());
+        command
+            .envs(TEMP_VARIABLES.map(|name| (name, &temp)))
+            .env(TRIAL_VARIABLE, &temp)
+            .env("DEFLAKE_JS_WORKER", folder.path());
         let is_first = child.is_none();
         let child = child.map_or_else(|| sys::spawn(command), Ok)?;
         let idle = Arc::clone(&self.0);

@@ -60,7 +60,7 @@ impl Server {
         let socket = folder.path().join("s");
         let files = write_plan(folder.path(), json!({ "mode": "serve", "socket": socket }))?;
         let mut command = invocation.command(hash_seed, &files.0, true);
-        command.envs(["TMPDIR", "TMP", "TEMP"].map(|name| (name, folder.path())));
+        command.envs(sys::TEMP_VARIABLES.map(|name| (name, folder.path())));
         // The probe lies idle until a copy attaches it to its trial's arena.
         probe::preload(command.stdout(Stdio::piped()).stderr(Stdio::piped()), library);
         let (stop, stopped) = mpsc::channel();
