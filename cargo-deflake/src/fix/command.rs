@@ -17,6 +17,7 @@ use crate::exit::{Exit, Problem};
 use crate::forge::{self, Forge};
 use crate::report::folder::OutFolder;
 use crate::report::{Report, TestReport, Verdict};
+use crate::work_copy::State;
 use crate::work_copy::sandbox::with_network;
 use crate::{settings, text};
 
@@ -114,7 +115,7 @@ pub fn run(args: &FixArgs) -> Result<Exit> {
         let ended = match &before {
             Some(Ok(before)) => work(
                 &Case { judge: &judge, test, before: *before, root: &root },
-                &proposals,
+                proposals,
                 helper.as_ref().filter(|_| room > 0),
                 &report,
                 &mut attempts,
@@ -164,22 +165,31 @@ fn plan<'a>(tests: &'a [TestReport], report: &Report, project: &SourceTree, room
 }
 
 const BUILT_IN: &str = "a built-in repair";
+/// The repairs that are tried on top of one that cured only the recorded failure.
+const MOST_FURTHER: usize = 2;
 
 /// Adds attempts until one holds.
 fn work(
     case: &Case,
-    proposals: &[Proposal],
+    proposals: Vec<Proposal>,
     helper: Option<&Helper>,
     report: &Report,
     attempts: &mut Vec<Attempt>,
 ) -> Result<()> {
     let (work_copy, base) = (case.judge.work_copy, &case.judge.base);
-    for proposal in proposals {
-        text::say(&format!("{}: trying to {}", text::one_line(&case.test.name), text::one_line(&proposal.summary)));
-        let after = work_copy.with_sources(base, case.root, &proposal.files)?;
-        attempts.push(case.judge_state(BUILT_IN, &proposal.summary, &after)?);
-        if attempts.last().is_some_and(|attempt| attempt.ruling.holds()) || case.judge.is_out_of_time() {
+    let mut pending: Vec<_> = proposals.into_iter().rev().map(|proposal| (proposal, None)).collect();
+    let mut may_build_on = true;
+    while let Some((Proposal { summary, files }, earlier)) = pending.pop() {
+        text::say(&format!("{}: trying to {}", text::one_line(&case.test.name), text::one_line(&summary)));
+        let after = work_copy.with_sources(earlier.as_ref().unwrap_or(base), case.root, &files)?;
+        let attempt = attempts.push_mut(case.judge_state(BUILT_IN, &summary, &after)?);
+        if attempt.ruling.holds() || case.judge.is_out_of_time() {
             return Ok(());
+        }
+        if attempt.ruling.is_partial && std::mem::take(&mut may_build_on) {
+            let further = repairs_of_rest(case, &after)?.into_iter().take(MOST_FURTHER).rev();
+            let joined = |next: Proposal| Proposal { summary: format!("{summary}, and {}", next.summary), ..next };
+            pending.extend(further.map(|next| (joined(next), Some(after.clone()))));
         }
     }
     let Some(helper) = helper else { return Ok(()) };
@@ -191,4 +201,10 @@ fn work(
         }
     }
     Ok(())
+}
+
+/// A test may flake in two ways, and a patch holds only if it cures both.
+fn repairs_of_rest(case: &Case, state: &State) -> Result<Vec<Proposal>> {
+    let Some(report) = case.judge.diagnose_rest(case.test, state)? else { return Ok(Vec::new()) };
+    Ok(repairs::propose(&SourceTree::new(case.root), &report.tests[report.position(&case.test.id)?], &report))
 }

@@ -27,7 +27,7 @@ impl<'a> Folder<'_, 'a> {
         let on_type = call
             .receiver()
             .and_then(|receiver| self.code.path(receiver))
-            .is_some_and(|path| path.text.ends_with("Duration") || path.text.ends_with("TimeDelta"));
+            .is_some_and(|path| ["Duration", "TimeDelta", "Timeout"].iter().any(|name| path.text.ends_with(name)));
         match (call.name(), unit_named(call.name())) {
             ("new", _) if on_type => {
                 Some(Value::Duration(self.fold(call.arg(0)?)?.millis(1e3)? + self.fold(call.arg(1)?)?.millis(1e-6)?))

@@ -227,9 +227,8 @@ impl<'a> Judge<'a> {
     }
 
     /// Hunts the changed test, which aims anew at whatever it now waits for, reads and shares.
-    fn try_neighbours(&self, build: Build, test: &TestReport, ruling: &mut Ruling) -> Result<()> {
+    fn hunt_neighbours(&self, build: Build, test: &TestReport, explains: bool) -> Result<Report> {
         let executor = build.executor;
-        text::say("hunting the changed test under neighbouring conditions");
         let scheduled = test.recipe.as_ref().filter(|recipe| recipe.is_scheduled());
         let recorded = scheduled.map(|recipe| recipe.resolve(executor.suite.units.iter())).transpose()?;
         let partner = recorded.and_then(|(trial, test)| trial.tests.into_iter().find(|&other| other != test));
@@ -237,12 +236,28 @@ impl<'a> Judge<'a> {
         kinds.retain(|kind| !self.settings.without.contains(kind));
         let settings = Settings { only: Some(kinds.iter().copied().collect()), ..self.settings.clone() };
         let executor = &Executor::new(executor.suite, &settings, build.scratch);
-        let report = self.focus(Build { executor, ..build }, &test.id, partner, NEIGHBOURING_RUNS, false)?;
+        self.focus(Build { executor, ..build }, &test.id, partner, NEIGHBOURING_RUNS, explains)
+    }
+
+    /// Diagnoses what is left of a test's flakiness in `state`. `None` if the hunt could not be finished.
+    pub fn diagnose_rest(&self, test: &TestReport, state: &State) -> Result<Option<Report>> {
+        text::say("looking for the cause of the failure that is left");
+        match self.with_build(state, Some(&test.id), |build| self.hunt_neighbours(build, test, true)) {
+            Err(error) if Exit::of(&error) == Exit::Interrupted => Err(error),
+            report => Ok(report.ok()),
+        }
+    }
+
+    fn try_neighbours(&self, build: Build, test: &TestReport, ruling: &mut Ruling) -> Result<()> {
+        text::say("hunting the changed test under neighbouring conditions");
+        let report = self.hunt_neighbours(build, test, false)?;
         let again = &report.tests[report.position(&test.id)?];
         let used = report.conditions.iter().filter(|used| used.trials > 0).map(|used| used.name.to_string());
         let used = used.collect::<Vec<_>>().join(", ");
         match again.verdict {
-            Verdict::Passed if again.escaped_the_scheduler && scheduled.is_some() => {
+            Verdict::Passed
+                if again.escaped_the_scheduler && test.recipe.as_ref().is_some_and(Recipe::is_scheduled) =>
+            {
                 let why =
                     "the scheduler that found the failure cannot run the changed test, so no other schedule was tried";
                 ruling.add(Mark::Unknown, why.to_owned());
@@ -253,6 +268,7 @@ impl<'a> Judge<'a> {
             Verdict::Flaky | Verdict::Broken => {
                 let replay = again.replay.as_deref().unwrap_or_default();
                 ruling.add(Mark::Refused, format!("it still fails under a neighbouring condition: {replay}"));
+                ruling.is_partial = true;
                 ruling.output = again.failure.as_ref().map(|failure| failure.output.clone());
             }
             Verdict::Unconfirmed => {

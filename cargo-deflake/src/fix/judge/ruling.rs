@@ -20,6 +20,8 @@ pub struct Ruling {
     pub checks: Vec<(Mark, String)>,
     /// What reads like a cover-up, and is one unless an experiment says otherwise.
     pub doubts: Vec<String>,
+    /// The recorded failure is gone, and the test still fails in another way.
+    pub is_partial: bool,
     /// What a failing test or build printed.
     pub output: Option<String>,
 }

@@ -2,6 +2,7 @@
 
 use std::path::{Component, Path};
 
+use clap::ValueEnum;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -47,27 +48,11 @@ struct Edit {
 
 /// `Answer`, for an API that can hold a model to a schema. Strict ones want every field required, and no others allowed.
 pub fn schema() -> Value {
-    use Cause::*;
     let object = |properties: Value| {
         let required: Vec<&String> = properties.as_object().into_iter().flat_map(|fields| fields.keys()).collect();
         json!({ "type": "object", "required": required, "properties": properties, "additionalProperties": false })
     };
-    let causes = [
-        Polluted,
-        NeedsSetup,
-        Leftover,
-        Contention,
-        Port,
-        Network,
-        Race,
-        Timing,
-        Clock,
-        Randomness,
-        Timezone,
-        DirOrder,
-        Environment,
-        Unknown,
-    ];
+    let causes = Cause::value_variants();
     let text = json!({ "type": "string" });
     object(json!({
         "cause": { "type": "string", "enum": causes },

@@ -104,8 +104,9 @@ fn widen<'a>(flake: &Flake<'a>, (limit, millis): Limit<'a>) -> Option<Edit> {
             other => other.to_string(),
         },
         (_, Rust) => {
-            let spelled = code.follow(place).walk().find(|it| it.text() == "Duration").map(Node::written);
-            format!("{}::from_secs(10)", spelled.unwrap_or("std::time::Duration"))
+            // A project may have a type of its own with the same constructors.
+            let made = code.follow(place).calls().find(|call| call.name().starts_with("from_"));
+            format!("{}::from_secs(10)", made.and_then(Node::receiver).map_or("std::time::Duration", Node::written))
         }
         (_, Go) => if place.written().contains(' ') { "10 * time.Second" } else { "10*time.Second" }.to_owned(),
         (_, Python) => format!("{}(seconds=10)", code.follow(place).only(Kind::Call)?.child(0)?.written()),
