@@ -2,6 +2,8 @@
 
 #[cfg(unix)]
 mod command;
+#[cfg(target_os = "linux")]
+mod conformance;
 mod fix;
 mod forge;
 mod hunt;

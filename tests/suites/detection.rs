@@ -82,3 +82,55 @@ fn bad_settings_and_an_empty_folder_are_explained() {
         run(&project, "deflake").exits(2).says(complaint);
     }
 }
+
+#[test]
+fn a_suite_that_cannot_start_is_named_and_the_others_are_hunted() {
+    if !has_pytest() {
+        return;
+    }
+    let project = with_files(&[
+        ("api/pytest.ini", ""),
+        ("api/test_api.py", "import left_out\n"),
+        ("web/pytest.ini", ""),
+        ("web/test_web.py", PASSING),
+    ]);
+    let report = hunt(&project, "--runs 2 --plain", 4);
+    assert_eq!((report.named("passed").len(), &report.0["stopped"]), (1, &"error".into()));
+    assert!(report.0["notes"].to_string().contains("the pytest/api tests could not start"));
+    run(&project, "deflake gate").exits(4).says("left_out");
+}
+
+#[test]
+#[cfg(unix)]
+fn since_narrows_each_suite_to_the_tests_that_a_change_reaches() {
+    if !has_pytest() || !has_go() {
+        return;
+    }
+    let go_test = |package: &str, uses: &str| {
+        format!("package {package}\nimport (\"testing\"; _ \"{uses}\")\nfunc TestIt(t *testing.T) {{ t.Log(1) }}\n")
+    };
+    let project = with_files(&[
+        (".gitignore", "out\n__pycache__\nnode_modules\npackage.json\n"),
+        ("api/pytest.ini", ""),
+        ("api/tax.py", ""),
+        ("api/test_tax.py", &format!("import tax\n{PASSING}")),
+        ("api/test_other.py", PASSING),
+        ("till/go.mod", "module till\ngo 1.21\n"),
+        ("till/coins/coins.go", "package coins\n"),
+        ("till/cash/cash.go", "package cash\nimport _ \"till/coins\"\n"),
+        ("till/user/user_test.go", &go_test("user", "till/cash")),
+        ("till/other/other_test.go", &go_test("other", "fmt")),
+        ("web/price.js", ""),
+        ("web/price.test.js", "require('./price.js'); test('a', () => {});"),
+        ("web/other.test.js", "test('a', () => {});"),
+    ]);
+    let Some(project) = crate::js::install(project, "bun test") else { return };
+    project.shell("mv package.json web").exits(0);
+    project.commit();
+    run(&project, "deflake --since HEAD --out out").exits(0).says("the changes can affect none");
+    project.shell("echo >> api/tax.py; echo >> till/coins/coins.go; echo >> web/price.js").exits(0);
+    let report = hunt(&project, "--runs 2 --plain --since HEAD", 0);
+    let mut files: Vec<_> = report.tests().iter().map(|test| test["file"].as_str().unwrap()).collect();
+    files.sort();
+    assert_eq!(files, ["api/test_tax.py", "till/user/user_test.go", "web/price.test.js"]);
+}

@@ -24,6 +24,8 @@ fn each_kind_of_flake_is_proven_and_correct_tests_are_spared() {
     assert_eq!(report.named("flaky"), expected);
     causes.iter().for_each(|(test, cause)| _ = proven(&project, &report, test, cause));
     assert_eq!(report.test("TestDefaultRate")["diagnosis"]["culprits"][0], "go::TestOtherRate");
+    let changed = places(&report.test("TestDefaultRate")["diagnosis"]);
+    assert!(changed.iter().any(|place| place.ends_with("leaves rate changed from 20 to 7")), "{changed:?}");
     assert_eq!(report.test("ExampleRate")["verdict"], "passed");
     let line = project.read("shop_test.go").lines().position(|line| line.contains("time.Unix(0")).unwrap() + 1;
     assert_eq!(

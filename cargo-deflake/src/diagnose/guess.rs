@@ -36,7 +36,8 @@ pub fn guess(experiments: &Experiments, witness: &Witness, was_cut_short: bool) 
         () if footprint.goes_online() => Cause::Network,
         () if !footprint.waits.is_empty() => Cause::Timing,
         () if footprint.is_concurrent() => Cause::Race,
-        () if footprint.timer_readings > 1 || footprint.clock_readings > 1 => Cause::Timing,
+        () if footprint.timer_readings > 1 => Cause::Timing,
+        () if footprint.clock_readings > 1 => Cause::Clock,
         () if footprint.servers.is_empty() => Cause::Randomness,
         () => Cause::Unknown,
     };
@@ -71,6 +72,7 @@ pub fn summary(finding: &Finding) -> String {
         Cause::Leftover => "it passed only its first run, and it changes things outside its temp folder",
         Cause::Network => "it fails now and then by itself, and it goes online",
         Cause::Timing => "it fails now and then by itself, and it uses timers or measures time",
+        Cause::Clock => "it fails now and then by itself, and it reads the clock more than once",
         Cause::Race => "it fails now and then by itself, and it has threads and no timers",
         _ => "it fails now and then by itself with no threads or timers, so it may use entropy that cannot be seeded",
     };

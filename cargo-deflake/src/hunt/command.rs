@@ -110,7 +110,7 @@ pub fn run(args: HuntArgs, subcommands: &[String]) -> Result<Exit> {
         text::print("nothing to hunt: no test failed or was retried");
         return Ok(Exit::Clean);
     };
-    let mut session = match Session::open(&args.flags, &args.selection, &filter, None) {
+    let mut session = match Session::open_with(Suite::open_what_starts, &args.flags, &args.selection, &filter, None) {
         Err(error) if error.is::<Unaffected>() => {
             text::print(&error.to_string());
             return Ok(Exit::Clean);
@@ -136,8 +136,15 @@ pub fn run(args: HuntArgs, subcommands: &[String]) -> Result<Exit> {
         checkpoint: Some(checkpoint),
         ..session.options.clone()
     };
-    let (report, error) = session.hunt(&options)?;
-    let exit = session.conclude(&report, error)?;
+    let unstarted = &session.suite.unstarted;
+    unstarted.iter().for_each(|why| text::say(&format!("{why}\nthe other suites are hunted all the same")));
+    let (mut report, error) = session.hunt(&options)?;
+    report.notes.extend(unstarted.iter().map(|why| text::clip(why, 2000).into_owned()));
+    let is_partial = !unstarted.is_empty() && report.stopped != Some(Stop::Interrupted);
+    if is_partial {
+        report.stopped = Some(Stop::Error);
+    }
+    let exit = session.conclude(&report, error).map(|exit| if is_partial { Exit::NoSuite } else { exit })?;
     if matches!(report.stopped, Some(Stop::Interrupted | Stop::Budget)) {
         text::say("the same command with --resume goes on from here");
     }
@@ -158,6 +165,16 @@ pub struct Session {
 
 impl Session {
     pub fn open(flags: &HuntFlags, selection: &Selection, filter: &Filter, only_test: Option<&str>) -> Result<Session> {
+        Session::open_with(Suite::open, flags, selection, filter, only_test)
+    }
+
+    fn open_with(
+        open: fn(Query) -> Result<Suite>,
+        flags: &HuntFlags,
+        selection: &Selection,
+        filter: &Filter,
+        only_test: Option<&str>,
+    ) -> Result<Session> {
         let (arguments, snapshot) = (selection.arguments(), flags.sandbox.enter(selection, &flags.out)?);
         let selection = snapshot.as_ref().map_or(selection, |snapshot| &snapshot.selection);
         let settings = flags.applied_to(settings::load(&selection.start())?);
@@ -165,14 +182,8 @@ impl Session {
         let named_out = snapshot.as_ref().map(|snapshot| &*snapshot.out).or(flags.out.out.as_deref());
         let named_out = named_out.map(OutFolder::lock).transpose()?;
         let (scratch, started) = (Scratch::new()?, std::time::Instant::now());
-        let suite = Suite::open(Query {
-            selection,
-            filter,
-            only_test,
-            is_gate: false,
-            settings: &settings,
-            scratch: &scratch,
-        })?;
+        let suite =
+            open(Query { selection, filter, only_test, is_gate: false, settings: &settings, scratch: &scratch })?;
         let default_out =
             || OutFolder::lock(&suite.default_out.clone().unwrap_or_else(|| flags.out.folder(&selection.start())));
         let out = named_out.map_or_else(default_out, Ok)?;

@@ -100,6 +100,14 @@ pub enum What {
     },
 }
 
+impl What {
+    /// From a name and its two values, as a test's process gave them.
+    pub fn changed(texts: [&str; 3], is_default: bool) -> What {
+        let [name, before, after] = texts.map(|text| crate::text::one_line(&crate::secrets::mask(text)));
+        What::Changed { name, before, after, is_default }
+    }
+}
+
 impl Touch {
     /// As a plugin reports it. `test` is the test's key.
     pub fn of(test: u64, what: What, count: u32, line: Option<(PathBuf, u32)>) -> Touch {

@@ -1,6 +1,7 @@
 //! Runners. Each lists a project's tests, turns a job into a process, and turns that process's output into events.
 
 pub mod cargo;
+mod changed;
 mod command;
 mod driver;
 mod foreign;
@@ -25,7 +26,7 @@ pub use selection::{Filter, Selection};
 pub use spec::{Spec, project_folder};
 pub use table::Runner;
 
-use crate::exit::Problem;
+use crate::exit::{Exit, Problem};
 use crate::model::Unit;
 use crate::scratch::Scratch;
 use crate::settings::Settings;
@@ -83,6 +84,10 @@ pub struct Suite {
     pub notes: Vec<String>,
     /// Tests that the project's own run has and this suite lacks, and why.
     pub left_out: Vec<String>,
+    /// Why each suite that could not start is missing. Only `open_what_starts` leaves any.
+    pub unstarted: Vec<String>,
+    /// Tests that the changes cannot affect may have been left out.
+    is_narrowed: bool,
 }
 
 impl Request<'_> {
@@ -95,9 +100,19 @@ impl Request<'_> {
 impl Suite {
     /// Builds and lists the selected tests. It is an error if there are none.
     pub fn open(query: Query) -> Result<Suite> {
+        Suite::open_some(query, false)
+    }
+
+    /// The same, but a suite that does not build or collect is left out if another has tests.
+    pub fn open_what_starts(query: Query) -> Result<Suite> {
+        Suite::open_some(query, true)
+    }
+
+    fn open_some(query: Query, goes_on: bool) -> Result<Suite> {
         let Query { selection, filter, only_test, is_gate, settings, scratch } = query;
         let (top, specs) = spec::choose(selection, settings, only_test)?;
         let (mut suite, mut missing) = (Suite { root: top, ..Suite::default() }, Vec::new());
+        let mut first_error = None;
         for spec in &specs {
             let mut part = Suite { root: spec.folder.clone(), ..Suite::default() };
             let request = Request { spec, selection, filter, only_test, is_gate, settings, scratch };
@@ -106,12 +121,23 @@ impl Suite {
                 Err(Ok(NotInstalled(why))) if spec.is_detected && missing.len() + 1 < specs.len() => {
                     missing.push(format!("the {} tests are left out: {why}", spec.name));
                 }
-                Err(Ok(NotInstalled(why))) => return Err(Problem::NoSuite(why).into()),
-                Err(Err(error)) => return Err(error),
+                Err(error) => {
+                    let error = error.map_or_else(|other| other, |NotInstalled(why)| Problem::NoSuite(why).into());
+                    if !(goes_on && Exit::of(&error) == Exit::NoSuite) {
+                        return Err(error);
+                    }
+                    suite.unstarted.push(format!("the {} tests could not start: {error:#}", spec.name));
+                    first_error.get_or_insert(error);
+                }
             }
         }
-        if suite.units.iter().all(|unit| unit.runnable().next().is_none()) && only_test.is_none() {
-            anyhow::ensure!(filter.packages.is_none() || !filter.names.is_empty(), Unaffected);
+        let is_empty = suite.units.iter().all(|unit| unit.runnable().next().is_none());
+        if let Some(error) = first_error.filter(|_| is_empty) {
+            return Err(error);
+        }
+        if is_empty && only_test.is_none() {
+            let is_narrowed = suite.is_narrowed || filter.packages.is_some();
+            anyhow::ensure!(!is_narrowed || !filter.names.is_empty(), Unaffected);
             missing.insert(0, filter.explain_no_match(&suite.units));
             return Err(Problem::NoMatch(missing.join("\n")).into());
         }
@@ -141,6 +167,7 @@ impl Suite {
         self.toolchains.extend(part.toolchains);
         self.notes.extend(part.notes);
         self.left_out.extend(part.left_out);
+        self.is_narrowed |= part.is_narrowed;
         Ok(())
     }
 

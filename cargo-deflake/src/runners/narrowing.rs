@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{Filter, Selection, Suite, cargo, read_junit};
+use super::{Filter, Selection, Suite, cargo, changed, read_junit};
 use crate::exit::Problem;
 use crate::model::Unit;
 use crate::{junit, text};
@@ -13,7 +13,7 @@ use crate::{junit, text};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Choosing tests")]
 pub struct Narrowing {
-    /// Only the Cargo packages that the changes since this git revision can affect
+    /// Only the tests that the changes since this git revision can affect
     #[arg(long, value_name = "REV")]
     since: Option<String>,
     /// Only the tests that failed or were retried in this JUnit file (repeatable)
@@ -25,7 +25,9 @@ impl Narrowing {
     /// `None` if the JUnit files leave nothing to hunt.
     pub fn apply(&self, mut filter: Filter, selection: &Selection) -> Result<Option<Filter>> {
         if let Some(revision) = &self.since {
-            filter.packages = cargo::changed::affected(revision, &selection.start())?;
+            let files = changed::files_since(revision, &selection.start())?;
+            filter.packages = cargo::changed::affected(&files, &selection.start())?;
+            filter.changed = Some(files);
         }
         let mut failed = HashSet::new();
         for file in &self.from {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::Runner;
 use super::cargo::CargoFlags;
+use super::{Runner, changed};
 use crate::model::{Test, Unit};
 use crate::{junit, text};
 
@@ -45,6 +45,10 @@ pub struct Filter {
     #[arg(skip)]
     #[serde(skip)]
     pub packages: Option<BTreeSet<String>>,
+    /// Of the others, only those that a change to these files can affect.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub changed: Option<Vec<PathBuf>>,
     /// Only the tests that a JUnit file calls by one of these ids.
     #[arg(skip)]
     #[serde(skip)]
@@ -104,6 +108,21 @@ impl Filter {
     pub fn unmatched(&self, units: &[Unit]) -> impl Iterator<Item = &String> {
         let tests = || units.iter().flat_map(|unit| &unit.tests);
         self.names.iter().filter(move |filter| !tests().any(|test| self.matches(filter, test)))
+    }
+
+    /// Which files of a suite hold tests that are wanted. Without `--since`, or if a change can affect any, all do.
+    pub(super) fn affected_files<'a>(
+        &self,
+        root: &Path,
+        language: deflake_syntax::Language,
+        files: impl Iterator<Item = &'a Path>,
+    ) -> Option<BTreeSet<PathBuf>> {
+        let changed = self.changed.as_ref()?;
+        let files: BTreeSet<&Path> = files.collect();
+        let real = |file: &Path| file.canonicalize().unwrap_or(file.to_owned());
+        let reached =
+            changed::affected_files(changed, &real(root), language, &files.iter().map(|it| real(it)).collect())?;
+        Some(files.into_iter().filter(|file| reached.contains(&real(file))).map(Path::to_owned).collect())
     }
 
     /// Whether a Cargo package can hold a test that is wanted. `id` is that of one of its tests or units.

@@ -20,7 +20,7 @@ pub const DONE_WHEN: &str = r#"Deflake reruns the failure with your edits, and i
   "confidence": 0.8,
   "evidence": ["a line copied exactly from the section Its output"],
   "summary": "one sentence on what the edits do and why",
-  "edits": [{ "file": "a path from the section Source", "search": "text that occurs exactly once in that file", "replace": "the text to put in its place" }]
+  "edits": [{ "file": "a path from the section Source", "find": "text that occurs exactly once in that file", "replace": "the text to put in its place" }]
 }
 ```
 
@@ -42,7 +42,9 @@ struct Answer {
 #[derive(Deserialize)]
 struct Edit {
     file: String,
-    search: String,
+    /// A schema's fields are sent in alphabetical order, and a model must write this one before `replace`.
+    #[serde(alias = "search")]
+    find: String,
     replace: String,
 }
 
@@ -59,7 +61,7 @@ pub fn schema() -> Value {
         "confidence": { "type": "number" },
         "evidence": { "type": "array", "items": text },
         "summary": text,
-        "edits": { "type": "array", "items": object(json!({ "file": text, "search": text, "replace": text })) },
+        "edits": { "type": "array", "items": object(json!({ "file": text, "find": text, "replace": text })) },
         "no_patch_reason": text,
     }))
 }
@@ -123,7 +125,7 @@ fn make(edit: &Edit, root: &Path) -> Result<(), String> {
     }
     let old = std::fs::read_to_string(&path).map_err(|error| format!("failed: {error}"))?;
     let ending = if old.contains("\r\n") { "\r\n" } else { "\n" };
-    let [search, replace] = [&edit.search, &edit.replace].map(|text| text.replace("\r\n", "\n").replace('\n', ending));
+    let [search, replace] = [&edit.find, &edit.replace].map(|text| text.replace("\r\n", "\n").replace('\n', ending));
     match old.matches(&search).count() {
         1 => std::fs::write(&path, old.replacen(&search, &replace, 1)).map_err(|error| format!("failed: {error}")),
         count => Err(format!("searches for text that occurs {count} times, and not once")),

@@ -147,7 +147,8 @@ impl Ledger {
         let (index, unit, mut suspects) = (task.trial.unit, &hunt.units[task.trial.unit], Vec::new());
         let is_fresh = task.is_fresh || unit.abilities.fork.is_none();
         task.kind().inspect(|&kind| *self.trials.entry(kind).or_default() += 1);
-        if task.purpose == Purpose::Exploration {
+        // Backtraces and snapshots are no part of a replay, so what fails with them is no evidence.
+        if task.purpose == Purpose::Exploration || task.locates {
             return suspects;
         }
         let earlier = runs.iter().filter_map(|run| run.failed_earlier.as_deref()).map(|run| (run, true));

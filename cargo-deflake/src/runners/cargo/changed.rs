@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use cargo_metadata::{DependencyKind, Metadata, MetadataCommand, Package};
 
 use super::graph;
-use crate::exit::Problem;
-use crate::{git, text};
+use crate::text;
 
 /// At the workspace's root, these bear on every package, even where the root is itself one.
 const SHARED: &[&str] =
@@ -16,16 +15,12 @@ const SHARED: &[&str] =
 /// A change in one of these folders of a package cannot reach the packages that depend on it.
 const PRIVATE: &[&str] = &["tests", "benches", "examples"];
 
-/// The names of the affected packages, or `None` if that is all of them. Uncommitted and new files count as changes.
-pub fn affected(revision: &str, folder: &Path) -> Result<Option<BTreeSet<String>>> {
-    let files = changed_files(revision, folder)?;
-    let metadata =
-        MetadataCommand::new().current_dir(folder).no_deps().exec().map_err(|error| {
-            Problem::Usage(format!("--since needs a Cargo project: {}", error.to_string().trim_end()))
-        })?;
+/// The names of the affected packages, or `None` if that is all of them or `folder` is in no Cargo project.
+pub fn affected(files: &[PathBuf], folder: &Path) -> Result<Option<BTreeSet<String>>> {
+    let Ok(metadata) = MetadataCommand::new().current_dir(folder).no_deps().exec() else { return Ok(None) };
     let root = metadata.workspace_root.canonicalize()?;
     let (mut own, mut spreading) = (BTreeSet::new(), BTreeSet::new());
-    for file in &files {
+    for file in files {
         let is_shared = SHARED.iter().any(|name| file.starts_with(root.join(name)));
         match owner(&metadata, &root, file).filter(|_| !is_shared) {
             Some((package, inside)) if PRIVATE.iter().any(|name| inside.starts_with(name)) => own.insert(package),
@@ -67,25 +62,4 @@ fn owner<'a>(metadata: &'a Metadata, root: &Path, file: &'a Path) -> Option<(&'a
         Some((package.name.as_str(), file.strip_prefix(folder).ok()?))
     };
     metadata.packages.iter().filter_map(holding).min_by_key(|(_, inside)| inside.components().count())
-}
-
-fn changed_files(revision: &str, folder: &Path) -> Result<Vec<PathBuf>> {
-    let top = git::ask(folder, &["rev-parse", "--show-toplevel"]);
-    let top = PathBuf::from(top.ok_or(Problem::Usage("--since needs a git repository".to_owned()))?).canonicalize()?;
-    // From where the branch left `revision`, so that other people's later commits do not count.
-    let base = git::ask(&top, &["merge-base", "--end-of-options", revision, "HEAD"]).ok_or_else(|| {
-        Problem::Usage(format!(
-            "git finds no commit that HEAD shares with `{revision}`; a shallow clone must fetch more"
-        ))
-    })?;
-    let lists =
-        [&["diff", "--name-only", "--no-renames", "-z", &base, "--"][..], &["ls-files", "-zo", "--exclude-standard"]];
-    let lists: Option<Vec<String>> = lists.into_iter().map(|args| git::ask(&top, args)).collect();
-    let lists = lists.context("git cannot list the changed files")?;
-    Ok(lists
-        .iter()
-        .flat_map(|list| list.split('\0'))
-        .filter(|name| !name.is_empty())
-        .map(|name| top.join(name))
-        .collect())
 }

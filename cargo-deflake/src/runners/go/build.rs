@@ -12,6 +12,7 @@ use serde::Deserialize;
 
 use super::flags::GoArgs;
 use super::library::{self, Loss};
+use super::variables;
 use crate::excerpt::Excerpt;
 use crate::exit::{Exit, Problem};
 use crate::runners::{NotInstalled, Request, relative};
@@ -20,6 +21,8 @@ use crate::text;
 
 const ORDER: &str = include_str!("overlay/order.go");
 const ORDER_FILE: &str = "deflake_order_test.go";
+const STATE: &str = include_str!("overlay/state.go");
+const STATE_FILE: &str = "deflake_state_test.go";
 const STEPS: &str = include_str!("overlay/steps.go");
 
 /// The file that stands in for each path.
@@ -67,6 +70,8 @@ pub struct Builder {
     library: Result<Overlay, String>,
     /// What the edits that did not fit would have given, and the file of each.
     pub losses: BTreeMap<Loss, &'static str>,
+    /// Whether the plain binaries can name the variables that a test changes.
+    has_state: bool,
     stepped: OnceLock<Result<Overlay, String>>,
 }
 
@@ -107,6 +112,7 @@ impl Builder {
             home: tempfile::Builder::new().prefix("go").tempdir_in(request.scratch.path())?.keep(),
             library: Ok(Overlay::new()),
             losses: BTreeMap::new(),
+            has_state: !request.is_gate,
             stepped: OnceLock::new(),
         };
         builder.packages = builder.find_packages()?;
@@ -163,6 +169,13 @@ impl Builder {
         packages.context("cannot read what `go list` printed")
     }
 
+    /// A line for each test binary: its name, and all the packages that it is built from.
+    pub fn dependencies_of_tests(&self) -> Result<String> {
+        let mut go = self.go();
+        go.args(["list", "-test", "-f", r#"{{.ImportPath}} {{join .Deps " "}}"#]).args(&self.args.build);
+        ask(go.args(self.packages.iter().map(|package| &package.import_path)), None)
+    }
+
     fn store(&self, files: impl IntoIterator<Item = (PathBuf, String)>) -> Result<Overlay> {
         let folder = tempfile::tempdir_in(&self.home)?.keep();
         let store = |(nth, (path, text)): (usize, (PathBuf, String))| {
@@ -184,6 +197,10 @@ impl Builder {
         let mut refused = Vec::new();
         loop {
             let error = match self.build(packages, Variant::Plain, None) {
+                Err(error) if self.has_state && Exit::of(&error) == Exit::NoSuite => {
+                    self.has_state = false;
+                    continue;
+                }
                 Err(error) if self.library.is_ok() && Exit::of(&error) == Exit::NoSuite => error,
                 built => return built,
             };
@@ -239,7 +256,13 @@ impl Builder {
             let text = ORDER.lines().map(wrap).collect::<Vec<_>>().join("\n");
             (package.dir.join(ORDER_FILE), text.replace("PACKAGE", &package.name))
         };
-        overlay.extend(self.store(packages.iter().map(order))?);
+        let state = |package: &Package| {
+            let files = package.go_files.iter().chain(&package.test_go_files).map(|file| package.dir.join(file));
+            let text = STATE.replace("PACKAGE", &package.name);
+            (package.dir.join(STATE_FILE), text.replace("/*VARIABLES*/", &variables::entries(files, &self.folder)))
+        };
+        let with_state = packages.iter().filter(|_| self.has_state && variant == Variant::Plain);
+        overlay.extend(self.store(packages.iter().map(order).chain(with_state.map(state)))?);
         let (overlay, mut binaries) = (self.overlay_flag(&overlay)?, Vec::new());
         // One command cannot write two binaries of the same name.
         while binaries.len() < packages.len() {

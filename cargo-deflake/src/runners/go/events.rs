@@ -1,6 +1,7 @@
 //! Reads what a test binary prints under `-test.v=test2json`, and the touches that the hooks add to it.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -151,7 +152,7 @@ impl Events {
             what: probe::what(kind.parse().ok()?, subject.to_owned(), value.parse().ok()?)?,
             count: count.parse().ok()?,
             frames: Vec::new(),
-            line: line.rsplit_once(':').and_then(|(file, line)| Some((file.into(), line.parse().ok()?))),
+            line: place(line),
         };
         let is_hazard = matches!(touch.what, What::Child(_) | What::Connect(_))
             || (matches!(touch.what, What::Write(_))
@@ -169,16 +170,26 @@ impl Events {
     }
 }
 
+fn place(text: &str) -> Option<(PathBuf, u32)> {
+    text.rsplit_once(':').and_then(|(file, line)| Some((file.into(), line.parse().ok()?)))
+}
+
+fn changed(fields: &str) -> Option<Touch> {
+    let [test, line, name, before, after] = fields.split('\t').collect::<Vec<_>>().try_into().ok()?;
+    Some(Touch::of(seed::of_name(test), What::changed([name, before, after], false), 1, place(line)))
+}
+
 impl Decoder for Events {
     fn decode(&mut self, line: &str, emit: &mut dyn FnMut(Event)) {
         let (text, frame) = line.split_once(FRAME).map_or((line, None), |(text, frame)| (text, Some(frame)));
         if frame.is_none() || !text.trim().is_empty() {
             self.output(text, emit);
         }
-        match frame.map(|frame| frame.strip_prefix("touch\t").ok_or(frame)) {
-            Some(Ok(fields)) => _ = self.touch(fields, emit),
-            Some(Err(frame)) => self.frame(frame.trim_start(), emit),
-            None => {}
+        let Some(frame) = frame else { return };
+        match frame.split_once('\t') {
+            Some(("touch", fields)) => _ = self.touch(fields, emit),
+            Some(("changed", fields)) => _ = changed(fields).map(|touch| emit(Event::Touched(touch))),
+            _ => self.frame(frame.trim_start(), emit),
         }
     }
 

@@ -8,12 +8,13 @@ use std::path::{Path, PathBuf};
 
 use crate::model::Kind;
 
-const ADDED: [(&str, &str); 7] = [
+const ADDED: [(&str, &str); 8] = [
     ("runtime/deflake.go", include_str!("overlay/runtime.go")),
     ("syscall/deflake.go", include_str!("overlay/syscall.go")),
     ("time/deflake.go", include_str!("overlay/time.go")),
     ("os/deflake.go", include_str!("overlay/os.go")),
     ("testing/deflake_identity.go", include_str!("overlay/testing_identity.go")),
+    ("testing/deflake_pair.go", include_str!("overlay/testing_pair.go")),
     ("testing/deflake_resources.go", include_str!("overlay/testing_resources.go")),
     ("testing/deflake_time.go", include_str!("overlay/testing_time.go")),
 ];

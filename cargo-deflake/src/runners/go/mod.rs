@@ -1,11 +1,13 @@
 //! The Go runner: builds each package's test binary once, with an overlay that orders, observes and provokes.
 
 mod build;
+mod changed;
 mod events;
 mod flags;
 mod library;
 mod modules;
 mod plan;
+mod variables;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -63,6 +65,12 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
     };
     if packages.iter().any(is_wanted) {
         packages.retain(is_wanted);
+    }
+    if let Some(files) = &request.filter.changed
+        && let Some(affected) = changed::affected(files, &builder.packages, &builder.dependencies_of_tests()?)
+    {
+        suite.is_narrowed = true;
+        packages.retain(|package| affected.contains(&package.import_path));
     }
     if !packages.is_empty() {
         let delay = if builder.is_cold() {
@@ -149,7 +157,7 @@ impl GoTest {
             vec![Kind::Order, Kind::Leftover, Kind::Zone, Kind::Locale, Kind::Load, Kind::RaceDetector];
         conditions.extend(parallel.then_some(Kind::Parallel));
         match probed {
-            true => conditions.extend(HOOKED),
+            true => conditions.extend(HOOKED.into_iter().chain(parallel.then_some(Kind::Pair))),
             false => conditions.push(Kind::Cpus),
         }
         let has_lost = |loss| probed && self.builder.losses.contains_key(&loss);
@@ -183,7 +191,9 @@ impl Driver for GoTest {
         command.args(["-test.v=test2json", "-test.paniconexit0"]);
         // In a serial trial the hooks keep the top-level tests apart, and subtests run as they usually do.
         if job.threads > 1 || self.builder.args.is_serial || self.builder.lack_of_hooks().is_some() {
-            command.arg(format!("-test.parallel={}", job.threads));
+            // Go wakes parallel tests in any order, and the one that is to be held must not wait for a place.
+            let is_paired = job.threads > 1 && job.conditions.iter().any(|condition| condition.kind() == Kind::Pair);
+            command.arg(format!("-test.parallel={}", if is_paired { job.tests.len() } else { job.threads }));
         }
         command.args(&self.builder.args.test);
         for condition in job.conditions {

@@ -23,12 +23,15 @@ pub fn spell(job: &Job) -> String {
         format!("root {}", job.root.display()),
         format!("max-stall {}", job.max_stall.as_nanos()),
     ];
-    lines.extend(job.conditions.iter().filter_map(|condition| spell_condition(condition, job.max_stall)));
-    lines.extend(job.tests.iter().map(|&test| format!("test {}", job.unit.tests[test].real_name())));
+    lines.extend(job.conditions.iter().filter_map(|condition| spell_condition(condition, job)));
+    let names = || job.tests.iter().map(|&test| job.unit.tests[test].real_name());
+    // The culprits come before their victim.
+    let culprits = names().take(if job.locate { job.tests.len().saturating_sub(1) } else { 0 });
+    lines.extend(culprits.map(|name| format!("watch {name}")).chain(names().map(|name| format!("test {name}"))));
     lines.join("\n")
 }
 
-fn spell_condition(condition: &Condition, max_stall: Duration) -> Option<String> {
+fn spell_condition(condition: &Condition, job: &Job) -> Option<String> {
     Some(match *condition {
         Condition::Stall { at, length } => {
             let (point, which) = match at {
@@ -39,8 +42,18 @@ fn spell_condition(condition: &Condition, max_stall: Duration) -> Option<String>
                 StallPoint::Step(..) => return None,
             };
             // A replay may come from a hunt that allowed longer stalls than today's settings do.
-            let (most, length) = (max_stall.max(length).as_nanos(), length.as_nanos());
+            let (most, length) = (job.max_stall.max(length).as_nanos(), length.as_nanos());
             format!("stall {point}\nstall-which {which}\nstall-length {length}\nmax-stall {most}")
+        }
+        Condition::Pair { ref resource, step, swap, limit } => {
+            let (holder, partners) = (job.unit.tests[*job.tests.first()?].real_name(), job.tests.len() - 1);
+            let (most, limit) = (job.max_stall.max(limit).as_nanos(), limit.as_nanos());
+            let swap = swap.map(|swap| swap.to_string()).unwrap_or_default();
+            format!(
+                "pair {}\npair-holder {holder}\npair-partners {partners}\npair-step {step}\npair-swap {swap}\n\
+                 pair-limit {limit}\nmax-stall {most}",
+                resource.to_string().replace('\n', "?")
+            )
         }
         Condition::Clock { at, crossing } => {
             let (at, now) = (at.as_nanosecond(), Timestamp::now().as_nanosecond());

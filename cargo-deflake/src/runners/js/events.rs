@@ -11,7 +11,6 @@ use crate::model::Status;
 use crate::model::footprint::Wait;
 use crate::probe::{Touch, What};
 use crate::runners::{Decoder, Event, Job};
-use crate::{secrets, text};
 
 /// How much of what bun printed since the last test is kept, to explain a failure.
 const MOST_PRINTED: usize = 200_000;
@@ -154,9 +153,8 @@ impl Decoder for Events {
             }
             Message::Changed { test, name, before, after, line } => {
                 let Some(&key) = self.keys.get(&test) else { return };
-                let [name, before, after] = [name, before, after].map(|text| text::one_line(&secrets::mask(&text)));
                 let line = line.or_else(|| self.places.get(&test).cloned());
-                emit(Event::Touched(Touch::of(key, What::Changed { name, before, after, is_default: false }, 1, line)));
+                emit(Event::Touched(Touch::of(key, What::changed([&name, &before, &after], false), 1, line)));
             }
             Message::Project { .. } | Message::LeftOut { .. } | Message::Test { .. } => {}
         }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
+use deflake_syntax::Language;
 use serde_json::json;
 
 use super::failure;
@@ -31,6 +32,7 @@ pub struct Listing {
     pub is_serial: bool,
     pub has_concurrent: bool,
     pub has_global_setup: bool,
+    pub is_narrowed: bool,
 }
 
 pub fn list(project: &JsProject, request: Request) -> Result<Listing> {
@@ -80,6 +82,11 @@ pub fn list(project: &JsProject, request: Request) -> Result<Listing> {
     }
     for (file, output) in broken {
         listing.notes.extend(judge_broken(&relative(&file, &project.folder), &output, project, request)?);
+    }
+    let files = found.iter().map(|(address, ..)| address.file.as_path());
+    if let Some(affected) = request.filter.affected_files(&project.folder, Language::JavaScript, files) {
+        listing.is_narrowed = true;
+        found.retain(|(address, ..)| affected.contains(&address.file));
     }
     // Workers list files in any order.
     found.sort_by(|(one, ..), (other, ..)| (&one.project, &one.file).cmp(&(&other.project, &other.file)));

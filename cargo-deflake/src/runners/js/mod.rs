@@ -91,7 +91,7 @@ fn add_to(suite: &mut Suite, request: Request, framework: Framework) -> Result<(
     let workers = (framework != Framework::Bun && !is_prepared).then(Workers::default);
     let fork = workers.as_ref().map(|_| start / 3);
     let abilities = Abilities { probed: true, parallel, conditions, traits, start, fork, ..Abilities::default() };
-    suite.root = project.folder.clone();
+    (suite.root, suite.is_narrowed) = (project.folder.clone(), listing.is_narrowed);
     suite.toolchains.extend(project.versions.clone());
     suite.notes.extend(listing.notes);
     suite.left_out.extend(listing.left_out);

@@ -9,7 +9,6 @@ use serde::Deserialize;
 use crate::model::Status;
 use crate::probe::{Touch, What};
 use crate::runners::{Decoder, Event};
-use crate::{secrets, text};
 
 #[derive(Deserialize)]
 #[serde(tag = "event", rename_all = "lowercase")]
@@ -69,11 +68,8 @@ impl Decoder for Events {
             Ok(Message::Changed { test, file, line, name, before, after, is_default })
                 if let Some(&key) = self.keys.get(&test) =>
             {
-                let shown = |text: &str| text::one_line(&secrets::mask(text));
-                let what =
-                    What::Changed { name: shown(&name), before: shown(&before), after: shown(&after), is_default };
-                let line = Some((file, line));
-                emit(Event::Touched(Touch::of(key, what, 1, line)));
+                let what = What::changed([&name, &before, &after], is_default);
+                emit(Event::Touched(Touch::of(key, what, 1, Some((file, line)))));
             }
             _ => {}
         }

@@ -21,7 +21,7 @@ use crate::probe::{self, Entry};
 use crate::sys;
 use events::{Listed, Listing};
 use invocation::{HASH_SEED, Invocation, write_plan};
-use server::Servers;
+use server::{Servers, Start};
 
 const FORK_COST: Duration = Duration::from_millis(30);
 
@@ -69,8 +69,12 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
         stage: listed.stage,
         ..Test::new(&spec.name, &listed.name)
     };
-    let described = tests.into_iter().map(|listed| (describe(&listed), listed));
+    let files = tests.iter().map(|listed| listed.file.as_path());
+    let affected = request.filter.affected_files(&spec.folder, deflake_syntax::Language::Python, files);
+    let is_affected = |listed: &Listed| affected.as_ref().is_none_or(|files| files.contains(&listed.file));
+    let described = tests.into_iter().filter(is_affected).map(|listed| (describe(&listed), listed));
     let (tests, listed) = described.filter(|(test, _)| request.filter.allows(test)).unzip();
+    suite.is_narrowed = affected.is_some();
     let mut conditions = vec![Kind::Order, Kind::Leftover, Kind::Repeat, Kind::Zone, Kind::Locale, Kind::Load];
     conditions.extend(invocation.pinned_hash_seed().is_none().then_some(Kind::HashSeed));
     conditions.extend(probe::CONDITIONS.iter().chain([&Kind::Preempt]).filter(|_| probed));
@@ -126,7 +130,10 @@ impl Driver for Pytest {
     fn start(&self, job: &Job, command: &mut Command) -> Result<Handle> {
         let may_fork = !(job.fresh || job.conditions.iter().any(matters_to_imports));
         let servers = self.servers.as_ref().filter(|_| may_fork);
-        let server = servers.map(|servers| servers.get(&self.invocation, self.hash_seed(job))).transpose()?.flatten();
+        let zone =
+            job.conditions.iter().find_map(|it| if let Condition::Zone(zone) = it { Some(zone.clone()) } else { None });
+        let start = Start { hash_seed: self.hash_seed(job), zone };
+        let server = servers.map(|servers| servers.get(&self.invocation, &start)).transpose()?.flatten();
         // A process of its own also shows what is wrong with a server that gives no copy.
         server.and_then(|server| server.fork(command).ok()).map_or_else(|| sys::spawn(command), Ok).map(Handle::from)
     }
@@ -140,10 +147,7 @@ impl Driver for Pytest {
     }
 }
 
-/// Whether modules must be imported under the condition, as they would be on a machine that had it.
+/// Whether modules must be imported under the condition, as on a machine that had it, and no server has done so.
 fn matters_to_imports(condition: &Condition) -> bool {
-    matches!(
-        condition,
-        Condition::Zone(_) | Condition::Locale(_) | Condition::Cpus(_) | Condition::Clock { crossing: None, .. }
-    )
+    matches!(condition, Condition::Locale(_) | Condition::Cpus(_) | Condition::Clock { crossing: None, .. })
 }

@@ -1,4 +1,4 @@
-//! Fork servers: one pytest for each recent hash seed, which has collected and gives each trial a copy of itself.
+//! Fork servers: one pytest for each recent hash seed and zone, which has collected and gives each trial a copy of itself.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -18,14 +18,21 @@ use crate::{probe, sys};
 const LEAST_KEPT: usize = 8;
 const PATIENCE: Duration = Duration::from_secs(300);
 
+/// What is fixed before the tests are imported.
+#[derive(Clone, PartialEq)]
+pub struct Start {
+    pub hash_seed: u64,
+    pub zone: Option<String>,
+}
+
 /// `None` once it has failed to start.
 type Slot = Arc<OnceLock<Option<Arc<Server>>>>;
 
 pub struct Servers {
     library: PathBuf,
     most: usize,
-    /// By hash seed, the latest used last.
-    recent: Mutex<Vec<(u64, Slot)>>,
+    /// The latest used is last.
+    recent: Mutex<Vec<(Start, Slot)>>,
 }
 
 /// Dropping it ends the process.
@@ -41,25 +48,26 @@ impl Servers {
     }
 
     /// `None` if the trial must start a process of its own, which then also shows what is wrong.
-    pub fn get(&self, invocation: &Invocation, hash_seed: u64) -> Result<Option<Arc<Server>>> {
+    pub fn get(&self, invocation: &Invocation, start: &Start) -> Result<Option<Arc<Server>>> {
         let mut recent = self.recent.locked();
-        let known = recent.iter().position(|(seed, _)| *seed == hash_seed);
+        let known = recent.iter().position(|(other, _)| other == start);
         let slot = known.map_or_else(Slot::default, |at| recent.remove(at).1);
-        recent.push((hash_seed, Arc::clone(&slot)));
+        recent.push((start.clone(), Arc::clone(&slot)));
         let _oldest = (recent.len() > self.most).then(|| recent.remove(0));
         drop(recent);
-        let server = slot.get_or_init(|| Server::start(invocation, hash_seed, &self.library).ok().map(Arc::new));
+        let server = slot.get_or_init(|| Server::start(invocation, start, &self.library).ok().map(Arc::new));
         sys::check_interrupt()?;
         Ok(server.clone().filter(|server| server.is_running()))
     }
 }
 
 impl Server {
-    fn start(invocation: &Invocation, hash_seed: u64, library: &Path) -> Result<Server> {
+    fn start(invocation: &Invocation, start: &Start, library: &Path) -> Result<Server> {
         let folder = tempfile::tempdir_in(&invocation.home)?;
         let socket = folder.path().join("s");
         let files = write_plan(folder.path(), json!({ "mode": "serve", "socket": socket }))?;
-        let mut command = invocation.command(hash_seed, &files.0, true);
+        let mut command = invocation.command(start.hash_seed, &files.0, true);
+        command.envs(start.zone.iter().map(|zone| ("TZ", zone)));
         command.envs(sys::TEMP_VARIABLES.map(|name| (name, folder.path())));
         // The probe lies idle until a copy attaches it to its trial's arena.
         probe::preload(command.stdout(Stdio::piped()).stderr(Stdio::piped()), library);

@@ -26,6 +26,9 @@ var deflakeFuzzTargets []deflakeTesting.InternalFuzzTarget
 
 var deflakeWrap = func(test func(*deflakeTesting.T)) func(*deflakeTesting.T) { return test }
 
+// Set by state.go, if that is there.
+var deflakeWatch func(func(*deflakeTesting.T)) func(*deflakeTesting.T)
+
 func init() {
 	plan, err := deflakeIO.ReadFile(deflakeOS.Getenv("DEFLAKE_GO"))
 	if err != nil {
@@ -65,7 +68,11 @@ func init() {
 	deflakeTests, deflakeExamples, deflakeFuzzTargets = nil, nil, nil
 	for _, line := range deflakeStrings.Split(string(plan), "\n") {
 		if name := deflakeStrings.TrimPrefix(line, "test "); byName[name] != nil {
-			deflakeTests = append(deflakeTests, deflakeTesting.InternalTest{Name: name, F: deflakeWrap(byName[name])})
+			test := deflakeWrap(byName[name])
+			if deflakeWatch != nil && deflakeStrings.Contains(string(plan), "\nwatch "+name+"\n") {
+				test = deflakeWatch(test)
+			}
+			deflakeTests = append(deflakeTests, deflakeTesting.InternalTest{Name: name, F: test})
 		} else if target, isTarget := targets[name]; isTarget {
 			deflakeFuzzTargets = append(deflakeFuzzTargets, target)
 			delete(targets, name)

@@ -19,6 +19,8 @@ var deflakePlan = map[string]string{}
 // What all the goroutines of one test share.
 type deflakeTest struct {
 	name                                   string
+	t                                      *T
+	pairCalls                              atomic.Int64
 	threads, waits, timerReads, clockReads atomic.Int64
 	graces, longGraces, holdUntil          atomic.Int64
 	waiter                                 atomic.Pointer[deflakeGoroutine]
@@ -78,12 +80,14 @@ func DeflakeWrap(body func(*T)) func(*T) {
 	}
 	return func(t *T) {
 		runtime.DeflakeEnter()
-		test := &deflakeTest{name: t.name}
+		test := &deflakeTest{name: t.name, t: t}
 		// A second run in one process must not draw the first one's names again.
 		deflakeRuns[t.name]++
 		deflakeCurrent.Store(test)
 		t.Cleanup(func() { deflakeCurrent.CompareAndSwap(test, nil) })
 		(&deflakeGoroutine{owner: test, lineage: deflakeMix(deflakeHash(t.name), deflakeRuns[t.name])}).become()
+		t.Cleanup(test.leavePair)
+		defer test.reachEnd()
 		body(t)
 	}
 }

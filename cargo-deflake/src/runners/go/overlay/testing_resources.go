@@ -76,6 +76,9 @@ func deflakeInstallResources() {
 }
 
 func (g *deflakeGoroutine) touch(kind int, subject string, value uint64) {
+	if kind == deflakeRead || kind == deflakeWrite || kind == deflakeList {
+		g.approach(subject)
+	}
 	isEdit := kind == deflakeWrite && strings.HasPrefix(subject, "path:") && !strings.HasPrefix(subject, "path:$TMP")
 	if !deflakeObserves && kind != deflakeCreate && kind != deflakeMove && !isEdit {
 		return
@@ -128,7 +131,7 @@ func deflakePath(path string) string {
 
 func deflakeUse(verb, name string) {
 	mayCreate := verb == "create" || verb == "mkdir"
-	if !deflakeObserves && !mayCreate && verb != "move" {
+	if !deflakeObserves && !mayCreate && verb != "move" && deflakePlan["pair"] == "" {
 		return
 	}
 	g := deflakeEnter()

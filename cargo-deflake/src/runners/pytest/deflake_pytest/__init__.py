@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import tempfile
@@ -51,6 +52,13 @@ def _leave_python_path() -> None:
         os.environ["PYTHONPATH"] = own
 
 
+def _spare_the_collector() -> None:
+    """What has been imported lives to the end, and searching it for garbage is a fifth of a short run."""
+    if not PLAN.is_gate and hasattr(gc, "freeze"):
+        gc.freeze()
+
+
+_spare_the_collector()
 _leave_python_path()
 entropy.seed_imports(HASH_SEED)
 _start = forking.Start()
@@ -121,6 +129,7 @@ def pytest_runtestloop(session: pytest.Session) -> bool:
             has_set_order=any(item.get_closest_marker(mark) for item in session.items for mark in ("order", "run")),
         )
     elif PLAN.mode == "run" or obstacle is None:
+        _spare_the_collector()
         _trial = Trial(session, index, PLAN if PLAN.mode == "run" else forking.serve(PLAN.socket))
         _trial.run()
     return True

@@ -6,7 +6,6 @@ Deflake connects for each trial, and says what variables and outputs the copy is
 from __future__ import annotations
 
 import atexit
-import gc
 import json
 import os
 import random
@@ -87,8 +86,6 @@ def serve(path: str) -> Plan:
     """Returns only in a copy, with its plan."""
     sys.stdout.flush()
     sys.stderr.flush()
-    # The collector would touch every object, and so make each copy pay for every page.
-    gc.freeze()
     generator = random.getstate()
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(path + "-")

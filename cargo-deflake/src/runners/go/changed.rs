@@ -1,0 +1,32 @@
+//! The packages whose tests a change can affect.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::build::Package;
+use crate::runners::changed::is_foreign_to;
+
+/// The import paths of the affected packages, or `None` if that is all of them. Each line of `dependencies` is a test
+/// binary and all that it is built from.
+pub fn affected(files: &[PathBuf], packages: &[Package], dependencies: &str) -> Option<BTreeSet<String>> {
+    let folders: Vec<PathBuf> = packages.iter().map(|it| it.dir.canonicalize().unwrap_or(it.dir.clone())).collect();
+    let (mut own, mut spreading) = (BTreeSet::new(), BTreeSet::new());
+    for file in files {
+        let holders = packages.iter().zip(&folders).filter_map(|(it, dir)| Some((it, file.strip_prefix(dir).ok()?)));
+        let name = file.file_name()?.to_str()?;
+        match holders.min_by_key(|(_, inside)| inside.components().count()) {
+            _ if name.starts_with("go.") || name == "deflake.toml" => return None,
+            Some((package, inside)) if inside.starts_with("testdata") || name.ends_with("_test.go") => {
+                own.insert(package.import_path.clone())
+            }
+            // It is of a package that the flags leave out, and that any other may use.
+            Some((_, inside)) if name.ends_with(".go") && inside != Path::new(name) => return None,
+            Some((package, _)) => spreading.insert(package.import_path.as_str()),
+            None if is_foreign_to(file, deflake_syntax::Language::Go) => continue,
+            None => return None,
+        };
+    }
+    let users = dependencies.lines().filter(|line| line.split(' ').any(|used| spreading.contains(used)));
+    own.extend(users.filter_map(|line| Some(line.split(' ').next()?.strip_suffix(".test")?.to_owned())));
+    Some(own)
+}
