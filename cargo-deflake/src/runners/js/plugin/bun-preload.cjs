@@ -165,6 +165,9 @@ function redirect(source) {
   return source.replace(/^((?:import\b.*|\})\s*from\s*)(['"])vitest\2/gm, '$1"bun:test"');
 }
 
+/** An older bun runs nothing of a CommonJS file that a plugin has loaded. */
+const AS_MODULE = Bun.semver.satisfies(Bun.version, '<1.5') ? '\nexport {};' : '';
+
 Bun.plugin({
   name: 'deflake',
   setup(/** @type {any} */ build) {
@@ -178,7 +181,7 @@ Bun.plugin({
         [held, queue, next] = [[], file.tests, 0];
         session.emit('enter', { file: path, tests: queue.map(({ index }) => index) });
       }
-      const contents = `${redirect(readFileSync(path, 'utf8'))}${isEntry ? '\n;globalThis.__deflakeLoaded();' : ''}`;
+      const contents = `${redirect(readFileSync(path, 'utf8'))}${isEntry ? '\n;globalThis.__deflakeLoaded();' : ''}${AS_MODULE}`;
       return { contents, loader: /\.[cm]?ts$/.test(path) ? 'ts' : path.endsWith('.tsx') ? 'tsx' : 'jsx' };
     });
   },
@@ -201,4 +204,4 @@ if (process.env.CI === 'deflake') delete process.env.CI;
 const [trueDate, trueTimeout] = [Date.now, setTimeout];
 /** `setSystemTime` works underneath `Date`, and shows only as a jump. */
 const drift = () => Math.abs(trueDate() - performance.timeOrigin - session.now());
-harness.install(globalThis, () => Object.hasOwn(trueTimeout, 'clock') || Object.hasOwn(setTimeout, 'clock') || drift() > 1000);
+harness.install(globalThis, () => Object.hasOwn(trueTimeout, 'clock') || Object.hasOwn(setTimeout, 'clock') || harness.unobserved(drift) > 1000);

@@ -88,4 +88,4 @@ function describe(errors) {
   return Buffer.from(errors.map(one).join('\n\n')).toString();
 }
 
-module.exports = { describe, finish, install, start };
+module.exports = { describe, finish, install, start, unobserved };

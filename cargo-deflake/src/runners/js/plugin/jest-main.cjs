@@ -1,6 +1,7 @@
 // Starts the project's own Jest, with its config, on the files of the plan.
 'use strict';
 
+const { existsSync } = require('node:fs');
 const { createRequire } = require('node:module');
 const path = require('node:path');
 const codeCache = require('./code-cache.cjs');
@@ -35,6 +36,12 @@ async function main() {
   await (team.isCopy ? team.serveAsCopy(runFiles, residue.clear) : serve(runTrial, residue.clear));
 }
 
+/** Jest 29 has it in one of these files, and does not export it. */
+function hiddenBuildArgv() {
+  const folder = path.dirname(within('jest').resolve('jest-cli/package.json'));
+  return require(String(['build/run.js', 'build/cli/index.js'].map((file) => path.join(folder, file)).find(existsSync))).buildArgv;
+}
+
 /** @returns {Promise<number>} The exit code. */
 async function runFiles() {
   const [host, runner] = ['jest-host.cjs', 'jest-runner.cjs'].map((name) => path.join(__dirname, name));
@@ -49,7 +56,7 @@ async function runFiles() {
   ];
   if (!isWarm) return within()('jest').run(words).then(() => Number(process.exitCode ?? 0));
   // `run` would leave a timer and a listener behind each time.
-  const { buildArgv, runCLI } = within()('jest');
+  const { buildArgv = hiddenBuildArgv(), runCLI } = within()('jest');
   const options = await buildArgv(words);
   return (await runCLI(options, options.projects ?? [process.cwd()])).results.success ? 0 : 1;
 }

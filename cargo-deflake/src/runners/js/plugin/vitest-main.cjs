@@ -50,7 +50,9 @@ let ignoresErrors = false;
 /** @param {any} config */
 function isSerial(config) {
   const { forks, threads } = config.poolOptions ?? {};
-  return Boolean(config.fileParallelism === false || config.maxWorkers === 1 || forks?.singleFork || threads?.singleThread);
+  // Vitest 5 fills in a number from this machine's CPUs.
+  const hasOneWorker = config.maxWorkers === 1 && config.providedOptions?.maxWorkers !== false;
+  return Boolean(config.fileParallelism === false || hasOneWorker || forks?.singleFork || threads?.singleThread);
 }
 
 /** Another plugin may count on seeing each file, which a cache would prevent. @param {any} project */
