@@ -97,6 +97,7 @@ fn a_suite_that_cannot_start_is_named_and_the_others_are_hunted() {
     let report = hunt(&project, "--runs 2 --plain", 4);
     assert_eq!((report.named("passed").len(), &report.0["stopped"]), (1, &"error".into()));
     assert!(report.0["notes"].to_string().contains("the pytest/api tests could not start"));
+    assert!(project.read("out/junit.xml").contains("the hunt is incomplete"));
     run(&project, "deflake gate").exits(4).says("left_out");
 }
 
@@ -128,9 +129,16 @@ fn since_narrows_each_suite_to_the_tests_that_a_change_reaches() {
     project.shell("mv package.json web").exits(0);
     project.commit();
     run(&project, "deflake --since HEAD --out out").exits(0).says("the changes can affect none");
-    project.shell("echo >> api/tax.py; echo >> till/coins/coins.go; echo >> web/price.js").exits(0);
-    let report = hunt(&project, "--runs 2 --plain --since HEAD", 0);
-    let mut files: Vec<_> = report.tests().iter().map(|test| test["file"].as_str().unwrap()).collect();
-    files.sort();
-    assert_eq!(files, ["api/test_tax.py", "till/user/user_test.go", "web/price.test.js"]);
+    let reached = [
+        ("api/tax.py", "api/test_tax.py"),
+        ("till/coins/coins.go", "till/user/user_test.go"),
+        ("web/price.js", "web/price.test.js"),
+    ];
+    for (changed, test) in reached {
+        let folder = changed.split('/').next().unwrap();
+        run(&project, &format!("git checkout -q . && echo >> {changed} && cd {folder} && deflake --runs 2 --plain --since HEAD --out ../out")).exits(0);
+        let files: Vec<_> =
+            project.report().tests().iter().map(|it| format!("{folder}/{}", it["file"].as_str().unwrap())).collect();
+        assert_eq!(files, [test]);
+    }
 }

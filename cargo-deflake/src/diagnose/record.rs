@@ -204,9 +204,12 @@ fn summary(case: &Case, finding: &Finding, shared: &BTreeSet<Resource>, places: 
         .map(|&culprit| case.unit.tests[culprit].name.as_str())
         .collect::<Vec<_>>()
         .join(" and ");
+    // Of several values that a culprit has changed, only one may matter.
+    let is_one_value = places.iter().filter(|place| matches!(place.state, Some(State::Value(_)))).count() == 1;
     let statics = places.iter().filter_map(|place| match place.state.clone()? {
         State::Static(name) => Some(format!("the static {name}")),
-        State::DefaultArgument(name) | State::Value(name) => Some(name),
+        State::DefaultArgument(name) => Some(name),
+        State::Value(name) => is_one_value.then_some(name),
     });
     let is_common =
         |server: &&String| finding.culprits.iter().all(|&other| case.footprint(other).servers.contains(*server));

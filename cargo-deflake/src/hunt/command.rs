@@ -137,7 +137,7 @@ pub fn run(args: HuntArgs, subcommands: &[String]) -> Result<Exit> {
         ..session.options.clone()
     };
     let unstarted = &session.suite.unstarted;
-    unstarted.iter().for_each(|why| text::say(&format!("{why}\nthe other suites are hunted all the same")));
+    unstarted.iter().filter_map(|why| why.lines().next()).for_each(|why| text::say(why.trim_end_matches(':')));
     let (mut report, error) = session.hunt(&options)?;
     report.notes.extend(unstarted.iter().map(|why| text::clip(why, 2000).into_owned()));
     let is_partial = !unstarted.is_empty() && report.stopped != Some(Stop::Interrupted);

@@ -8,6 +8,7 @@ use super::wire::touch;
 use crate::model::condition::Call;
 use crate::model::footprint::Wait;
 use crate::model::{Footprint, Resource, Test, Unit, seed};
+use crate::{secrets, text};
 
 /// These change files only through libc. Any other program may load the probe and still bypass it, as Go's do.
 const PLAIN_PROGRAMS: &[&str] = &[
@@ -103,7 +104,8 @@ pub enum What {
 impl What {
     /// From a name and its two values, as a test's process gave them.
     pub fn changed(texts: [&str; 3], is_default: bool) -> What {
-        let [name, before, after] = texts.map(|text| crate::text::one_line(&crate::secrets::mask(text)));
+        let [name, before, after] = texts.map(|text| text::one_line(&secrets::mask(text)));
+        let [before, after] = [before, after].map(|value| secrets::mask_value(&name, &value));
         What::Changed { name, before, after, is_default }
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
-use super::{Report, TestReport, Verdict, terminal};
+use super::{Report, Stop, TestReport, Verdict, terminal};
 use crate::text::{one_line, printable};
 
 pub fn write(report: &Report, file: &mut dyn Write) -> io::Result<()> {
@@ -28,6 +28,15 @@ pub fn write(report: &Report, file: &mut dyn Write) -> io::Result<()> {
                 .create_element("testsuite")
                 .with_attributes(attributes.iter().map(|(key, value)| (*key, value.as_str())));
             suite.write_inner_content(|xml| tests.iter().try_for_each(|test| case(xml, test)))?;
+        }
+        if report.stopped == Some(Stop::Error) {
+            // No test may stand for what went wrong, as when a suite could not start.
+            let (name, unit, note) =
+                ("the hunt is incomplete".to_owned(), "deflake".to_owned(), report.notes.join("\n"));
+            let whole = TestReport { name, unit, verdict: Verdict::NotRun, note: Some(note), ..TestReport::default() };
+            let suite =
+                xml.create_element("testsuite").with_attributes([("name", "deflake"), ("tests", "1"), ("errors", "1")]);
+            suite.write_inner_content(|xml| case(xml, &whole))?;
         }
         Ok(())
     })?;

@@ -1,6 +1,8 @@
 //! The files that have changed since a revision, and the Python or JavaScript tests that they can affect.
 
 use std::collections::{BTreeSet, HashSet};
+use std::ffi::OsStr;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -12,12 +14,11 @@ use crate::exit::Problem;
 use crate::git;
 use crate::text::pattern;
 
-/// What a Python import names, or the module of a JavaScript one.
-static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r#"\b(?:from|import|require\w*|\w*[mM]ock|import\w+)\s*\(?\s*['"`]([^'"`\n]+)|(?m)^\s*((?:from\s+\S+\s+)?import\s+(?:\([^)]*\)|(?:[\w.,* ]|\\\r?\n)*(?:#.*)?\r?$))"#,
-    )
-});
+/// A change that reaches more files than this counts as reaching all.
+const MOST_FOLLOWED: usize = 500;
+const LARGEST_FILE: u64 = 2 << 20;
+/// Runners load these by themselves, for every test.
+static SHARED: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)conftest|config|setup|__mocks__"));
 
 /// Uncommitted and new files count too.
 pub fn files_since(revision: &str, folder: &Path) -> Result<Vec<PathBuf>> {
@@ -41,61 +42,55 @@ pub fn files_since(revision: &str, folder: &Path) -> Result<Vec<PathBuf>> {
         .collect())
 }
 
-fn language_of(file: &Path) -> Option<Language> {
-    Language::of(file.file_name()?.to_str()?)
+pub fn is_prose(file: &Path) -> bool {
+    file.extension().is_some_and(|kind| kind == "md")
 }
 
-/// Whether a file outside a suite is prose, or code that a suite in `language` is not built from.
-pub fn is_foreign_to(file: &Path, language: Language) -> bool {
-    file.extension().is_some_and(|kind| kind == "md") || language_of(file).is_some_and(|other| other != language)
-}
-
-/// Those of `tests` that have changed or import a changed file, at any remove. `None` if any may be affected.
+/// Those of `tests` that have changed or name a changed module, at any remove. `None` if any may be affected.
 pub fn affected_files(
     changed: &[PathBuf],
     root: &Path,
     language: Language,
     tests: &HashSet<PathBuf>,
 ) -> Option<BTreeSet<PathBuf>> {
-    let matters = |file: &&PathBuf| match file.starts_with(root) {
-        true => file.extension().is_none_or(|kind| kind != "md"),
-        false => !is_foreign_to(file, language),
-    };
-    let mut open: Vec<&PathBuf> = changed.iter().filter(matters).collect();
-    open.iter().all(|file| file.starts_with(root) && language_of(file) == Some(language)).then_some(())?;
     let mut walk = ignore::WalkBuilder::new(root);
-    walk.filter_entry(|entry| entry.file_name() != "node_modules" && !entry.path().join("pyvenv.cfg").exists());
-    let files =
-        walk.build().flatten().map(|entry| entry.into_path()).filter(|file| language_of(file) == Some(language));
-    let read = |file: PathBuf| Some((imported_words(&String::from_utf8_lossy(&std::fs::read(&file).ok()?)), file));
-    let (sources, mut reached): (Vec<_>, _) = (files.filter_map(read).collect(), BTreeSet::new());
-    while let Some(file) = open.pop() {
-        if reached.insert(file.clone()) {
-            let (names, count) = (names_of(file), open.len());
-            let users =
-                sources.iter().filter(|(words, user)| user != file && names.iter().any(|it| words.contains(*it)));
-            open.extend(users.map(|(_, user)| user));
-            // Then it is loaded in another way, as conftest.py, a set-up file or a program is.
-            (open.len() > count || tests.contains(file)).then_some(())?;
+    walk.hidden(false).max_filesize(Some(LARGEST_FILE)).filter_entry(|entry| {
+        !["node_modules", ".git"].iter().any(|name| entry.file_name() == *name)
+            && !entry.path().join("pyvenv.cfg").exists()
+    });
+    let files = walk.build().flatten().map(|entry| entry.into_path()).filter(|file| !is_prose(file));
+    let texts: Vec<(String, PathBuf)> =
+        files.filter_map(|file| Some((fs::read_to_string(&file).ok()?, file))).collect();
+    let is_module = |file: &Path| file.file_name().and_then(|name| Language::of(name.to_str()?)) == Some(language);
+    let (mut open, mut reached) = (Vec::from_iter(changed), BTreeSet::new());
+    while let Some(file) = open.pop().filter(|_| reached.len() <= MOST_FOLLOWED) {
+        if !reached.insert(file.clone()) {
+            continue;
         }
+        let (names, count, is_prose) = (names_of(file), open.len(), is_prose(file));
+        // A package's manifest names its README.
+        let users =
+            texts.iter().filter(|(text, user)| user != file && (!is_prose || is_module(user)) && names.is_match(text));
+        open.extend(users.map(|(_, user)| user));
+        let is_imported = || {
+            let inside = file.strip_prefix(root).ok();
+            open.len() > count && is_module(file) && inside.is_some_and(|it| !SHARED.is_match(&it.to_string_lossy()))
+        };
+        (is_prose || tests.contains(file) || is_imported()).then_some(())?;
     }
-    Some(reached)
+    (reached.len() <= MOST_FOLLOWED).then_some(reached)
 }
 
-/// Imports are matched by name alone, which takes in too much and needs no knowledge of aliases or search paths.
-fn imported_words(text: &str) -> HashSet<String> {
-    let named = IMPORT.captures_iter(text).filter_map(|found| found.get(1).or(found.get(2))).map(|it| it.as_str());
-    let named = named.map(|it| if it.trim_matches(['.', '/']).is_empty() { "index" } else { it });
-    named.flat_map(|it| it.split(|c: char| !(c.is_alphanumeric() || "_-".contains(c)))).map(str::to_owned).collect()
-}
-
-/// The main file of a package also goes by the name of its folder, or of the one around `src`.
-fn names_of(file: &Path) -> Vec<&str> {
-    let mut names =
-        file.iter().rev().filter_map(|part| part.to_str()?.split('.').next()).filter(|name| !name.is_empty());
-    let own = names.next();
-    let folders = names.take(if matches!(own, Some("index" | "__init__")) { 2 } else { 0 });
-    own.into_iter().chain(folders).collect()
+/// What another file must say to use this one. That takes in too much, and needs no knowledge of aliases or search paths.
+fn names_of(file: &Path) -> Regex {
+    let word = |name: &OsStr| format!(r"\b{}\b", regex::escape(&name.to_string_lossy()));
+    let stem = file.file_stem().unwrap_or_default();
+    let mut names = vec![if is_prose(file) { r"\.md\b".to_owned() } else { word(stem) }];
+    // The main file of a package also goes by the name of its folder, or of the one around `src`.
+    if stem == "index" || stem == "__init__" {
+        names.extend(file.iter().rev().skip(1).take(2).map(word).chain([r#"['"][./]+['"]"#.to_owned()]));
+    }
+    pattern(&names.join("|"))
 }
 
 #[cfg(test)]
@@ -106,33 +101,32 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().join("suite");
         for (file, text) in files {
-            std::fs::create_dir_all(root.join(file).parent().unwrap()).unwrap();
-            std::fs::write(root.join(file), text).unwrap();
+            fs::create_dir_all(root.join(file).parent().unwrap()).unwrap();
+            fs::write(root.join(file), text).unwrap();
         }
         let tests = files.iter().map(|(file, _)| *file).filter(|file| file.contains("test_"));
-        let language = language_of(Path::new(files[0].0)).unwrap();
+        let language = Language::of(files[0].0).unwrap();
         let changed = changed.strip_prefix("../").map_or(root.join(changed), |outside| folder.path().join(outside));
         let reached = affected_files(&[changed], &root, language, &tests.clone().map(|it| root.join(it)).collect())?;
         Some(tests.filter(|file| reached.contains(&root.join(file))).map(str::to_owned).collect())
     }
 
     #[test]
-    fn a_python_change_reaches_the_tests_that_import_it_at_any_remove() {
+    fn a_python_change_reaches_the_tests_that_use_it_at_any_remove() {
         let files = [
             ("shop/__init__.py", ""),
             ("shop/tax.py", ""),
             ("shop/db.py", ""),
-            ("shop/cart.py", "from . import (\r\n    tax,\r\n)\r\n"),
-            ("conftest.py", "import os, shop.db as db  # for all\r\n"),
-            ("test_cart.py", "def test():\n    from shop.cart import total"),
-            ("test_other.py", "import os\ntax = 1"),
+            ("shop/cart.py", "try: from . import (\r\n    tax,\r\n)\r\n"),
+            ("conftest.py", "import shop.db"),
+            ("test_one.py", "import os; from shop.cart import total"),
+            ("test_other.py", "from conftest import syntax; open('golden.md')"),
         ];
-        assert_eq!(affected(&files, "shop/tax.py").unwrap(), ["test_cart.py"]);
+        assert_eq!(affected(&files, "shop/tax.py").unwrap(), ["test_one.py"]);
         assert_eq!(affected(&files, "test_other.py").unwrap(), ["test_other.py"]);
-        for harmless in ["README.md", "../web/a.ts"] {
-            assert_eq!(affected(&files, harmless).unwrap(), [""; 0]);
-        }
-        for shared in ["shop/db.py", "shop/__init__.py", "data.json", "native.rs", "../lib/a.py", "../uv.lock"] {
+        assert_eq!(affected(&files, "golden.md").unwrap(), ["test_other.py"]);
+        assert_eq!(affected(&files[..6], "../README.md").unwrap(), [""; 0]);
+        for shared in ["conftest.py", "shop/db.py", "shop/__init__.py", "data.json", "../native/lib.rs", "../tax.py"] {
             assert_eq!(affected(&files, shared), None, "{shared}");
         }
     }
@@ -143,9 +137,11 @@ mod tests {
             ("money/src/round-up.ts", ""),
             ("money/src/index.ts", "export * from './round-up.js'"),
             ("money/src/in/test_a.ts", "const all = require('..')"),
-            ("test_b.tsx", "import {\n  round,\n} from \"@acme/money\""),
-            ("test_c.js", "import money from 'other'"),
+            ("test_b.tsx", "import { round } from \"@acme/money\""),
+            ("test_c.js", "import { test } from 'vitest'; import './lib/main.js'"),
+            ("lib/package.json", r#"{ "main": "main.js" }"#),
         ];
         assert_eq!(affected(&files, "money/src/round-up.ts").unwrap(), ["money/src/in/test_a.ts", "test_b.tsx"]);
+        assert_eq!(["vitest.setup.js", "lib/main.js"].map(|shared| affected(&files, shared)), [None, None]);
     }
 }

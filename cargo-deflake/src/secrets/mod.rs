@@ -46,8 +46,26 @@ pub fn mask(text: &str) -> String {
     MASK.read().unwrap_or_else(PoisonError::into_inner).apply(text, usize::MIN)
 }
 
+/// Masks the value of a program's variable, such as `config.Password`, as that of an environment variable would be.
+pub fn mask_value(name: &str, value: &str) -> String {
+    let name = name.replace(|c: char| !c.is_alphanumeric(), "_");
+    Mask::of(forms::of(name.trim_end_matches('_'), value.trim_matches(['"', '\''])).into_iter().collect())
+        .apply(value, usize::MIN)
+}
+
 /// Masks a test's name or id. A password such as `postgres` is left alone in the path and the function's name, which
 /// come from the source and must lead back to it.
 pub fn mask_name(name: &str) -> String {
     MASK.read().unwrap_or_else(PoisonError::into_inner).apply(name, name.find('[').unwrap_or(usize::MAX))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_value_is_masked_by_the_name_of_its_variable() {
+        for name in ["cfg.Password", "SETTINGS['api_token']"] {
+            assert!(!super::mask_value(name, "\"hunter2-old\"").contains("hunter2"), "{name}");
+        }
+        assert_eq!(super::mask_value("cfg.Unit", "\"centimetres\""), "\"centimetres\"");
+    }
 }

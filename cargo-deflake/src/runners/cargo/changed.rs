@@ -7,6 +7,7 @@ use anyhow::Result;
 use cargo_metadata::{DependencyKind, Metadata, MetadataCommand, Package};
 
 use super::graph;
+use crate::runners::changed::is_prose;
 use crate::text;
 
 /// At the workspace's root, these bear on every package, even where the root is itself one.
@@ -25,7 +26,7 @@ pub fn affected(files: &[PathBuf], folder: &Path) -> Result<Option<BTreeSet<Stri
         match owner(&metadata, &root, file).filter(|_| !is_shared) {
             Some((package, inside)) if PRIVATE.iter().any(|name| inside.starts_with(name)) => own.insert(package),
             Some((package, _)) => spreading.insert(package),
-            None if file.extension().is_some_and(|kind| kind == "md") => continue,
+            None if is_prose(file) => continue,
             None => {
                 let file = file.strip_prefix(&root).unwrap_or(file).to_string_lossy();
                 text::say(&format!("{} has changed, which can affect every package", text::one_line(&file)));

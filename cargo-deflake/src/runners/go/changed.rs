@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::build::Package;
-use crate::runners::changed::is_foreign_to;
+use crate::runners::changed::is_prose;
 
 /// The import paths of the affected packages, or `None` if that is all of them. Each line of `dependencies` is a test
 /// binary and all that it is built from.
@@ -15,15 +15,18 @@ pub fn affected(files: &[PathBuf], packages: &[Package], dependencies: &str) -> 
         let holders = packages.iter().zip(&folders).filter_map(|(it, dir)| Some((it, file.strip_prefix(dir).ok()?)));
         let name = file.file_name()?.to_str()?;
         match holders.min_by_key(|(_, inside)| inside.components().count()) {
-            _ if name.starts_with("go.") || name == "deflake.toml" => return None,
-            Some((package, inside)) if inside.starts_with("testdata") || name.ends_with("_test.go") => {
+            Some((package, inside)) if inside.starts_with("testdata") && package.test_files().next().is_some() => {
                 own.insert(package.import_path.clone())
             }
-            // It is of a package that the flags leave out, and that any other may use.
-            Some((_, inside)) if name.ends_with(".go") && inside != Path::new(name) => return None,
-            Some((package, _)) => spreading.insert(package.import_path.as_str()),
-            None if is_foreign_to(file, deflake_syntax::Language::Go) => continue,
-            None => return None,
+            Some((package, inside)) if inside == Path::new(name) && name.ends_with("_test.go") => {
+                own.insert(package.import_path.clone())
+            }
+            Some((package, inside)) if (inside == Path::new(name) && name.ends_with(".go")) || is_prose(file) => {
+                spreading.insert(package.import_path.as_str())
+            }
+            None if is_prose(file) => continue,
+            // Any test may read a data file, or use a package that the flags leave out.
+            _ => return None,
         };
     }
     let users = dependencies.lines().filter(|line| line.split(' ').any(|used| spreading.contains(used)));

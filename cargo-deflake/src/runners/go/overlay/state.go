@@ -11,7 +11,7 @@ import (
 	deflakeTesting "testing"
 )
 
-const deflakeDepth, deflakeMostEntries, deflakeMostChanges = 4, 200, 3
+const deflakeDepth, deflakeMostEntries, deflakeMostChanges = 4, 200, 5
 
 type deflakeVariable struct {
 	name, place string
@@ -66,7 +66,8 @@ func deflakeVisit(name string, value deflakeReflect.Value, depth int, mayWalkMap
 			visit("", value.Elem())
 		}
 	case deflakeReflect.Struct:
-		for at := 0; at < value.NumField(); at++ {
+		// The inside of a lock, a pool or a `Once` says nothing.
+		for at := 0; at < value.NumField() && value.Type().PkgPath() != "sync"; at++ {
 			visit("."+value.Type().Field(at).Name, value.Field(at))
 		}
 	case deflakeReflect.Map, deflakeReflect.Slice, deflakeReflect.Chan:

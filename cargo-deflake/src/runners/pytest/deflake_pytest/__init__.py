@@ -52,13 +52,13 @@ def _leave_python_path() -> None:
         os.environ["PYTHONPATH"] = own
 
 
-def _spare_the_collector() -> None:
-    """What has been imported lives to the end, and searching it for garbage is a fifth of a short run."""
+def _freeze() -> None:
+    """Hides all that there is from the garbage collector, whose searches are a fifth of a short run."""
     if not PLAN.is_gate and hasattr(gc, "freeze"):
         gc.freeze()
 
 
-_spare_the_collector()
+_freeze()
 _leave_python_path()
 entropy.seed_imports(HASH_SEED)
 _start = forking.Start()
@@ -129,7 +129,12 @@ def pytest_runtestloop(session: pytest.Session) -> bool:
             has_set_order=any(item.get_closest_marker(mark) for item in session.items for mark in ("order", "run")),
         )
     elif PLAN.mode == "run" or obstacle is None:
-        _spare_the_collector()
+        # A copy would pay for every page that the collector touches. In a new process, tests see the heap as it is.
+        if PLAN.mode == "serve":
+            _freeze()
+        elif hasattr(gc, "unfreeze"):
+            gc.unfreeze()
         _trial = Trial(session, index, PLAN if PLAN.mode == "run" else forking.serve(PLAN.socket))
         _trial.run()
+        _freeze()
     return True
