@@ -81,3 +81,39 @@ fn apply_keeps_a_files_mode_and_the_line_endings_that_git_converts() {
     assert!(!project.read("src/lib.rs").replace("\r\n", "").contains('\n'));
     project.shell("stat -c %a src/lib.rs").says("600");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_test_that_flakes_in_two_ways_gets_both_repairs_in_one_patch() {
+    let project = Project::rust(
+        r#"pub fn greeting() -> [u8; 2] {
+    [1, 2]
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::time::{Duration, Instant};
+
+    #[test]
+    fn greets() {
+        let (mut writer, mut reader) = std::os::unix::net::UnixStream::pair().unwrap();
+        let start = Instant::now();
+        let sender = std::thread::spawn(move || {
+            writer.write_all(&[1]).unwrap();
+            writer.write_all(&[2]).unwrap();
+        });
+        let mut message = [0; 2];
+        let length = reader.read(&mut message).unwrap();
+        sender.join().unwrap();
+        assert_eq!(message[..length], super::greeting());
+        assert!(start.elapsed() < Duration::from_millis(120));
+    }
+}
+"#,
+    );
+    project.commit();
+    project.hunt("--lib --runs 4 --only schedule", 1);
+    project.deflake("fix --out out --seed 1 --apply").exits(0).says(", and raise the time limit");
+    assert!(project.read("src/lib.rs").contains("from_secs(10)"));
+}

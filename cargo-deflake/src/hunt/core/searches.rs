@@ -74,9 +74,12 @@ enum Ending {
 impl<'a> Searches<'a> {
     /// The task that most needs to run. Any other trial may make a recheck needless, so that waits for spare time.
     pub fn take(&mut self, door: &mut Door, has_spare_time: bool) -> Option<(u64, Task)> {
-        // The oldest quick search gives its finding soonest. The slow ones share the time.
-        self.active
-            .sort_by_key(|it| (it.level, if it.level == Level::Quick { Duration::ZERO } else { it.spent }, it.number));
+        // The oldest quick search gives its finding soonest. The slow ones share the time. A quiet trial keeps the
+        // other workers idle for as long as it waits, so it does not wait for a whole search.
+        self.active.sort_by_key(|it| {
+            let is_quiet = matches!(&it.state, State::Asks(task) if task.is_quiet);
+            (it.level, !is_quiet, if it.level == Level::Quick { Duration::ZERO } else { it.spent }, it.number)
+        });
         let is_due = |it: &&mut Active| it.level != Level::Recheck || has_spare_time || self.is_patient;
         let active = self
             .active
