@@ -86,34 +86,37 @@ fn apply_keeps_a_files_mode_and_the_line_endings_that_git_converts() {
 #[cfg(target_os = "linux")]
 fn a_test_that_flakes_in_two_ways_gets_both_repairs_in_one_patch() {
     let project = Project::rust(
-        r#"pub fn greeting() -> [u8; 2] {
-    [1, 2]
+        r#"use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::Arc;
+
+pub fn start() -> Arc<AtomicBool> {
+    let is_done = Arc::new(AtomicBool::new(false));
+    let flag = Arc::clone(&is_done);
+    std::thread::spawn(move || flag.store(true, SeqCst));
+    is_done
 }
 
 #[cfg(test)]
 mod tests {
-    use std::io::{Read, Write};
+    use super::*;
     use std::time::{Duration, Instant};
 
     #[test]
-    fn greets() {
-        let (mut writer, mut reader) = std::os::unix::net::UnixStream::pair().unwrap();
-        let start = Instant::now();
-        let sender = std::thread::spawn(move || {
-            writer.write_all(&[1]).unwrap();
-            writer.write_all(&[2]).unwrap();
-        });
-        let mut message = [0; 2];
-        let length = reader.read(&mut message).unwrap();
-        sender.join().unwrap();
-        assert_eq!(message[..length], super::greeting());
-        assert!(start.elapsed() < Duration::from_millis(120));
+    fn finishes() {
+        let is_done = start();
+        std::thread::sleep(Duration::from_millis(100));
+        assert!(is_done.load(SeqCst));
+        let before = Instant::now();
+        start();
+        assert!(before.elapsed() < Duration::from_millis(120));
     }
 }
 "#,
     );
+    project.write("deflake.toml", "without = [\"preempt\"]\n");
     project.commit();
-    project.hunt("--lib --runs 4 --only schedule", 1);
-    project.deflake("fix --out out --seed 1 --apply").exits(0).says(", and raise the time limit");
-    assert!(project.read("src/lib.rs").contains("from_secs(10)"));
+    project.hunt("--lib --runs 4 --only stall", 1);
+    project.deflake("fix --out out --seed 1 --apply").exits(0).says("the failure that is left");
+    let mended = project.read("src/lib.rs");
+    assert!(!mended.contains("from_millis(100)") && !mended.contains("from_millis(120)"), "{mended}");
 }
