@@ -191,6 +191,8 @@ pub mod touch {
     /// It asks what is behind a descriptor's number. Value: its calls on the table before that.
     pub const NUMBER_CHECK: u8 = 25;
     pub const CLOSE: u8 = 26;
+    /// It learns that a child has ended. Value: the child's id.
+    pub const REAP: u8 = 40;
     /// It asks the kernel for a free port.
     pub const FREE_PORT: u8 = 27;
     /// Value: the step just after it creates or empties a file. Subject: the resource.

@@ -209,7 +209,12 @@ hook!(waitpid(process: c_int, status: Opaque, options: c_int) -> c_int, |real| {
     };
     let call = || real(process, status, options);
     let limit = (options == WNOHANG).then_some(0);
-    (process > 0 && options & !WNOHANG == 0).then(|| polling(limit, &has_ended, call)).flatten().unwrap_or_else(call)
+    let is_plain = process > 0 && options & !WNOHANG == 0;
+    let ended = is_plain.then(|| polling(limit, &has_ended, call)).flatten().unwrap_or_else(call);
+    if ended > 0 {
+        crate::record::touch(crate::wire::touch::REAP, b"", ended as u64);
+    }
+    ended
 });
 
 hook!(readv(fd: c_int, parts: Opaque, count: c_int) -> isize, |real| receiving(fd, 0, || real(fd, parts, count)));

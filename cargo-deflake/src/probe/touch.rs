@@ -37,6 +37,8 @@ pub struct Touch {
 pub enum What {
     Thread,
     Child(String),
+    /// It learns that a child has ended.
+    Reap,
     /// Every child of the test has loaded the probe.
     ProbedChildren,
     Wait(Wait),
@@ -162,6 +164,7 @@ pub fn what(kind: u8, subject: String, value: u64) -> Option<What> {
         touch::RUN => What::Run(subject),
         touch::NUMBER_CHECK => What::NumberCheck(value as u16 as u32),
         touch::CLOSE => What::Close,
+        touch::REAP => What::Reap,
         touch::FREE_PORT => What::FreePort,
         touch::NAP => What::Nap { edge: value },
         touch::STATIC_CHANGED => What::StaticChanged { address: value },
@@ -224,6 +227,7 @@ fn add(footprint: &mut Footprint, touch: &Touch, own_servers: &BTreeSet<String>,
         What::Lost => footprint.merge(Footprint::unknown()),
         What::Connect(_)
         | What::ProbedChildren
+        | What::Reap
         | What::Listen(_)
         | What::Gap(..)
         | What::Feed(_)

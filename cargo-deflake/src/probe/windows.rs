@@ -21,8 +21,13 @@ pub fn add(footprint: &mut Footprint, touches: &[&Touch]) {
         footprint.descriptors.releases.extend(releases.iter().filter(|it| it.0 == kept).take(MOST));
     }
     let is_watched = |at: usize, file: &Resource| {
-        // A reader that only joins the writer first can never be early.
-        let may_be_early = if footprint.waits.is_empty() { &touches[..at] } else { touches };
+        // A reader that first waits for the writer to end can never be early. One that polls may not have had to wait.
+        let reaped = || all().skip(at).find(|(_, it)| it.what == What::Reap).map_or(touches.len(), |(at, _)| at);
+        let may_be_early = match (footprint.waits.is_empty(), footprint.children.is_empty()) {
+            (true, true) => &touches[..at],
+            (true, false) => &touches[..reaped()],
+            (false, _) => touches,
+        };
         let reads = |other: &Touch| matches!(&other.what, What::Read(it) | What::List(it) if it.covers(file));
         may_be_early.iter().any(|other| other.thread != touches[at].thread && reads(other))
     };
@@ -72,6 +77,7 @@ mod tests {
         let touch = |(thread, what): &(u64, What)| Touch { thread: *thread, ..Touch::of(1, what.clone(), 1, None) };
         let (touches, mut footprint) = (Vec::from_iter(story.iter().map(touch)), Footprint::default());
         footprint.threads = 1;
+        footprint.children.extend(story.iter().any(|it| it.1 == What::Reap).then(|| "sh".to_owned()));
         add(&mut footprint, &Vec::from_iter(&touches));
         footprint
     }
@@ -105,6 +111,8 @@ mod tests {
         let file = Resource::Path("$TMP/pid".to_owned());
         let (made, read) = ((1, What::Gap(Call::Create, 1, Some(file.clone()))), What::Read(file));
         assert_eq!(footprint(&[(0, read.clone()), made.clone()]).gaps, [(Call::Create, 1)].into());
-        assert!(footprint(&[(1, read.clone()), made, (0, read)]).gaps.is_empty());
+        assert!(footprint(&[(1, read.clone()), made.clone(), (0, read.clone())]).gaps.is_empty());
+        assert!(!footprint(&[made.clone(), (0, read.clone()), (0, What::Reap)]).gaps.is_empty());
+        assert!(footprint(&[made, (0, What::Reap), (0, read)]).gaps.is_empty());
     }
 }
