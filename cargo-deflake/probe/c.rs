@@ -105,6 +105,8 @@ pub enum FileType {
     Link,
     Pipe,
     Socket,
+    /// The side of a pseudo-terminal that drives a child.
+    Terminal,
     Other,
 }
 
@@ -137,11 +139,13 @@ impl Status {
     }
 
     pub fn file_type(&self) -> FileType {
+        const PTMX: u64 = 5 << 8 | 2;
         match self.0[if cfg!(target_arch = "x86_64") { 3 } else { 2 }] & 0o170000 {
             0o100000 => FileType::File,
             0o120000 => FileType::Link,
             0o010000 => FileType::Pipe,
             0o140000 => FileType::Socket,
+            0o020000 if self.device() == PTMX => FileType::Terminal,
             _ => FileType::Other,
         }
     }

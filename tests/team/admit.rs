@@ -88,6 +88,20 @@ fn a_new_test_in_a_member_that_cargo_leaves_out_by_default_is_still_examined() {
 }
 
 #[test]
+fn only_the_suites_and_go_packages_with_a_changed_test_are_built() {
+    if !has_tool("go", &["version"]) {
+        return;
+    }
+    let repo = Repo::of(Project::rust("does not compile"));
+    let test = |body: &str| format!("package a\n\nimport \"testing\"\n\nfunc TestA(t *testing.T) {{ {body} }}\n");
+    repo.write("go.mod", "module shop\n\ngo 1.24\n");
+    repo.write("other/a_test.go", &test("missing()"));
+    repo.commit();
+    repo.write("fresh/a_test.go", &test("t.Fail()"));
+    repo.deflake("admit --since HEAD").exits(1).says("0 of 1 test admitted");
+}
+
+#[test]
 fn a_test_that_the_default_filter_leaves_out_comes_with_the_flag_that_includes_it() {
     let repo = Repo::of(Project::rust(OLD));
     repo.write(".config/nextest.toml", "[profile.default]\ndefault-filter = 'not test(edited)'\n");

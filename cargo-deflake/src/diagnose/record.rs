@@ -3,11 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use deflake_syntax::Language;
+
 use super::places::{Locator, SymbolCache};
 use super::story::{Story, Teller};
 use super::{Case, Finding, advice, guess, mechanism};
 use crate::exec::Run;
 use crate::model::condition::{Preempt, StallPoint};
+use crate::model::footprint::{FORK, Usage};
 use crate::model::outcome::test_seed_in;
 use crate::model::schedule::{Schedule, thread_name};
 use crate::model::{Condition, Failure, Footprint, Kind, Resource, Status, Trait, seed};
@@ -301,21 +304,40 @@ fn also_needed(case: &Case, finding: &Finding) -> String {
     }
 }
 
+/// What a test uses by its own choice, and in every run.
+fn notable(footprint: &Footprint, root: &Path) -> Vec<Resource> {
+    /// Standard libraries and runtimes read these by themselves.
+    const READ_UNASKED: &str =
+        r"^(RUST_(LIB_)?BACKTRACE|RUST_MIN_STACK|TMPDIR|TE?MP|(TOKIO|RAYON|NODE|PYTEST)_\w+|PYTHON\w+)$";
+    let is_notable = |(resource, usage): &(&Resource, &Usage)| match resource {
+        Resource::Path(path) if path.starts_with('/') || path.starts_with("$TMP") => false,
+        // An import looks at folders and for modules.
+        Resource::Path(path) => {
+            usage.written || usage.listed || !(root.join(path).is_dir() || Language::of(path).is_some())
+        }
+        Resource::Variable(name) => usage.written || !text::pattern(READ_UNASKED).is_match(name),
+        // The other ports are its own, and every relative path reads the working folder.
+        Resource::Port(_) | Resource::WorkingFolder => usage.written,
+        _ => true,
+    };
+    let temp = Resource::Path("$TMP".to_owned());
+    let writes_temp = |(resource, usage): (&Resource, &Usage)| usage.written && temp.covers(resource);
+    let temp = footprint.resources.iter().any(writes_temp).then(|| temp.clone());
+    footprint.resources.iter().filter(is_notable).map(|(resource, _)| resource.clone()).chain(temp).collect()
+}
+
 fn context(inquiry: &Inquiry, places: &[Place]) -> Context {
     let test = &inquiry.case.unit.tests[inquiry.case.test];
     let footprint = inquiry.case.footprint(inquiry.case.test);
     let files: BTreeSet<&str> = places.iter().map(|place| place.file.as_str()).chain(test.file.as_deref()).collect();
     let mut uses: Vec<String> = files.iter().map(|file| format!("code in {file}")).collect();
     if *footprint != Footprint::unknown() {
-        let notable = footprint.resources.iter().filter(|(resource, usage)| match resource {
-            Resource::Path(path) => !path.starts_with('/'),
-            // The others are its own, and differ from run to run.
-            Resource::Port(_) => usage.written,
-            _ => true,
-        });
-        uses.extend(notable.take(10).map(|(resource, _)| resource.describe()));
+        let shared =
+            shared(inquiry.case, inquiry.finding).into_iter().filter(|it| footprint.resources.contains_key(it));
+        let notable = BTreeSet::from_iter(notable(footprint, inquiry.root).into_iter().take(10).chain(shared));
+        uses.extend(notable.iter().map(Resource::describe));
         uses.extend(footprint.servers.iter().map(|server| format!("the server at {server}")));
-        uses.extend(footprint.children.iter().map(|program| format!("the program {program}")));
+        uses.extend(footprint.children.iter().filter(|it| *it != FORK).map(|program| format!("the program {program}")));
     }
     let log = [&["log", "-3", "--format=%h %as %s", "--"], Vec::from_iter(files.iter().copied()).as_slice()].concat();
     let commits = (!files.is_empty()).then(|| git::ask(inquiry.root, &log)).flatten().unwrap_or_default();

@@ -106,11 +106,11 @@ pub fn run(args: HuntArgs, subcommands: &[String]) -> Result<Exit> {
     args.flags.sandbox.begin()?;
     let (filing, start) = (args.filing, args.selection.start());
     let filer = filing.file_issues.then(|| with_network(move || filing.prepare(&start))).transpose()?.flatten();
-    let Some(filter) = args.narrowing.apply(args.filter, &args.selection)? else {
+    let Some(filter) = args.narrowing.apply(Filter { may_lack_suites: true, ..args.filter }, &args.selection)? else {
         text::print("nothing to hunt: no test failed or was retried");
         return Ok(Exit::Clean);
     };
-    let mut session = match Session::open_with(Suite::open_what_starts, &args.flags, &args.selection, &filter, None) {
+    let mut session = match Session::open(&args.flags, &args.selection, &filter, None) {
         Err(error) if error.is::<Unaffected>() => {
             text::print(&error.to_string());
             return Ok(Exit::Clean);
@@ -165,16 +165,6 @@ pub struct Session {
 
 impl Session {
     pub fn open(flags: &HuntFlags, selection: &Selection, filter: &Filter, only_test: Option<&str>) -> Result<Session> {
-        Session::open_with(Suite::open, flags, selection, filter, only_test)
-    }
-
-    fn open_with(
-        open: fn(Query) -> Result<Suite>,
-        flags: &HuntFlags,
-        selection: &Selection,
-        filter: &Filter,
-        only_test: Option<&str>,
-    ) -> Result<Session> {
         let (arguments, snapshot) = (selection.arguments(), flags.sandbox.enter(selection, &flags.out)?);
         let selection = snapshot.as_ref().map_or(selection, |snapshot| &snapshot.selection);
         let settings = flags.applied_to(settings::load(&selection.start())?);
@@ -182,8 +172,14 @@ impl Session {
         let named_out = snapshot.as_ref().map(|snapshot| &*snapshot.out).or(flags.out.out.as_deref());
         let named_out = named_out.map(OutFolder::lock).transpose()?;
         let (scratch, started) = (Scratch::new()?, std::time::Instant::now());
-        let suite =
-            open(Query { selection, filter, only_test, is_gate: false, settings: &settings, scratch: &scratch })?;
+        let suite = Suite::open(Query {
+            selection,
+            filter,
+            only_test,
+            is_gate: false,
+            settings: &settings,
+            scratch: &scratch,
+        })?;
         let default_out =
             || OutFolder::lock(&suite.default_out.clone().unwrap_or_else(|| flags.out.folder(&selection.start())));
         let out = named_out.map_or_else(default_out, Ok)?;

@@ -8,6 +8,9 @@ use std::time::Duration;
 
 use super::condition::{Call, Condition, StallPoint};
 
+/// The probe's name for a child that has run no other program yet.
+pub const FORK: &str = "a fork";
+
 /// Something that two tests can share.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Resource {
@@ -231,6 +234,7 @@ impl Resource {
     pub fn describe(&self) -> String {
         match self {
             Resource::Variable(name) => format!("the environment variable {name}"),
+            Resource::Path(path) if path == "$TMP" => "the temp folder".to_owned(),
             Resource::Path(path) => format!("the path {path}"),
             Resource::Port(port) => format!("port {port}"),
             Resource::Static(path) => format!("the static {}", path.rsplit("::").next().unwrap_or(path)),

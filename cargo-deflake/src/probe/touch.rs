@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use super::wire::touch;
 use crate::model::condition::Call;
-use crate::model::footprint::Wait;
+use crate::model::footprint::{FORK, Wait};
 use crate::model::{Footprint, Resource, Test, Unit, seed};
 use crate::{secrets, text};
 
 /// These change files only through libc. Any other program may load the probe and still bypass it, as Go's do.
 const PLAIN_PROGRAMS: &[&str] = &[
-    "a fork", "sh", "bash", "dash", "env", "sleep", "echo", "printf", "cat", "true", "false", "yes", "seq", "head",
-    "tail", "tr", "wc", "grep",
+    FORK, "sh", "bash", "dash", "env", "sleep", "echo", "printf", "cat", "true", "false", "yes", "seq", "head", "tail",
+    "tr", "wc", "grep",
 ];
 
 /// One thing that a test did.

@@ -46,6 +46,12 @@ pub fn is_prose(file: &Path) -> bool {
     file.extension().is_some_and(|kind| kind == "md")
 }
 
+/// The innermost package that holds a file, and the file's path in it. Each package comes with its folder.
+pub fn owner<T, F: AsRef<Path>>(file: &Path, packages: impl IntoIterator<Item = (T, F)>) -> Option<(T, &Path)> {
+    let holders = packages.into_iter().filter_map(|(it, folder)| Some((it, file.strip_prefix(folder).ok()?)));
+    holders.min_by_key(|(_, inside)| inside.components().count())
+}
+
 /// Those of `tests` that have changed or name a changed module, at any remove. `None` if any may be affected.
 pub fn affected_files(
     changed: &[PathBuf],
@@ -53,6 +59,8 @@ pub fn affected_files(
     language: Language,
     tests: &HashSet<PathBuf>,
 ) -> Option<BTreeSet<PathBuf>> {
+    let is_module = |file: &Path| file.file_name().and_then(|name| Language::of(name.to_str()?)) == Some(language);
+    changed.iter().all(|file| is_prose(file) || is_module(file) || tests.contains(file)).then_some(())?;
     let mut walk = ignore::WalkBuilder::new(root);
     walk.hidden(false).max_filesize(Some(LARGEST_FILE)).filter_entry(|entry| {
         !["node_modules", ".git"].iter().any(|name| entry.file_name() == *name)
@@ -60,8 +68,7 @@ pub fn affected_files(
     });
     let files = walk.build().flatten().map(|entry| entry.into_path()).filter(|file| !is_prose(file));
     let texts: Vec<(String, PathBuf)> =
-        files.filter_map(|file| Some((fs::read_to_string(&file).ok()?, file))).collect();
-    let is_module = |file: &Path| file.file_name().and_then(|name| Language::of(name.to_str()?)) == Some(language);
+        files.filter_map(|file| Some((String::from_utf8_lossy(&fs::read(&file).ok()?).into_owned(), file))).collect();
     let (mut open, mut reached) = (Vec::from_iter(changed), BTreeSet::new());
     while let Some(file) = open.pop().filter(|_| reached.len() <= MOST_FOLLOWED) {
         if !reached.insert(file.clone()) {

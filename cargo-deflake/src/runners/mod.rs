@@ -84,7 +84,7 @@ pub struct Suite {
     pub notes: Vec<String>,
     /// Tests that the project's own run has and this suite lacks, and why.
     pub left_out: Vec<String>,
-    /// Why each suite that could not start is missing. Only `open_what_starts` leaves any.
+    /// Why each suite that could not start is missing. See `Filter::may_lack_suites`.
     pub unstarted: Vec<String>,
     /// Tests that the changes cannot affect may have been left out.
     is_narrowed: bool,
@@ -100,15 +100,6 @@ impl Request<'_> {
 impl Suite {
     /// Builds and lists the selected tests. It is an error if there are none.
     pub fn open(query: Query) -> Result<Suite> {
-        Suite::open_some(query, false)
-    }
-
-    /// The same, but a suite that does not build or collect is left out if another has tests.
-    pub fn open_what_starts(query: Query) -> Result<Suite> {
-        Suite::open_some(query, true)
-    }
-
-    fn open_some(query: Query, goes_on: bool) -> Result<Suite> {
         let Query { selection, filter, only_test, is_gate, settings, scratch } = query;
         let (top, specs) = spec::choose(selection, settings, only_test)?;
         let (mut suite, mut missing) = (Suite { root: top, ..Suite::default() }, Vec::new());
@@ -123,7 +114,7 @@ impl Suite {
                 }
                 Err(error) => {
                     let error = error.map_or_else(|other| other, |NotInstalled(why)| Problem::NoSuite(why).into());
-                    if !(goes_on && Exit::of(&error) == Exit::NoSuite) {
+                    if !(filter.may_lack_suites && Exit::of(&error) == Exit::NoSuite) {
                         return Err(error);
                     }
                     suite.unstarted.push(format!("the {} tests could not start: {error:#}", spec.name));

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use deflake_syntax::Language;
 
 use super::{Filter, Selection, Suite, cargo, changed, read_junit};
 use crate::exit::Problem;
@@ -38,6 +39,16 @@ impl Narrowing {
         filter.spellings = (!self.from.is_empty()).then_some(failed);
         Ok(Some(filter).filter(|filter| filter.spellings.as_ref().is_none_or(|failed| !failed.is_empty())))
     }
+}
+
+/// A filter that builds and lists little more than the tests that are written in these files.
+pub fn to_tests_in(files: &[PathBuf], selection: &mut Selection) -> Filter {
+    // A README may hold doctests, and a file of any name may be included.
+    let rust = files.iter().filter(|it| Language::of(&it.to_string_lossy()).is_none_or(|it| it == Language::Rust));
+    let start = selection.start();
+    let packages = cargo::changed::choose_owners(&mut selection.cargo, &Vec::from_iter(rust.cloned()), &start);
+    let go = files.iter().filter(|it| it.to_string_lossy().ends_with("_test.go")).flat_map(|it| it.canonicalize());
+    Filter { packages, go_tests: Some(go.collect()), ..Filter::default() }
 }
 
 /// A first filter that matches no test, and is nearly the name of a subcommand.

@@ -49,10 +49,18 @@ pub struct Filter {
     #[arg(skip)]
     #[serde(skip)]
     pub changed: Option<Vec<PathBuf>>,
+    /// Of Go's, only those in the packages of these test files.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub go_tests: Option<Vec<PathBuf>>,
     /// Only the tests that a JUnit file calls by one of these ids.
     #[arg(skip)]
     #[serde(skip)]
     pub spellings: Option<HashSet<String>>,
+    /// A suite that does not build or collect is left out if another has tests.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub may_lack_suites: bool,
 }
 
 impl Selection {

@@ -37,6 +37,7 @@ const REPAIRS: &[(&[Cause], Repair)] = &[
     (&[Polluted, Leftover], mutable_default::propose),
     (&[Polluted], restore::propose),
     (&[Polluted, Leftover], cleaner::propose),
+    (&[Polluted, Leftover], restore::propose_seen),
     (&[NeedsSetup], set_up::propose),
     (&[Contention], lock::propose),
     (&[Clock, Timing], clock::propose),

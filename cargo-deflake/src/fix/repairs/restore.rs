@@ -4,6 +4,7 @@ use deflake_syntax::Language::{Go, Python, Rust};
 use deflake_syntax::{Edit, Kind, Node, Target, Write};
 
 use super::{Flake, Idea, cleaner, free_name, idea, is_unittest, lock, narrowed, prepend, with_fixture};
+use crate::report::diagnosis::{Place, State};
 use crate::text;
 
 pub fn propose(flake: &Flake) -> Vec<Idea> {
@@ -143,6 +144,22 @@ fn reset_static(flake: &Flake, culprit: Node, name: &str) -> Option<String> {
     }
 }
 
+/// Python's state as the diagnosis names it, which also finds a write through `self` or deep in a library.
+pub fn propose_seen(flake: &Flake) -> Vec<Idea> {
+    let culprit = flake.culprits.first().copied().unwrap_or(flake.function);
+    let spelled = |place: &Place| {
+        let Some(State::Value(name)) = place.state.as_ref().filter(|_| flake.language == Python) else { return None };
+        let module = place.file.trim_end_matches(".py").trim_end_matches("/__init__").rsplit('/').next()?;
+        let path = name.split('[').next()?.split_once(&format!("{module}."))?.1;
+        let top = path.split('.').next()?;
+        Some(cleaner::spelling(flake, &place.file, top, culprit)? + &path[top.len()..])
+    };
+    let Some(state) = flake.diagnosis.places.iter().find_map(spelled) else { return Vec::new() };
+    let summary = format!("have {} put `{state}` back when it ends", culprit.title());
+    let edits = |is_copied| with_lines(culprit, Vec::new(), vec![noted(culprit, &state, is_copied)]);
+    [true, false].into_iter().filter_map(edits).map(|edits| Idea::new(&summary, edits)).collect()
+}
+
 /// A write in the test itself goes through `monkeypatch`. For any other, the test first notes what there was.
 fn python<'a>(flake: &Flake<'a>, culprit: Node<'a>, writes: &[Write<'a>]) -> Option<Vec<Edit>> {
     let (mut edits, mut lines, is_case) = (Vec::new(), Vec::new(), is_unittest(culprit));
@@ -181,34 +198,30 @@ fn python<'a>(flake: &Flake<'a>, culprit: Node<'a>, writes: &[Write<'a>]) -> Opt
             Target::Contents(object) => (spelled(object)?, true),
             Target::Place(place) => (spelled(place.index().map_or(place, |it| it.0))?, place.index().is_some()),
         };
-        match (whole.rsplit_once('.').filter(|_| whole != "os.environ"), is_changed_inside) {
-            (Some((object, name)), _) if is_case => {
-                let copy = if is_changed_inside { ".copy()" } else { "" };
-                lines.push(format!("self.addCleanup(setattr, {object}, {}, {whole}{copy})", quoted(name)));
-            }
-            (Some((object, name)), _) => {
-                lines.push(format!(
-                    "monkeypatch.setattr({object}, {}, {whole}{})",
-                    quoted(name),
-                    if is_changed_inside { ".copy()" } else { "" }
-                ));
-            }
-            (None, true) if !matches!(write.node.name(), "append" | "extend" | "insert" | "add") => {
-                let name = if whole == "os.environ" { quoted(&whole) } else { whole };
-                edits.extend(idea::import(culprit.root(), "mock", "from unittest import mock"));
-                edits.push(culprit.lines_before(&format!("@mock.patch.dict({name})")));
-            }
-            (None, _) if is_case => lines.push(format!(
-                "self.addCleanup(globals().update, {whole}={whole}{})",
-                if is_changed_inside { ".copy()" } else { "" }
-            )),
-            (None, _) => lines.push(format!(
-                "monkeypatch.setitem(globals(), {}, {whole}{})",
-                quoted(&whole),
-                if is_changed_inside { ".copy()" } else { "" }
-            )),
+        let is_list = matches!(write.node.name(), "append" | "extend" | "insert" | "add");
+        if is_changed_inside && !is_list && (whole == "os.environ" || !whole.contains('.')) {
+            let name = if whole == "os.environ" { quoted(&whole) } else { whole };
+            edits.extend(idea::import(culprit.root(), "mock", "from unittest import mock"));
+            edits.push(culprit.lines_before(&format!("@mock.patch.dict({name})")));
+        } else {
+            lines.push(noted(culprit, &whole, is_changed_inside));
         }
     }
+    with_lines(culprit, edits, lines)
+}
+
+/// The Python statement after which `state` gets its value back when the test ends.
+fn noted(test: Node, state: &str, is_copied: bool) -> String {
+    let value = format!("{state}{}", if is_copied { ".copy()" } else { "" });
+    match (state.rsplit_once('.'), is_unittest(test)) {
+        (Some((object, name)), true) => format!("self.addCleanup(setattr, {object}, {}, {value})", test.literal(name)),
+        (Some((object, name)), false) => format!("monkeypatch.setattr({object}, {}, {value})", test.literal(name)),
+        (None, true) => format!("self.addCleanup(globals().update, {state}={value})"),
+        (None, false) => format!("monkeypatch.setitem(globals(), {}, {value})", test.literal(state)),
+    }
+}
+
+fn with_lines(culprit: Node, mut edits: Vec<Edit>, mut lines: Vec<String>) -> Option<Vec<Edit>> {
     lines.sort();
     lines.dedup();
     if !lines.is_empty() {

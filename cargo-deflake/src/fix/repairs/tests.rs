@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::recipe::Recipe;
-use crate::report::diagnosis::Place;
+use crate::report::diagnosis::{Place, State};
 use crate::text::pattern;
 
 struct Case {
@@ -23,7 +23,8 @@ fn cases() -> Vec<Case> {
     include_str!("cases.txt").split("=== ").skip(1).map(case).collect()
 }
 
-/// The heading is `cause | file | the test | its culprit | what they share`, or last `line:` and the diagnosis's lines.
+/// The heading is `cause | file | the test | its culprit | what they share`, or last `line:` and the diagnosis's lines,
+/// or `value:` and the state that it saw change.
 fn first_proposal(heading: &str, text: &str) -> Option<Proposal> {
     let [cause, path, name, culprit, shared] = heading.split(" | ").collect::<Vec<_>>().try_into().unwrap();
     let root = tempfile::tempdir().unwrap();
@@ -40,8 +41,10 @@ fn first_proposal(heading: &str, text: &str) -> Option<Proposal> {
         let (what, test) = Default::default();
         Place { file: path.into(), line: line.parse().unwrap(), what, test, state: None }
     };
+    let seen = shared.strip_prefix("value:").map(|name| Place { state: Some(State::Value(name.into())), ..place("0") });
+    let lines = shared.strip_prefix("line:").into_iter().flat_map(|lines| lines.split(','));
     let diagnosis = Diagnosis {
-        places: shared.strip_prefix("line:").into_iter().flat_map(|lines| lines.split(',')).map(place).collect(),
+        places: lines.map(place).chain(seen).collect(),
         cause: serde_json::from_value(cause.trim_end_matches('!').into()).unwrap(),
         product_bug: cause.ends_with('!'),
         culprits: vec![culprit.into()],

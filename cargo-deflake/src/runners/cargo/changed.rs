@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use cargo_metadata::{DependencyKind, Metadata, MetadataCommand, Package};
 
-use super::graph;
-use crate::runners::changed::is_prose;
+use super::{CargoFlags, graph};
+use crate::runners::changed::{self, is_prose};
 use crate::text;
 
 /// At the workspace's root, these bear on every package, even where the root is itself one.
@@ -23,7 +23,7 @@ pub fn affected(files: &[PathBuf], folder: &Path) -> Result<Option<BTreeSet<Stri
     let (mut own, mut spreading) = (BTreeSet::new(), BTreeSet::new());
     for file in files {
         let is_shared = SHARED.iter().any(|name| file.starts_with(root.join(name)));
-        match owner(&metadata, &root, file).filter(|_| !is_shared) {
+        match owner(&metadata, file).filter(|_| !is_shared) {
             Some((package, inside)) if PRIVATE.iter().any(|name| inside.starts_with(name)) => own.insert(package),
             Some((package, _)) => spreading.insert(package),
             None if is_prose(file) => continue,
@@ -55,12 +55,23 @@ pub fn folders<'a>(metadata: &'a Metadata, packages: &'a BTreeSet<String>) -> im
     })
 }
 
-/// The innermost package that holds a file, and the file's path in it.
-fn owner<'a>(metadata: &'a Metadata, root: &Path, file: &'a Path) -> Option<(&'a str, &'a Path)> {
-    let holding = |package: &'a Package| {
-        let folder = package.manifest_path.parent()?;
-        let folder = folder.strip_prefix(&metadata.workspace_root).map_or(folder.into(), |inside| root.join(inside));
-        Some((package.name.as_str(), file.strip_prefix(folder).ok()?))
-    };
-    metadata.packages.iter().filter_map(holding).min_by_key(|(_, inside)| inside.components().count())
+/// Chooses the packages that hold these files, also those that cargo leaves out by default, and gives their names.
+/// `None` if one of the files is in no package.
+pub fn choose_owners(flags: &mut CargoFlags, files: &[PathBuf], folder: &Path) -> Option<BTreeSet<String>> {
+    if files.is_empty() {
+        return Some(BTreeSet::new());
+    }
+    let metadata = MetadataCommand::new().current_dir(folder).no_deps().exec().ok()?;
+    let owner = |file: &PathBuf| Some(owner(&metadata, &file.canonicalize().ok()?)?.0.to_owned());
+    let owners: Vec<Option<String>> = files.iter().map(owner).collect();
+    let usual = BTreeSet::from_iter(metadata.workspace_default_packages().iter().map(|it| it.name.to_string()));
+    if !flags.workspace && flags.package.is_empty() && owners.iter().flatten().any(|name| !usual.contains(name)) {
+        flags.package = Vec::from_iter(&usual | &owners.iter().flatten().cloned().collect());
+    }
+    owners.into_iter().collect()
+}
+
+fn owner<'a>(metadata: &'a Metadata, file: &'a Path) -> Option<(&'a str, &'a Path)> {
+    let with_folder = |it: &'a Package| Some((it.name.as_str(), it.manifest_path.parent()?.canonicalize().ok()?));
+    changed::owner(file, metadata.packages.iter().filter_map(with_folder))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::build::Package;
-use crate::runners::changed::is_prose;
+use crate::runners::changed::{is_prose, owner};
 
 /// The import paths of the affected packages, or `None` if that is all of them. Each line of `dependencies` is a test
 /// binary and all that it is built from.
@@ -12,9 +12,8 @@ pub fn affected(files: &[PathBuf], packages: &[Package], dependencies: &str) -> 
     let folders: Vec<PathBuf> = packages.iter().map(|it| it.dir.canonicalize().unwrap_or(it.dir.clone())).collect();
     let (mut own, mut spreading) = (BTreeSet::new(), BTreeSet::new());
     for file in files {
-        let holders = packages.iter().zip(&folders).filter_map(|(it, dir)| Some((it, file.strip_prefix(dir).ok()?)));
         let name = file.file_name()?.to_str()?;
-        match holders.min_by_key(|(_, inside)| inside.components().count()) {
+        match owner(file, packages.iter().zip(&folders)) {
             Some((package, inside)) if inside.starts_with("testdata") && package.test_files().next().is_some() => {
                 own.insert(package.import_path.clone())
             }

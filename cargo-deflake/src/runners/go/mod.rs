@@ -66,7 +66,7 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
     if packages.iter().any(is_wanted) {
         packages.retain(is_wanted);
     }
-    if let Some(files) = &request.filter.changed
+    if let Some(files) = request.filter.changed.as_ref().or(request.filter.go_tests.as_ref())
         && let Some(affected) = changed::affected(files, &builder.packages, &builder.dependencies_of_tests()?)
     {
         suite.is_narrowed = true;

@@ -4,7 +4,6 @@ mod bar;
 mod changes;
 mod choose;
 mod ledger;
-mod members;
 mod record;
 
 use std::collections::BTreeSet;
@@ -26,7 +25,7 @@ use crate::hunt::command::{HuntFlags, Session};
 use crate::model::Kind;
 use crate::quarantine::Quarantine;
 use crate::report::folder::OutArgs;
-use crate::runners::{Filter, Selection};
+use crate::runners::{Filter, Selection, Unaffected, narrowing};
 use crate::settings::Span;
 use crate::sources::Sources;
 use crate::text;
@@ -106,11 +105,15 @@ pub fn run(mut args: AdmitArgs) -> Result<Exit> {
     if args.subjects.is_empty() && changes.as_ref().is_some_and(Changes::is_empty) {
         return nothing_new();
     }
-    let edited = changes.iter().flat_map(Changes::files).filter(|file| file.ends_with(".rs"));
-    let files: Vec<_> =
-        edited.map(|file| project.root.join(file)).chain(args.subjects.iter().map(Into::into)).collect();
-    members::include(&mut args.selection, &files);
-    let mut session = open(&args, &project)?;
+    let edited = changes.iter().flat_map(Changes::files).map(|file| project.root.join(file));
+    let files: Vec<_> = edited.chain(args.subjects.iter().map(Into::into)).collect();
+    let filter = narrowing::to_tests_in(&files, &mut args.selection);
+    // A name may be that of any test.
+    let filter = if args.baseline || !args.subjects.is_empty() { Filter::default() } else { filter };
+    let mut session = match open(&args, &filter, &project) {
+        Err(error) if error.is::<Unaffected>() => return nothing_new(),
+        session => session?,
+    };
     if args.baseline {
         return baseline(&session, ledger.unwrap_or_else(|| Admitted::empty(&project.root)));
     }
@@ -173,7 +176,7 @@ fn with_notes(problem: Problem, notes: &[String]) -> Problem {
 }
 
 /// In a folder of its own, so that the last hunt's report stays.
-fn open(args: &AdmitArgs, project: &Project) -> Result<Session> {
+fn open(args: &AdmitArgs, filter: &Filter, project: &Project) -> Result<Session> {
     project.make_out_folder();
     let out = OutArgs { out: Some(project.out.join("admit")) };
     let flags = HuntFlags {
@@ -186,7 +189,7 @@ fn open(args: &AdmitArgs, project: &Project) -> Result<Session> {
         out,
         ..HuntFlags::default()
     };
-    let mut session = Session::open(&flags, &args.selection, &Filter::default(), None)?;
+    let mut session = Session::open(&flags, &args.selection, filter, None)?;
     // Tests that get a process each never meet in one, at the gate or under nextest.
     session.settings.without.push(Kind::SharedProcess);
     Ok(session)

@@ -18,9 +18,14 @@ type deflakeVariable struct {
 	address     interface{}
 }
 
+// In a function with no names of its own, which could hide the package's.
+func deflakeVariables() []deflakeVariable {
+	return []deflakeVariable{ /*VARIABLES*/ }
+}
+
 func deflakeWatched(test func(*deflakeTesting.T)) func(*deflakeTesting.T) {
 	return func(t *deflakeTesting.T) {
-		variables := []deflakeVariable{ /*VARIABLES*/ }
+		variables := deflakeVariables()
 		// To walk a map that another goroutine writes would end the process.
 		isAlone := deflakeRuntime.NumGoroutine() <= 2
 		snapshot := func(variable deflakeVariable) map[string]string {

@@ -53,7 +53,7 @@ def _leave_python_path() -> None:
 
 
 def _freeze() -> None:
-    """Hides all that there is from the garbage collector, whose searches are a fifth of a short run."""
+    """Hides all that there is from the garbage collector, whose searches would otherwise slow every start."""
     if not PLAN.is_gate and hasattr(gc, "freeze"):
         gc.freeze()
 
