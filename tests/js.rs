@@ -176,3 +176,44 @@ fn plain_rounds_share_a_start_and_jests_files_keep_their_own_worker_ids() {
         assert_eq!(starts.contains(" 2\n"), script == "jest", "{starts}");
     }
 }
+
+#[test]
+fn each_member_of_a_workspace_runs_with_its_own_settings() {
+    let Some(project) = install(Project::empty(), "") else { return };
+    let top =
+        r#"{ "workspaces": ["libs/*/*"], "scripts": { "test": "npm test -ws" }, "devDependencies": { "jest": "*" } }"#;
+    project.write("package.json", top);
+    project.write("libs/@shop/till/package.json", r#"{ "scripts": { "test": "jest" } }"#);
+    project.write("libs/@shop/till/jest.config.js", "module.exports = { globals: { TAX: 20 } };");
+    project.write("libs/@shop/till/tax.test.js", "test('tax', () => expect(TAX).toBe(20));");
+    let report = project.hunt("--runs 1 --plain", 0);
+    assert_eq!(report.test("jest/libs/@shop/till::tax.test.js > tax")["file"], "libs/@shop/till/tax.test.js");
+    project.deflake("replay 'jest/libs/@shop/till::tax.test.js > tax'").exits(0);
+    project.deflake("replay 'jest::libs/@shop/till/tax.test.js > tax'").exits(1).says("TAX is not defined");
+}
+
+#[test]
+fn late_background_work_lets_one_concurrent_test_pass_another() {
+    let tests = "const read = () => require('node:fs/promises').readFile(__filename);
+        let owner;
+        test.concurrent('victim', async () => { owner = 1; await read(); expect(owner).toBe(1); });
+        test.concurrent('rival', async () => { await new Promise((done) => setTimeout(done, 12)); owner = 2; });";
+    let Some(project) = install(Project::empty(), "bun test") else { return };
+    project.write("a.test.js", tests);
+    let report = project.hunt("--runs 2 --only preempt,parallel", 1);
+    assert_eq!(report.named("flaky"), ["a.test.js > victim"]);
+    project.shell(report.replay("victim")).exits(1);
+}
+
+#[test]
+fn a_sleep_that_only_a_long_stall_outlasts_gives_a_margin() {
+    let tests = "const later = (work) => require('node:fs/promises').readFile(__filename).then(work);
+        const sleep = () => new Promise((done) => setTimeout(done, 600));
+        test('fragile', async () => { let n = 0; later(() => n++); await sleep(); expect(n).toBe(1); });
+        test('sound', async () => { let n = 0; await Promise.all([later(() => n++), sleep()]); expect(n).toBe(1); });";
+    let Some(project) = install(Project::empty(), "bun test") else { return };
+    project.write("a.test.js", tests);
+    let report = project.hunt("--runs 1 --only stall", 0);
+    assert!((300..=1000).contains(&report.test("fragile")["margin_ms"].as_u64().unwrap()));
+    assert!(report.test("sound")["margin_ms"].is_null());
+}

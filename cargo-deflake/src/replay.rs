@@ -148,6 +148,7 @@ fn schedule_again(executor: &Executor, trial: &Trial, test: usize) -> Result<Opt
         depth: 4,
         has_outsiders: false,
         draws: true,
+        long_stalls: Vec::new(),
         max_stall: schedule.stall().map(|(_, stall)| stall.max(executor.max_stall())),
     };
     let (mut search, mut answer) = (Search::new(|lab| async move { diagnose::explore(&lab, &expedition).await }), None);

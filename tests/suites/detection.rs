@@ -142,3 +142,21 @@ fn since_narrows_each_suite_to_the_tests_that_a_change_reaches() {
         assert_eq!(files, [test]);
     }
 }
+
+#[test]
+fn the_members_of_a_uv_workspace_run_with_their_own_settings_beside_its_top() {
+    if !has_pytest() {
+        return;
+    }
+    let project = with_files(&[
+        ("pyproject.toml", "[tool.uv.workspace]\nmembers = ['libs/*']\n"),
+        ("tests/test_it.py", PASSING),
+        ("libs/till/pyproject.toml", "[tool.pytest.ini_options]\npythonpath = ['src']\n"),
+        ("libs/till/src/till.py", ""),
+        ("libs/till/tests/test_it.py", &format!("import till\n{PASSING}")),
+    ]);
+    let report = hunt(&project, "--runs 1 --plain", 0);
+    let ids = Vec::from_iter(report.tests().iter().map(|test| test["id"].as_str().unwrap()));
+    assert_eq!(ids, ["pytest::tests/test_it.py::test_passes", "pytest/libs/till::tests/test_it.py::test_passes"]);
+    ids.iter().for_each(|id| _ = run(&project, &format!("deflake replay {id}")).exits(0));
+}

@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::shrink::first_that;
 use super::{Halt, Lab};
 use crate::exec::Run;
+use crate::model::condition::StallPoint;
 use crate::model::schedule::{End, Hold, Schedule, Trace, Until};
 use crate::model::{Abilities, Failure, Status, Trial, seed};
 use crate::plan::{Purpose, Task, holds};
@@ -44,6 +45,8 @@ pub struct Expedition {
     pub draws: bool,
     /// Set if stalls are to be tried.
     pub max_stall: Option<Duration>,
+    /// If there are any, there is no scheduler, and these are tried for a margin in real time.
+    pub long_stalls: Vec<(StallPoint, Duration)>,
 }
 
 #[derive(Default)]
@@ -63,7 +66,8 @@ pub struct Explored {
 /// The shortest stall that fails a test, where that is too long for a verdict.
 #[derive(Clone, Debug)]
 pub struct Margin {
-    pub thread: u32,
+    /// Only the scheduler knows which is late.
+    pub thread: Option<u32>,
     pub stall: Duration,
     pub failure: Failure,
 }
@@ -107,6 +111,12 @@ struct Explorer<'a> {
 }
 
 pub async fn explore(lab: &Lab, expedition: &Expedition) -> Explored {
+    if let Expedition { trial, max_stall: Some(max_stall), long_stalls, .. } = expedition
+        && !long_stalls.is_empty()
+    {
+        let margin = super::margin::search(lab, trial, long_stalls, *max_stall).await;
+        return Explored { was_cut_short: margin.is_err(), margin: margin.unwrap_or(None), ..Explored::default() };
+    }
     let (base, spent, branches, fingerprints, found) = Default::default();
     let mut explorer = Explorer {
         lab,
@@ -308,7 +318,8 @@ impl Explorer<'_> {
             if stall <= max_stall {
                 self.confirm(lasting(hold, shortest), *run).await?;
             } else {
-                self.found.margin = failure(&run).map(|it| Margin { thread: hold.thread, stall, failure: it.clone() });
+                self.found.margin =
+                    failure(&run).map(|it| Margin { thread: Some(hold.thread), stall, failure: it.clone() });
                 longest = shortest - 1;
             }
         }

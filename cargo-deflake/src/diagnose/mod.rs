@@ -10,6 +10,7 @@ mod experiment;
 mod explore;
 mod guess;
 mod lab;
+mod margin;
 mod mechanism;
 mod places;
 mod race;

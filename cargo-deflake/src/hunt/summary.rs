@@ -178,14 +178,13 @@ impl Summary<'_> {
         })
     }
 
-    /// The scheduler gives a margin for a sleep of up to a second. No stall has outlasted any other.
+    /// A margin is given for a sleep of up to a second. No stall has outlasted any other.
     fn note_on_long_sleeps(&self, ledger: &Ledger) -> Option<String> {
         let describe = |test: TestIndex| {
             let entry = ledger.entry(test);
             let (sleep, footprint) = (entry.known.sleep(), &entry.known.footprint);
-            let is_searched = entry.scheduling == Scheduling::Searched
-                && sleep < diagnose::LONGEST_MARGIN
-                && !footprint.has_outsiders();
+            let is_scheduled = entry.scheduling == Scheduling::Searched && !footprint.has_outsiders();
+            let is_searched = (is_scheduled || entry.had_long_stalls) && sleep < diagnose::LONGEST_MARGIN;
             let is_untried =
                 footprint.is_concurrent() && sleep >= self.hunt.max_stall && !is_searched && entry.margin.is_none();
             (is_untried && entry.verdict() == Verdict::Passed && self.hunt.switches().allows(Kind::Stall))
@@ -345,5 +344,6 @@ fn needs_shared_process(entry: &Entry, recipe: &Recipe) -> bool {
 
 fn room(Margin { thread, stall, failure }: &Margin) -> String {
     let place = failure.location.as_ref().map(|place| format!(" ({place})")).unwrap_or_default();
-    format!("passes, but fails if {} is {} ms late{place}", thread_name(*thread), stall.as_millis())
+    let late = thread.map_or("a thread or a timer".to_owned(), thread_name);
+    format!("passes, but fails if {late} is {} ms late{place}", stall.as_millis())
 }

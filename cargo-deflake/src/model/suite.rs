@@ -28,6 +28,8 @@ pub struct Test {
     pub blocks: Vec<u64>,
     /// The project always runs it after the tests of lower stages, as pytest-django does transactional ones.
     pub stage: u32,
+    /// It is marked to run on one event loop with its neighbours.
+    pub is_concurrent: bool,
     pub needs: Needs,
 }
 
@@ -86,6 +88,7 @@ impl Test {
             secret_name: (masked != name).then(|| name.to_owned()),
             name: masked,
             stage: 0,
+            is_concurrent: false,
             file: None,
             line: None,
             skipped: None,

@@ -27,6 +27,7 @@ use jiff::Timestamp;
 
 pub use calendar::ordinary_moment;
 pub use pairs::numbered_part;
+pub use stalls::long_stalls;
 pub use statics::aim_pauses as aim_at_statics;
 pub use switches::Switches;
 pub use task::{Purpose, Task};

@@ -2,7 +2,7 @@
 
 use super::{Aimed, Races, Subject, Survey};
 use crate::model::condition::Preempt;
-use crate::model::{Condition, Kind, seed};
+use crate::model::{Condition, Kind, Trait, seed};
 
 const ROUNDS: u32 = 40;
 /// The scheduler sees no race on plain memory or inside C.
@@ -13,7 +13,7 @@ const MOST_OVERLAPPED: usize = 120;
 
 pub fn aim(subject: &Subject, survey: &Survey) -> Vec<Vec<Condition>> {
     let rounds = match subject.races {
-        _ if subject.footprint.threads == 0 => 0,
+        _ if subject.footprint.threads == 0 || survey.unit.has(Trait::EventLoop) => 0,
         Races::NotScheduled => ROUNDS,
         Races::ToBeSearched => 0,
         Races::Searched => ROUNDS_AFTER_SCHEDULES,
@@ -27,7 +27,11 @@ pub fn aim_detector(subject: &Subject, _: &Survey) -> Vec<Vec<Condition>> {
 
 /// Tests that share a static are mostly in one module, so most rounds keep each module together.
 pub fn aim_overlaps(survey: &Survey) -> Vec<Aimed> {
-    let groups = survey.groups(super::statics::fit(survey));
+    // On an event loop, a nap makes background work late, and so lets another test get further in the meantime.
+    let is_concurrent = |it: &&Subject| survey.unit.tests[it.test].is_concurrent && it.allows(Kind::Parallel);
+    let concurrent: Vec<&Subject> = survey.allowing(Kind::Preempt).filter(is_concurrent).collect();
+    let has_work = concurrent.iter().any(|it| it.footprint.threads > 0);
+    let groups = survey.groups(super::statics::fit(survey).chain(concurrent.into_iter().filter(|_| has_work)));
     if groups.iter().flatten().count() < 2 {
         return Vec::new();
     }

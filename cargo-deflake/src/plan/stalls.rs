@@ -1,11 +1,12 @@
 //! Stalls, aimed at the sleeps, timeouts and threads in a footprint.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::time::Duration;
 
 use super::{Races, Subject, Survey};
 use crate::model::condition::{Call, StallPoint};
-use crate::model::{Condition, Trait};
+use crate::model::{Condition, Footprint, Trait};
 
 /// Long enough to decide which thread gets there first, and shorter than nearly any timer.
 const HEAD_START: Duration = Duration::from_millis(5);
@@ -55,6 +56,16 @@ pub fn aim(subject: &Subject, survey: &Survey) -> Vec<Vec<Condition>> {
         stalls.extend(ends.into_iter().map(|nth| (StallPoint::Calendar(nth), most)));
     }
     stalls.into_iter().map(|(at, length)| vec![Condition::Stall { at, length }]).collect()
+}
+
+/// Where a stall of one of these lengths may fail a test, and the longest that is worth trying there. A stopwatch
+/// does not show its limit, so it is tried only in a test that the lint has flagged.
+pub fn long_stalls(footprint: &Footprint, is_flagged: bool, lengths: Range<Duration>) -> Vec<(StallPoint, Duration)> {
+    let wait = footprint.waits.iter().map(|wait| wait.length).find(|wait| lengths.contains(wait));
+    let outlasted = wait.filter(|_| footprint.is_concurrent()).map(|wait| (StallPoint::Outlast(wait), wait + MARGIN));
+    let late = wait.filter(|_| footprint.waits.len() > 1).map(|wait| (StallPoint::Wait(0), wait + MARGIN));
+    let is_timed = is_flagged && footprint.timer_readings > 1 && !lengths.is_empty();
+    outlasted.into_iter().chain(late).chain(is_timed.then_some((StallPoint::Reading(0), lengths.end))).collect()
 }
 
 fn at_readings(Subject { footprint, .. }: &Subject, survey: &Survey) -> Vec<StallPoint> {

@@ -37,7 +37,7 @@ pub enum Purpose {
     /// A further try for a test that has only ever failed.
     Recheck,
     Aimed(Kind),
-    /// A step of a search through schedules, which says for itself what counts.
+    /// A step of a search through schedules or for a margin, which says for itself what counts.
     Exploration,
     /// A step of a diagnosis.
     Experiment,
@@ -58,7 +58,7 @@ impl Task {
     pub fn kind(&self) -> Option<Kind> {
         match self.purpose {
             Purpose::Aimed(kind) => Some(kind),
-            Purpose::Exploration => Some(Kind::Schedule),
+            Purpose::Exploration => Some(if self.trial.schedule().is_some() { Kind::Schedule } else { Kind::Stall }),
             Purpose::Recheck | Purpose::Experiment => None,
             _ if !self.trial.earlier.is_empty() => Some(Kind::Leftover),
             _ if self.trial.threads > 1 => Some(Kind::Parallel),

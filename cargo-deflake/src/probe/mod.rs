@@ -19,7 +19,7 @@ mod wire;
 use std::path::{Path, PathBuf};
 
 pub use arena::{Arena, Entry, OwnCode, Setup, preload};
-pub use touch::{Touch, What, footprints, what};
+pub use touch::{Touch, What, footprints};
 
 use crate::model::Kind;
 

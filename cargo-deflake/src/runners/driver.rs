@@ -1,5 +1,6 @@
 //! What the executor and a runner say to each other: a job goes in, and a process and its events come out.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
@@ -93,6 +94,13 @@ pub struct Job<'a> {
     /// The worker that runs it.
     pub slot: usize,
     pub seat: Seat,
+}
+
+impl Job<'_> {
+    /// The key of each of its tests.
+    pub fn keys(&self) -> HashMap<usize, u64> {
+        self.tests.iter().map(|&test| (test, self.unit.tests[test].key)).collect()
+    }
 }
 
 /// The lowest numbers that no other running process of the trial has.

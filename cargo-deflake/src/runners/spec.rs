@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::Selection;
 use super::cargo::CargoFlags;
 use super::table::{CARGO, RUNNERS, Runner};
+use super::{Selection, members};
 use crate::exit::Problem;
 use crate::settings::{NamedSuite, Settings};
 use crate::text;
@@ -136,7 +136,8 @@ fn found(start: &Path, runner: Option<Runner>, only_test: Option<&str>) -> Resul
     };
     let above =
         upwards(start).map(|folder| (folder, of_runner(detected_in(folder)))).find(|(_, specs)| !specs.is_empty());
-    let (top, mut specs) = above.unwrap_or_else(|| (start, of_runner(detected_below(start))));
+    let (top, specs) = above.unwrap_or_else(|| (start, of_runner(detected_below(start))));
+    let mut specs = of_runner(with_members(top, specs, only_test));
     if specs.is_empty() {
         let by_id =
             || RUNNERS.iter().copied().find(|&runner| only_test.is_some_and(|id| Spec::plain(runner, start).owns(id)));
@@ -169,6 +170,34 @@ fn detected_in(folder: &Path) -> Vec<Spec> {
     RUNNERS.iter().filter(|runner| (runner.detect)(folder)).map(|&runner| Spec::plain(runner, folder)).collect()
 }
 
+/// Adds the suites of a workspace's members, but not those that one of the top's own suites runs as their team does.
+fn with_members(top: &Path, mut specs: Vec<Spec>, only_test: Option<&str>) -> Vec<Spec> {
+    let found = members::of(top).into_iter().flat_map(|folder| named_by_folder(&folder, top));
+    let mut found: Vec<Spec> = found.filter(|it| it.runner != CARGO && it.runner.name != "go").collect();
+    found.retain(|it| specs.iter().all(|known| known.name != it.name));
+    specs.retain_mut(|spec| {
+        let is_python = spec.runner.name == "pytest";
+        let own = found.iter().filter(|it| it.runner == spec.runner && spec.folder == top);
+        // A replay may name a test as the top's suite would.
+        let file = only_test.and_then(|id| id.strip_prefix(&spec.name)?.strip_prefix("::")).map(|file| top.join(file));
+        let is_named = file.is_some_and(|file| !is_python || own.clone().any(|it| file.starts_with(&it.folder)));
+        let runs_all = members::has_config(top, is_python) || (!is_python && super::js::has_script(top));
+        if is_named || runs_all || !own.clone().any(|it| members::has_config(&it.folder, is_python)) {
+            found.retain(|it| it.runner != spec.runner || spec.folder != top);
+            return true;
+        }
+        // The top of a uv workspace is often a package too.
+        spec.args.extend(own.map(|it| format!("--ignore={}", super::relative(&it.folder, top))));
+        is_python
+    });
+    [specs, found].concat()
+}
+
+fn named_by_folder(folder: &Path, top: &Path) -> Vec<Spec> {
+    let named = |spec: Spec| Spec { name: format!("{}/{}", spec.name, super::relative(folder, top)), ..spec };
+    detected_in(folder).into_iter().map(named).collect()
+}
+
 /// The projects of a repository whose top is not one. Each is named by its runner and its folder.
 fn detected_below(top: &Path) -> Vec<Spec> {
     let mut walk = ignore::WalkBuilder::new(top);
@@ -179,9 +208,7 @@ fn detected_below(top: &Path) -> Vec<Spec> {
     let mut specs: Vec<Spec> = Vec::new();
     for entry in walk.build().flatten().skip(1) {
         if specs.iter().all(|spec| !entry.path().starts_with(&spec.folder)) {
-            let folder = super::relative(entry.path(), top);
-            let found = detected_in(entry.path()).into_iter();
-            specs.extend(found.map(|spec| Spec { name: format!("{}/{folder}", spec.name), ..spec }));
+            specs.extend(named_by_folder(entry.path(), top));
         }
     }
     specs

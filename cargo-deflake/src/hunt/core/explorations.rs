@@ -1,4 +1,5 @@
 //! The searches through schedules: each test with threads or timers by itself, and then pairs that share a static.
+//! Where there is no scheduler, the searches for margins take their place.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
@@ -11,7 +12,8 @@ use crate::exec::Run;
 use crate::hunt::TestIndex;
 use crate::hunt::suspicion::weight;
 use crate::model::{Abilities, Condition, Kind, Trial, seed};
-use crate::plan::{Purpose, Task, holds};
+use crate::plan::rounds::with_shared_start;
+use crate::plan::{self, Purpose, Task, holds};
 
 /// What one test may cost, and a pair; then all tests, all that are only traced, and all pairs.
 const TEST_ALLOWANCE: Duration = Duration::from_millis(1500);
@@ -20,6 +22,7 @@ const WHOLE_ALLOWANCE: Duration = Duration::from_secs(600);
 const MOST_TRACED: usize = 1000;
 const MOST_PAIRS: usize = 40;
 const MOST_BESIDE: usize = 4;
+const MOST_MARGINS: usize = 20;
 /// What a test usually costs.
 const USUAL: Duration = Duration::from_millis(500);
 /// A slower test overlaps its neighbours in any parallel run.
@@ -37,6 +40,7 @@ pub struct Explorations<'a> {
 struct Active<'a> {
     unit: usize,
     tests: Vec<usize>,
+    is_for_margin: bool,
     search: Search<'a, Explored>,
     asks: Option<Task>,
 }
@@ -95,6 +99,7 @@ fn expedition(hunt: &Hunt, ledger: &Ledger, unit: usize, tests: Vec<usize>, allo
         allowance: allowance * hunt.depth(),
         depth: hunt.depth(),
         max_stall: None,
+        long_stalls: Vec::new(),
     }
 }
 
@@ -129,6 +134,25 @@ impl<'a> Explorations<'a> {
         }
     }
 
+    /// For the units that have no scheduler.
+    pub fn begin_margins(&mut self, hunt: &Hunt, ledger: &Ledger) {
+        let is_wanted = |&test: &TestIndex| {
+            let is_scheduled = hunt.units[test.0].abilities.conditions.contains(&Kind::Schedule);
+            !is_scheduled && is_own(hunt, test) && hunt.allows(test, Kind::Stall)
+        };
+        let mut tests: Vec<_> = hunt.targets().filter(is_wanted).collect();
+        tests.sort_by(|&one, &other| weight(hunt, ledger, other).total_cmp(&weight(hunt, ledger, one)));
+        let margin = |(unit, test): TestIndex| {
+            let (footprint, is_flagged) =
+                (&ledger.entry((unit, test)).known.footprint, hunt.suspicion[unit][test] > 1.0);
+            let long_stalls = plan::long_stalls(footprint, is_flagged, hunt.max_stall..diagnose::LONGEST_MARGIN);
+            let mut alone = expedition(hunt, ledger, unit, vec![test], TEST_ALLOWANCE);
+            alone.trial.seed = with_shared_start(&hunt.units[unit], alone.trial.seed, hunt.options.seed);
+            (!long_stalls.is_empty()).then_some(Expedition { max_stall: Some(hunt.max_stall), long_stalls, ..alone })
+        };
+        self.waiting.extend(tests.into_iter().filter_map(margin).take(MOST_MARGINS * hunt.depth() as usize));
+    }
+
     pub fn take(&mut self, hunt: &Hunt, ledger: &Ledger, door: &mut Door) -> Option<Task> {
         while door.has_room() {
             if let Some(active) =
@@ -142,6 +166,10 @@ impl<'a> Explorations<'a> {
             let mut expedition = self.waiting.pop_front()?;
             let (unit, tests) = (expedition.trial.unit, expedition.trial.tests.clone());
             let mut entries = tests.iter().map(|&test| ledger.entry((unit, test)));
+            let is_for_margin = !expedition.long_stalls.is_empty();
+            if is_for_margin && entries.clone().any(|entry| entry.total().failures > 0) {
+                continue;
+            }
             // A stall may have shown only one of the ways in which the test's threads can fail it.
             if let Some(known) =
                 entries.clone().filter(|entry| entry.is_explained()).find_map(|entry| entry.evidence.as_ref())
@@ -157,7 +185,7 @@ impl<'a> Explorations<'a> {
             }
             let mut search = Search::new(|lab| async move { diagnose::explore(&lab, &expedition).await });
             if let Step::Asks(task) = search.resume(None) {
-                self.active.push(Active { unit, tests, search, asks: Some(task) });
+                self.active.push(Active { unit, tests, is_for_margin, search, asks: Some(task) });
             }
         }
         None
@@ -212,14 +240,17 @@ impl<'a> Explorations<'a> {
             Step::Asks(task) => return self.active[at].asks = Some(task),
             Step::Ends(explored) => explored,
         };
-        let Active { unit, tests, .. } = self.active.remove(at);
+        let Active { unit, tests, is_for_margin, .. } = self.active.remove(at);
         let Explored { failing, passing, passes, margin, fallback, statics, was_cut_short } = explored;
         let scheduling = match fallback {
             Some(why) => Scheduling::FellBack(why),
             None if was_cut_short => Scheduling::Pending,
             None => Scheduling::Searched,
         };
-        if let [test] = tests[..] {
+        if is_for_margin {
+            let entry = ledger.entry_mut((unit, tests[0]));
+            (entry.margin, entry.had_long_stalls) = (margin.map(Box::new), !was_cut_short);
+        } else if let [test] = tests[..] {
             if may_be_paired(hunt, ledger, (unit, test)) {
                 self.statics.entry(unit).or_default().insert(test, statics);
             }

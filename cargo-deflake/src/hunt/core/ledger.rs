@@ -56,6 +56,7 @@ pub struct Entry {
     /// The same beside the hunt's partner, in the worse of their two orders.
     pub beside_partner: Scheduling,
     pub margin: Option<Box<Margin>>,
+    pub had_long_stalls: bool,
 }
 
 /// What the scheduler has made of a test.

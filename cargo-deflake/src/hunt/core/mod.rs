@@ -281,6 +281,7 @@ impl<'a> Core<'a> {
             }
             Stage::Observing if is_idle || !(self.plain.is_observing() || self.machine.is_observing()) => {
                 self.aimed.plan_all(hunt, &self.ledger, true);
+                self.explorations.begin_margins(hunt, &self.ledger);
                 self.searches.rechecks = true;
                 Stage::Searching
             }

@@ -1,7 +1,6 @@
 //! Reads what a test binary prints under `-test.v=test2json`, and the touches that the hooks add to it.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -10,7 +9,8 @@ use regex::Regex;
 
 use crate::excerpt::Excerpt;
 use crate::model::{Status, seed};
-use crate::probe::{self, Touch, What};
+use crate::probe::{Touch, What};
+use crate::runners::protocol::{Message, Seen};
 use crate::runners::{Decoder, Event};
 use crate::text::pattern;
 
@@ -25,6 +25,7 @@ static LOGGED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s+(\S+\.go):(\d+):
 pub struct Events {
     /// The tests of the job, by name.
     pub tests: HashMap<String, usize>,
+    pub keys: HashMap<usize, u64>,
     /// The suite's folder with a final slash, and the package's folder from there.
     pub root: String,
     pub package: String,
@@ -142,41 +143,20 @@ impl Events {
         format!("{}\n{place}\n", message.trim())
     }
 
-    fn touch(&mut self, fields: &str, emit: &mut dyn FnMut(Event)) -> Option<()> {
-        let [name, thread, kind, value, count, line, subject] = fields.splitn(7, '\t').collect::<Vec<_>>()[..] else {
-            return None;
-        };
-        let touch = Touch {
-            test: seed::of_name(name),
-            thread: thread.parse().ok()?,
-            what: probe::what(kind.parse().ok()?, subject.to_owned(), value.parse().ok()?)?,
-            count: count.parse().ok()?,
-            frames: Vec::new(),
-            line: place(line),
-        };
+    /// What `TestMain` or an `init` function does belongs to no test.
+    fn touch_outside(&mut self, seen: &Seen, emit: &mut dyn FnMut(Event)) {
+        let Some(touch) = seen.by(seed::of_name("")) else { return };
         let is_hazard = matches!(touch.what, What::Child(_) | What::Connect(_))
             || (matches!(touch.what, What::Write(_))
-                && !subject.starts_with("env:")
-                && !subject.starts_with("path:$TMP"));
-        if !name.is_empty() || matches!(touch.what, What::Listen(_) | What::Move { .. }) {
+                && !seen.subject.starts_with("env:")
+                && !seen.subject.starts_with("path:$TMP"));
+        if matches!(touch.what, What::Listen(_) | What::Move { .. }) {
             emit(Event::Touched(touch));
         } else if is_hazard && self.state.shared_touches < MOST_SHARED_TOUCHES {
             self.state.shared_touches += 1;
-            self.tests
-                .keys()
-                .for_each(|name| emit(Event::Touched(Touch { test: seed::of_name(name), ..touch.clone() })));
+            self.keys.values().for_each(|&test| emit(Event::Touched(Touch { test, ..touch.clone() })));
         }
-        Some(())
     }
-}
-
-fn place(text: &str) -> Option<(PathBuf, u32)> {
-    text.rsplit_once(':').and_then(|(file, line)| Some((file.into(), line.parse().ok()?)))
-}
-
-fn changed(fields: &str) -> Option<Touch> {
-    let [test, line, name, before, after] = fields.split('\t').collect::<Vec<_>>().try_into().ok()?;
-    Some(Touch::of(seed::of_name(test), What::changed([name, before, after], false), 1, place(line)))
 }
 
 impl Decoder for Events {
@@ -186,10 +166,11 @@ impl Decoder for Events {
             self.output(text, emit);
         }
         let Some(frame) = frame else { return };
-        match frame.split_once('\t') {
-            Some(("touch", fields)) => _ = self.touch(fields, emit),
-            Some(("changed", fields)) => _ = changed(fields).map(|touch| emit(Event::Touched(touch))),
-            _ => self.frame(frame.trim_start(), emit),
+        match serde_json::from_str(frame) {
+            Ok(Message::Touch { tests, seen }) if tests.is_empty() => self.touch_outside(&seen, emit),
+            Ok(message) => message.tell(&self.keys, emit),
+            Err(_) if frame.starts_with('{') => {}
+            Err(_) => self.frame(frame.trim_start(), emit),
         }
     }
 
@@ -237,7 +218,7 @@ mod tests {
         #![proptest_config(crate::model::seed::property_config())]
         #[test]
         fn any_output_speaks_only_of_the_jobs_tests(
-            text in r"((.?\x16(=== (RUN|CONT|PAUSE|NAME)|--- (PASS|FAIL|SKIP):) (A|B|C|A/x) \((-?1e?[0-9]{0,3}|NaN)s\)|\x16touch\t[AC]?(\t[0-9]{1,2}){4}\t.{0,3}:1\t.{0,6}|    a\.go:1:.{0,3}|panic: |.{0,9})\n){0,20}",
+            text in r"((.?\x16(=== (RUN|CONT|PAUSE|NAME)|--- (PASS|FAIL|SKIP):) (A|B|C|A/x) \((-?1e?[0-9]{0,3}|NaN)s\)|\x16\{.{0,6}|    a\.go:1:.{0,3}|panic: |.{0,9})\n){0,20}",
             is_serial: bool,
         ) {
             let tests = HashMap::from([("A".to_owned(), 0), ("B".to_owned(), 1)]);

@@ -206,6 +206,7 @@ impl Driver for GoTest {
         let package = relative(&self.package.dir, job.root);
         let events = events::Events {
             tests: job.tests.iter().map(|&test| (job.unit.tests[test].real_name().to_owned(), test)).collect(),
+            keys: job.keys(),
             root: format!("{}/", job.root.display()),
             package: if package.is_empty() { package } else { package + "/" },
             is_verbose: job.verbose,

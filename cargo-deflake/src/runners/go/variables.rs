@@ -14,7 +14,7 @@ pub fn entries(files: impl Iterator<Item = PathBuf>, root: &Path) -> String {
         let declared = statements.flat_map(Node::children).filter_map(|it| it.only(Kind::Let)?.child(0));
         let names = declared.flat_map(Node::walk).filter(|it| it.kind() == Kind::Name && it.text() != "_");
         let entry = |name: Node| {
-            let place = serde_json::json!(format!("{}:{}", source.path, name.lines().start()));
+            let place = serde_json::json!(serde_json::json!([source.path, name.lines().start()]).to_string());
             format!("{{\"{0}\", {place}, &{0}}},", name.text())
         };
         names.map(entry).collect::<String>()
@@ -32,7 +32,7 @@ mod tests {
         std::fs::write(folder.path().join("a.go"), text).unwrap();
         assert_eq!(
             super::entries([folder.path().join("a.go")].into_iter(), folder.path()),
-            r#"{"a", "a.go:5", &a},{"b", "a.go:5", &b},{"c", "a.go:6", &c},{"é", "a.go:9", &é},"#
+            r#"{"a", "[\"a.go\",5]", &a},{"b", "[\"a.go\",5]", &b},{"c", "[\"a.go\",6]", &c},{"é", "[\"a.go\",9]", &é},"#
         );
     }
 }

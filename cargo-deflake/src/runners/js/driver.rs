@@ -11,7 +11,9 @@ use super::events::Events;
 use super::plan::{Address, JsPlan};
 use super::project::JsProject;
 use super::workers::Workers;
-use crate::model::{Kind, seed};
+use crate::model::condition::StallPoint;
+use crate::model::{Condition, Kind, seed};
+use crate::runners::protocol::Plan;
 use crate::runners::{Driver, Handle, Job, Launch, Results};
 use crate::sys;
 
@@ -50,26 +52,19 @@ impl Driver for Js {
         }
         let file_of = |test: usize| job.unit.tests[test].blocks[0];
         let files: Vec<&[usize]> = tests.chunk_by(|&one, &other| file_of(one) == file_of(other)).collect();
-        let mut plan = JsPlan::new(&self.project, job.folder)?;
+        let needs_probe = |it: &&Condition| matches!(it, Condition::Stall { at: StallPoint::Step(..), .. });
+        if let Some(stall) = job.conditions.iter().find(needs_probe) {
+            anyhow::bail!("`{stall}` needs the probe, which JavaScript tests lack");
+        }
+        let mut common = Plan::of(job);
+        // Only a test with a worker to itself can be held while others run.
+        common.pair.take_if(|_| job.threads == 1 || files.len() < 2 || files[0] != &job.tests[..1]);
+        let mut plan = JsPlan::new(&self.project, job.folder, &common)?;
         plan.json["files"] = files.iter().map(|tests| self.planned_file(job, tests)).collect();
         plan.json["workers"] = json!(if self.runs_files_at_once { job.threads.min(files.len()) } else { 1 });
-        plan.json["overlaps"] = json!(job.threads > 1);
         plan.json["edge"] = json!(seed::Edge::of(job.seed));
-        let switches = [
-            ("lists", false),
-            ("gate", job.is_gate),
-            ("bare", job.bare),
-            ("observe", job.observe),
-            ("locate", job.locate),
-        ];
-        switches.into_iter().for_each(|(key, is_on)| plan.json[key] = json!(is_on));
+        plan.json["lists"] = json!(false);
         plan.json["coverage"] = json!(job.is_gate && self.project.script.has_coverage);
-        plan.allow_stalls(job.max_stall);
-        // Only a test with a worker to itself can be held while others run.
-        let can_pair = job.threads > 1 && files.len() > 1 && files[0] == &job.tests[..1];
-        for condition in job.conditions.iter().filter(|condition| can_pair || condition.kind() != Kind::Pair) {
-            plan.apply(condition, job.tests)?;
-        }
         let paths: Vec<&Path> = files.iter().map(|tests| self.addresses[tests[0]].file.as_path()).collect();
         let command = self.project.command(&plan.write()?, &paths, job.is_gate);
         let events = Box::new(Events::new(job, &self.project.folder, plan.marker, self.has_global_setup));

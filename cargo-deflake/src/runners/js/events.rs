@@ -8,8 +8,8 @@ use std::time::Duration;
 use super::message::Message;
 use super::{bun, failure};
 use crate::model::Status;
-use crate::model::footprint::Wait;
 use crate::probe::{Touch, What};
+use crate::runners::protocol::{Message as Common, duration};
 use crate::runners::{Decoder, Event, Job};
 
 /// How much of what bun printed since the last test is kept, to explain a failure.
@@ -48,7 +48,7 @@ impl Events {
             places: job.tests.iter().filter(|_| job.locate).filter_map(place).collect(),
             root: root.to_owned(),
             marker,
-            keys: job.tests.iter().map(|&test| (test, job.unit.tests[test].key)).collect(),
+            keys: job.keys(),
             is_serial: job.threads == 1,
             has_global_setup,
             ..Events::default()
@@ -130,15 +130,15 @@ impl Decoder for Events {
     fn decode(&mut self, line: &str, emit: &mut dyn FnMut(Event)) {
         let Some(message) = Message::split(line, &self.marker).1 else { return self.read_bun(line, emit) };
         match message {
-            Message::Start { test } => {
+            Message::Common(Common::Start { test }) => {
                 if self.running.is_empty() {
                     self.bun.printed.clear();
                 }
                 self.start(test, emit);
             }
-            Message::Finish { test, status, time, output } => match status {
-                Some(status) => self.end(test, status, Some(millis(time)), &output, emit),
-                None => self.bun.awaited = Some((test, millis(time))),
+            Message::Common(Common::Finish { test, status, time, output }) => match status {
+                Some(status) => self.end(test, status, Some(duration(time)), &output, emit),
+                None => self.bun.awaited = Some((test, duration(time))),
             },
             Message::Broken { tests, output, .. } => self.fail_unstarted(&tests, &output, emit),
             Message::Enter { file, tests } => {
@@ -146,15 +146,11 @@ impl Decoder for Events {
                 self.bun = Transcript { entered: tests, is_loading: file.is_some(), ..Transcript::default() };
             }
             Message::Loaded { .. } => self.bun.is_loading = false,
-            Message::Touch { tests, what, subject, length, count, line } => {
-                let Some(what) = what_of(&what, subject, millis(length)) else { return };
-                let keys = tests.iter().filter_map(|test| self.keys.get(test));
-                keys.for_each(|&key| emit(Event::Touched(Touch::of(key, what.clone(), count, line.clone()))));
-            }
-            Message::Changed { test, name, before, after, line } => {
-                let Some(&key) = self.keys.get(&test) else { return };
-                let line = line.or_else(|| self.places.get(&test).cloned());
-                emit(Event::Touched(Touch::of(key, What::changed([&name, &before, &after], false), 1, line)));
+            Message::Common(mut other) => {
+                if let Common::Changed { test, line: line @ None, .. } = &mut other {
+                    *line = self.places.get(test).cloned();
+                }
+                other.tell(&self.keys, emit);
             }
             Message::Project { .. } | Message::LeftOut { .. } | Message::Test { .. } => {}
         }
@@ -165,32 +161,6 @@ impl Decoder for Events {
     }
 }
 
-fn millis(time: f64) -> Duration {
-    Duration::try_from_secs_f64(time / 1000.0).unwrap_or_default()
-}
-
-fn what_of(what: &str, subject: String, length: Duration) -> Option<What> {
-    Some(match what {
-        "thread" => What::Thread,
-        "child" => What::Child(subject),
-        "wait" => What::Wait(Wait { length, is_sleep: true }),
-        "timer" => What::TimerReading,
-        "clock" => What::ClockReading,
-        "zone" => What::Zone,
-        "locale" => What::Locale,
-        "cpus" => What::CpuCount,
-        "entropy" => What::Entropy,
-        "read" => What::Read(subject.parse().ok()?),
-        "write" => What::Write(subject.parse().ok()?),
-        "list" => What::List(subject.parse().ok()?),
-        "create" => What::Create(subject),
-        "move" => subject.split_once('\0').map(|(from, to)| What::Move { from: from.to_owned(), to: to.to_owned() })?,
-        "listen" => What::Listen(subject),
-        "connect" => What::Connect(subject),
-        _ => return None,
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -199,7 +169,7 @@ mod tests {
         #![proptest_config(crate::model::seed::property_config())]
         #[test]
         fn any_messages_start_each_test_of_the_job_at_most_once(
-            text in r#"((@\{"event":"(start|finish|broken|enter|loaded|touch|changed)","test":[0-2],"tests":\[[0-2],[0-2]\],"file":"f",("status":"failed",)?"time":-?1e[0-9]{1,2},"length":-?1e[0-9]{1,2},"count":1,"what":"(wait|read|listen)","subject":"[a-z:é]{0,6}","output":"(error: )?.?","name":"","before":"","after":""\}|\((pass|fail|skip)\) (@#[0-2])?|.{0,9})\n){0,20}"#,
+            text in r#"((@\{"event":"(start|finish|broken|enter|loaded|touch|changed)","test":[0-2],"tests":\[[0-2],[0-2]\],"file":"f",("status":"failed",)?"time":-?1e[0-9]{1,2},"value":-?1e[0-9]{1,2},"count":1,"what":"(sleep|read|listen)","subject":"[a-z:é]{0,6}","output":"(error: )?.?","name":"","before":"","after":""\}|\((pass|fail|skip)\) (@#[0-2])?|.{0,9})\n){0,20}"#,
             is_serial: bool,
         ) {
             let keys = HashMap::from([(0, 7), (1, 8)]);

@@ -15,6 +15,7 @@ use super::project::JsProject;
 use crate::exit::Problem;
 use crate::junit::names::file_in;
 use crate::model::{Test, seed};
+use crate::runners::protocol::Plan;
 use crate::runners::{Filter, Request, relative};
 use crate::sys::{self, RunOptions};
 use crate::{secrets, text};
@@ -36,7 +37,7 @@ pub struct Listing {
 }
 
 pub fn list(project: &JsProject, request: Request) -> Result<Listing> {
-    let mut plan = JsPlan::new(project, &project.own)?;
+    let mut plan = JsPlan::new(project, &project.own, &Plan::default())?;
     let files = needed_files(project, request);
     plan.json["files"] =
         files.iter().map(|path| json!({ "path": path, "project": "", "seed": 0, "tests": [] })).collect();
@@ -96,7 +97,8 @@ pub fn list(project: &JsProject, request: Request) -> Result<Listing> {
         address.batch = open_batch.filter(|last| concurrent && address.is_next_to(last)).map_or(nth, |last| last.batch);
         open_batch = concurrent.then(|| address.clone());
         let file = relative(&address.file, &project.folder);
-        let test = Test { line, skipped, ..name(&request.spec.name, file, &address, &mut seen) };
+        let test =
+            Test { line, skipped, is_concurrent: concurrent, ..name(&request.spec.name, file, &address, &mut seen) };
         if request.filter.allows(&test) {
             listing.tests.push(test);
             listing.addresses.push(address);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use super::plan::Step;
-use crate::model::Status;
+use crate::runners::protocol;
 
 #[derive(Deserialize)]
 #[serde(tag = "event", rename_all = "lowercase", rename_all_fields = "camelCase")]
@@ -39,30 +39,8 @@ pub enum Message {
         tests: Vec<usize>,
         output: String,
     },
-    Start {
-        test: usize,
-    },
-    Finish {
-        test: usize,
-        status: Option<Status>,
-        time: f64,
-        output: String,
-    },
-    Changed {
-        test: usize,
-        name: String,
-        before: String,
-        after: String,
-        line: Option<(PathBuf, u32)>,
-    },
-    Touch {
-        tests: Vec<usize>,
-        what: String,
-        subject: String,
-        length: f64,
-        count: u32,
-        line: Option<(PathBuf, u32)>,
-    },
+    #[serde(untagged)]
+    Common(protocol::Message),
 }
 
 impl Message {

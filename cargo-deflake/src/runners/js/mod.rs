@@ -43,6 +43,11 @@ const CONDITIONS: [Kind; 10] = [
     Kind::Offline,
 ];
 
+/// Whether the folder's `test` script starts a framework there, and does not only pass on to other packages.
+pub fn has_script(folder: &Path) -> bool {
+    !project::scripted(folder).is_empty()
+}
+
 pub fn detect_vitest(folder: &Path) -> bool {
     project::uses(folder, Framework::Vitest)
 }
@@ -84,6 +89,7 @@ fn add_to(suite: &mut Suite, request: Request, framework: Framework) -> Result<(
     });
     conditions.extend(parallel.then_some(Kind::Parallel));
     conditions.extend((parallel && runs_files_at_once).then_some(Kind::Pair));
+    conditions.extend(listing.has_concurrent.then_some(Kind::Preempt));
     let traits = &[Trait::EventLoop, Trait::UnseenWrites, Trait::EdgeDraws];
     let start = if framework == Framework::Bun { Abilities::QUICK_START * 10 } else { Abilities::SLOW_START * 2 };
     // Tests may count on what a global set-up, or a hook, does before each run.

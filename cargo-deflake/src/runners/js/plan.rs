@@ -2,7 +2,6 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -11,8 +10,7 @@ use tempfile::{NamedTempFile, TempPath};
 
 use super::Framework;
 use super::project::JsProject;
-use crate::model::Condition;
-use crate::model::condition::StallPoint;
+use crate::runners::protocol::Plan;
 
 /// Where a test is, in the terms that its plugin finds it by.
 #[derive(Clone, Debug)]
@@ -53,11 +51,10 @@ pub struct JsPlan {
 
 impl JsPlan {
     /// A plan to list every test, with its files in `folder`.
-    pub fn new(project: &JsProject, folder: &Path) -> Result<JsPlan> {
-        let json = json!({
-            "lists": true, "root": project.folder, "own": project.own, "arguments": project.script.arguments,
-            "files": [], "workers": 1, "bare": false, "observe": false, "locate": false, "maxStall": 0,
-        });
+    pub fn new(project: &JsProject, folder: &Path, common: &Plan) -> Result<JsPlan> {
+        let json = common.with(json!({
+            "root": project.folder, "lists": true, "own": project.own, "arguments": project.script.arguments, "files": [], "workers": 1,
+        }));
         let mut plan =
             JsPlan { json, marker: String::new(), events: None, files: Vec::new(), folder: folder.to_owned() };
         match project.framework {
@@ -65,54 +62,10 @@ impl JsPlan {
             _ => plan.events = Some(plan.new_file(b"")?),
         }
         (plan.json["marker"], plan.json["events"]) = (json!(plan.marker), json!(plan.events));
+        if plan.json.get("pair").is_some() {
+            plan.json["pair"]["file"] = json!(plan.new_file(b"")?);
+        }
         Ok(plan)
-    }
-
-    /// `tests` are those of the trial, the holder of a pair first.
-    pub fn apply(&mut self, condition: &Condition, tests: &[usize]) -> Result<()> {
-        let (key, value) = match condition {
-            Condition::Stall { at, length } => {
-                let (point, which) = match *at {
-                    StallPoint::Outlast(wait) => ("outlast", millis(wait)),
-                    StallPoint::Wait(nth) => ("wait", nth.into()),
-                    StallPoint::Reading(nth) | StallPoint::Calendar(nth) => ("reading", nth.into()),
-                    StallPoint::Thread(nth) => ("thread", nth.into()),
-                    StallPoint::Step(..) => anyhow::bail!("`{condition}` needs the probe, which JavaScript tests lack"),
-                };
-                self.allow_stalls(*length);
-                ("stall", json!({ "point": point, "which": which, "length": millis(*length) }))
-            }
-            Condition::Pair { resource, step, swap, limit } => {
-                let pair = json!({
-                    "file": self.new_file(b"")?, "holder": tests[0], "partners": tests.len() - 1,
-                    "resource": resource.to_string(), "step": step, "swap": swap, "limit": millis(*limit),
-                });
-                ("pair", pair)
-            }
-            Condition::Clock { at, crossing } => ("clock", json!({ "at": at.as_millisecond(), "crossing": crossing })),
-            Condition::Listing(order) => ("listing", json!(order.to_string())),
-            Condition::Locale(locale) => ("locale", json!(language_tag(locale))),
-            Condition::Cpus(cpus) => ("cpus", json!(cpus)),
-            Condition::Offline => ("offline", json!(true)),
-            Condition::Zone(_)
-            | Condition::LateReply { .. }
-            | Condition::FileTimes(_)
-            | Condition::Reruns(_)
-            | Condition::SeededUptime
-            | Condition::SharedProcess
-            | Condition::RaceDetector
-            | Condition::Load
-            | Condition::Preempt(_)
-            | Condition::Schedule(_)
-            | Condition::TestSeed(_) => return Ok(()),
-        };
-        self.json[key] = value;
-        Ok(())
-    }
-
-    /// A replay may come from a hunt that allowed longer stalls than today's settings do.
-    pub fn allow_stalls(&mut self, length: Duration) {
-        self.json["maxStall"] = json!(millis(length).max(self.json["maxStall"].as_f64().unwrap_or(0.0)));
     }
 
     pub fn write(&mut self) -> Result<PathBuf> {
@@ -125,16 +78,5 @@ impl JsPlan {
         let path = file.path().to_owned();
         self.files.push(file.into_temp_path());
         Ok(path)
-    }
-}
-
-fn millis(time: Duration) -> f64 {
-    time.as_micros() as f64 / 1000.0
-}
-
-fn language_tag(locale: &str) -> String {
-    match locale.split(['.', '@']).next().unwrap_or_default() {
-        "C" | "POSIX" => "en-US".to_owned(),
-        name => name.replace('_', "-"),
     }
 }

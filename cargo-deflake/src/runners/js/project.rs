@@ -37,11 +37,17 @@ pub struct JsProject {
     runtime: Vec<PathBuf>,
 }
 
+/// The frameworks that the `test` script starts.
+pub fn scripted(folder: &Path) -> Vec<Framework> {
+    let scripts = read_manifest(folder).map(|manifest| scripts(&manifest)).unwrap_or_default();
+    let all = [Framework::Vitest, Framework::Jest, Framework::Bun];
+    all.into_iter().filter(|&one| Script::of(&scripts, one).is_some()).collect()
+}
+
 /// Whether `folder` is the top of a project that is tested with `framework`.
 pub fn uses(folder: &Path, framework: Framework) -> bool {
     let Ok(manifest) = read_manifest(folder) else { return false };
-    let all = [Framework::Vitest, Framework::Jest, Framework::Bun];
-    let scripted: Vec<_> = all.into_iter().filter(|&one| Script::of(&scripts(&manifest), one).is_some()).collect();
+    let scripted = scripted(folder);
     let depends = |name: &str| ["devDependencies", "dependencies"].iter().any(|key| manifest[key].get(name).is_some());
     let has_config = |name: &str| {
         ["js", "ts", "mjs", "mts", "cjs", "json"].iter().any(|end| folder.join(format!("{name}.config.{end}")).exists())

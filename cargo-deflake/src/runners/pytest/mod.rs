@@ -12,10 +12,10 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::json;
 
-pub use project::detect;
+pub use project::{detect, is_configured};
 
+use super::protocol::Plan;
 use super::{Driver, Handle, Job, Launch, Request, Results, Suite};
-use crate::model::condition::Preempt;
 use crate::model::{Abilities, Condition, Kind, Language, Test, Trait, Unit, seed};
 use crate::probe::{self, Entry};
 use crate::sys;
@@ -109,21 +109,11 @@ impl Driver for Pytest {
             let Listed { name, place, count, .. } = &self.tests[test];
             json!([test, name, place, count])
         };
-        let is_preempted =
-            |condition: &Condition| matches!(condition, Condition::Preempt(naps) if *naps != Preempt::Idle);
-        let plan = json!({
-            "mode": "run",
-            "tests": job.unit.contiguous(job.tests).iter().map(planned).collect::<Vec<_>>(),
-            "seed": job.seed,
-            "root": job.root,
-            "preempt": job.conditions.iter().any(is_preempted),
-            "locate": job.locate,
-            "is_gate": job.is_gate,
-        });
+        let tests = Vec::from_iter(job.unit.contiguous(job.tests).iter().map(planned));
+        let plan = Plan::of(job).with(json!({ "mode": "run", "tests": tests }));
         let (plan, events) = write_plan(job.folder, plan)?;
         let command = self.invocation.command(self.hash_seed(job), &plan, false);
-        let keys = job.tests.iter().map(|&test| (test, job.unit.tests[test].key)).collect();
-        let results = Results::File(events.to_path_buf(), Box::new(events::Events { keys }));
+        let results = Results::File(events.to_path_buf(), Box::new(events::Events { keys: job.keys() }));
         Ok(Launch { command, results, entry: Some(Entry::Markers), program: None, files: vec![plan, events] })
     }
 

@@ -15,15 +15,18 @@ const SECTIONS: [(&str, &str); 3] =
 const PROJECT_FILES: [&str; 6] = ["pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "requirements.txt", "Pipfile"];
 const OTHER_PROJECT_FILES: [&str; 3] = ["Cargo.toml", "go.mod", "package.json"];
 
-pub fn detect(folder: &Path) -> bool {
-    let has_any = |folder: &Path, names: &[&str]| names.iter().any(|name| folder.join(name).is_file());
-    let is_configured = |folder: &Path| {
-        let has_section = |&(file, section): &(&str, &str)| {
-            fs::read(folder.join(file)).is_ok_and(|text| String::from_utf8_lossy(&text).contains(section))
-        };
-        has_any(folder, &["pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"])
-            || SECTIONS.iter().any(has_section)
+fn has_any(folder: &Path, names: &[&str]) -> bool {
+    names.iter().any(|name| folder.join(name).is_file())
+}
+
+pub fn is_configured(folder: &Path) -> bool {
+    let has_section = |&(file, section): &(&str, &str)| {
+        fs::read(folder.join(file)).is_ok_and(|text| String::from_utf8_lossy(&text).contains(section))
     };
+    has_any(folder, &["pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"]) || SECTIONS.iter().any(has_section)
+}
+
+pub fn detect(folder: &Path) -> bool {
     // Loose test files count only where no project claims them, as they are often scripts or data.
     let is_claimed = |folder: &Path| {
         is_configured(folder) || has_any(folder, &PROJECT_FILES) || has_any(folder, &OTHER_PROJECT_FILES)

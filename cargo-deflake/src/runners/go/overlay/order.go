@@ -27,7 +27,7 @@ var deflakeFuzzTargets []deflakeTesting.InternalFuzzTarget
 var deflakeWrap = func(test func(*deflakeTesting.T)) func(*deflakeTesting.T) { return test }
 
 // Set by state.go, if that is there.
-var deflakeWatch func(func(*deflakeTesting.T)) func(*deflakeTesting.T)
+var deflakeWatch func(string, func(*deflakeTesting.T)) func(*deflakeTesting.T)
 
 func init() {
 	plan, err := deflakeIO.ReadFile(deflakeOS.Getenv("DEFLAKE_GO"))
@@ -36,7 +36,7 @@ func init() {
 	}
 	// A test that starts this binary again must get an ordinary one.
 	deflakeOS.Unsetenv("DEFLAKE_GO")
-	isListing := deflakeStrings.HasPrefix(string(plan), "list")
+	isListing := string(plan) == "list"
 	byName := map[string]func(*deflakeTesting.T){}
 	found := func(name string, body interface{}, test func(*deflakeTesting.T)) {
 		if byName[name] == nil && isListing {
@@ -66,11 +66,15 @@ func init() {
 		deflakeOS.Exit(0)
 	}
 	deflakeTests, deflakeExamples, deflakeFuzzTargets = nil, nil, nil
+	watched := map[string]string{}
 	for _, line := range deflakeStrings.Split(string(plan), "\n") {
+		if words := deflakeStrings.Fields(line); len(words) == 3 && words[0] == "watch" {
+			watched[words[1]] = words[2]
+		}
 		if name := deflakeStrings.TrimPrefix(line, "test "); byName[name] != nil {
 			test := deflakeWrap(byName[name])
-			if deflakeWatch != nil && deflakeStrings.Contains(string(plan), "\nwatch "+name+"\n") {
-				test = deflakeWatch(test)
+			if index, isWatched := watched[name]; isWatched && deflakeWatch != nil {
+				test = deflakeWatch(index, test)
 			}
 			deflakeTests = append(deflakeTests, deflakeTesting.InternalTest{Name: name, F: test})
 		} else if target, isTarget := targets[name]; isTarget {

@@ -23,7 +23,7 @@ func deflakeVariables() []deflakeVariable {
 	return []deflakeVariable{ /*VARIABLES*/ }
 }
 
-func deflakeWatched(test func(*deflakeTesting.T)) func(*deflakeTesting.T) {
+func deflakeWatched(index string, test func(*deflakeTesting.T)) func(*deflakeTesting.T) {
 	return func(t *deflakeTesting.T) {
 		variables := deflakeVariables()
 		// To walk a map that another goroutine writes would end the process.
@@ -48,7 +48,9 @@ func deflakeWatched(test func(*deflakeTesting.T)) func(*deflakeTesting.T) {
 				}
 				if deflakeSort.Strings(changed); len(changed) > 0 {
 					name := changed[0]
-					deflakeFmt.Printf("\x16changed\t%s\t%s\t%s\t%s\t%s\n", t.Name(), variables[at].place, name, earlier[at][name], later[name])
+					// All of these are printable, so Go quotes them as JSON does.
+					deflakeFmt.Printf("\x16"+`{"event":"changed","test":%s,"line":%s,"name":%q,"before":%q,"after":%q}`+"\n",
+						index, variables[at].place, name, earlier[at][name], later[name])
 					told++
 				}
 			}

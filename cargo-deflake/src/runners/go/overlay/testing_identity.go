@@ -13,7 +13,7 @@ import (
 	"unsafe"
 )
 
-// The plan is a `name value` on each line. Times are in nanoseconds.
+// The plan is a `name value` on each line. See protocol.rs.
 var deflakePlan = map[string]string{}
 
 // What all the goroutines of one test share.
@@ -56,18 +56,34 @@ func deflakeNumber(name string) int64 {
 	return number
 }
 
+// In nanoseconds.
+func deflakeTime(name string) int64 {
+	milliseconds, _ := strconv.ParseFloat(deflakePlan[name], 64)
+	return int64(milliseconds*1e3+0.5) * 1e3
+}
+
+func deflakeUnsigned(name string) uint64 {
+	number, _ := strconv.ParseUint(deflakePlan[name], 10, 64)
+	return number
+}
+
+// The test's index in events and in the plan, or nothing outside a test.
+func (test *deflakeTest) index() string {
+	return deflakePlan["index."+test.name]
+}
+
 func init() {
 	plan, _ := os.ReadFile(os.Getenv("DEFLAKE_GO"))
 	for _, line := range strings.Split(string(plan), "\n") {
 		name, value, _ := strings.Cut(line, " ")
 		deflakePlan[name] = value
 	}
-	if deflakeIsOn = deflakeNumber("hooks") != 0; !deflakeIsOn {
+	if deflakeIsOn = deflakePlan["bare"] == "false"; !deflakeIsOn {
 		return
 	}
-	deflakeSeed = uint64(deflakeNumber("seed"))
+	deflakeSeed = deflakeUnsigned("seed")
 	runtime.DeflakeGo = deflakeGo
-	deflakeObserves = deflakeNumber("observe") != 0
+	deflakeObserves = deflakePlan["observe"] == "true"
 	deflakeInstallTime()
 	deflakeInstallResources()
 	(&deflakeGoroutine{}).become()

@@ -16,7 +16,7 @@ var deflakePair struct {
 
 // Hooks come before calls, so the step after one call is reached just before the next, or when the test returns.
 func (g *deflakeGoroutine) approach(resource string) {
-	shared := deflakePlan["pair"]
+	shared := deflakePlan["pair.resource"]
 	if shared != "" && g.owner != nil && strings.HasPrefix(resource+"/", shared+"/") {
 		g.owner.reach(2 * (g.owner.pairCalls.Add(1) - 1))
 	}
@@ -29,16 +29,16 @@ func (test *deflakeTest) reach(step int64) {
 	}
 	switch {
 	case !test.t.isParallel:
-	case test.name == deflakePlan["pair-holder"]:
-		if isAt("pair-step") {
+	case test.index() == deflakePlan["pair.holder"]:
+		if isAt("pair.step") {
 			pair.isHeld.Store(true)
 			test.waitUntil(func() bool {
-				return pair.isSwapped.Load() || pair.partnersDone.Load() >= deflakeNumber("pair-partners")
+				return pair.isSwapped.Load() || pair.partnersDone.Load() >= deflakeNumber("pair.partners")
 			})
 		}
 	case step == 0:
 		test.waitUntil(func() bool { return pair.isHeld.Load() || pair.isHolderDone.Load() })
-	case isAt("pair-swap"):
+	case isAt("pair.swap"):
 		pair.isSwapped.Store(true)
 		test.waitUntil(pair.isHolderDone.Load)
 	}
@@ -53,7 +53,7 @@ func (test *deflakeTest) reachEnd() {
 }
 
 func (test *deflakeTest) leavePair() {
-	if test.name == deflakePlan["pair-holder"] {
+	if test.index() == deflakePlan["pair.holder"] {
 		deflakePair.isHolderDone.Store(true)
 	} else {
 		deflakePair.partnersDone.Add(1)
@@ -62,7 +62,7 @@ func (test *deflakeTest) leavePair() {
 
 func (test *deflakeTest) waitUntil(isOver func() bool) {
 	start := deflakeNow()
-	for end := start + test.allow(deflakeNumber("pair-limit")); !isOver() && deflakeNow() < end; {
+	for end := start + test.allow(deflakeTime("pair.limit")); !isOver() && deflakeNow() < end; {
 		time.Sleep(200 * time.Microsecond)
 	}
 	test.charge(start, deflakeNow())

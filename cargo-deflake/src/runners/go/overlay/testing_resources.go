@@ -15,34 +15,34 @@ import (
 	"time"
 )
 
-// The kinds of touch, numbered as in the probe's wire.rs.
+// The kinds of touch, named as in protocol.rs.
 const (
-	deflakeThread       = 1
-	deflakeChild        = 2
-	deflakeSlept        = 3
-	deflakeTimeout      = 4
-	deflakeTimerReading = 5
-	deflakeClockReading = 6
-	deflakeZone         = 7
-	deflakeLocale       = 8
-	deflakeCPUCount     = 9
-	deflakeRead         = 11
-	deflakeWrite        = 12
-	deflakeList         = 13
-	deflakeCreate       = 14
-	deflakeListen       = 15
-	deflakeConnect      = 16
-	deflakeNap          = 17
-	deflakeMove         = 19
+	deflakeThread       = "thread"
+	deflakeChild        = "child"
+	deflakeSlept        = "sleep"
+	deflakeTimeout      = "timeout"
+	deflakeTimerReading = "timer"
+	deflakeClockReading = "clock"
+	deflakeZone         = "zone"
+	deflakeLocale       = "locale"
+	deflakeCPUCount     = "cpus"
+	deflakeRead         = "read"
+	deflakeWrite        = "write"
+	deflakeList         = "list"
+	deflakeCreate       = "create"
+	deflakeListen       = "listen"
+	deflakeConnect      = "connect"
+	deflakeNap          = "nap"
+	deflakeMove         = "move"
 )
 
 // A test that reads a whole tree must not flood the command.
 const deflakeMostTouches = 2000
 
 type deflakeTouch struct {
-	kind    int
+	kind    string
 	subject string
-	value   uint64
+	value   float64
 }
 
 var (
@@ -75,7 +75,7 @@ func deflakeInstallResources() {
 	}
 }
 
-func (g *deflakeGoroutine) touch(kind int, subject string, value uint64) {
+func (g *deflakeGoroutine) touch(kind, subject string, value float64) {
 	if kind == deflakeRead || kind == deflakeWrite || kind == deflakeList {
 		g.approach(subject)
 	}
@@ -96,15 +96,15 @@ func (g *deflakeGoroutine) touch(kind int, subject string, value uint64) {
 	if count == 0 || count > 8 && count&(count-1) != 0 {
 		return
 	}
-	subject = strings.NewReplacer("\n", "?", "\x16", "?").Replace(subject)
-	line := fmt.Sprintf("\x16touch\t%s\t%d\t%d\t%d\t%d\t%s\t%s\n", test.name, g.number, kind, value, count, deflakeLine(), subject)
+	line := fmt.Sprintf("\x16"+`{"event":"touch","tests":[%s],"thread":%d,"what":%q,"subject":%s,"value":%v,"count":%d,"line":%s}`+"\n",
+		test.index(), g.number, kind, deflakeQuote(subject), value, count, deflakeLine())
 	syscall.Write(1, []byte(line))
 }
 
-// The innermost line of the project's own code.
+// The innermost line of the project's own code, as JSON.
 func deflakeLine() string {
-	if deflakePlan["locate"] != "1" {
-		return ""
+	if deflakePlan["locate"] != "true" {
+		return "null"
 	}
 	var callers [64]uintptr
 	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers[:])])
@@ -113,10 +113,23 @@ func deflakeLine() string {
 		frame, more = frames.Next()
 		file, isOwn := strings.CutPrefix(frame.File, deflakeRoot+"/")
 		if isOwn && !strings.HasPrefix(file, "vendor/") && !strings.HasSuffix(file, "deflake_order_test.go") {
-			return file + ":" + strconv.Itoa(frame.Line)
+			return "[" + deflakeQuote(file) + "," + strconv.Itoa(frame.Line) + "]"
 		}
 	}
-	return ""
+	return "null"
+}
+
+// As a string of JSON.
+func deflakeQuote(text string) string {
+	quoted := []byte{'"'}
+	for _, b := range []byte(text) {
+		if b < ' ' || b == '"' || b == '\\' {
+			quoted = fmt.Appendf(quoted, `\u%04x`, b)
+		} else {
+			quoted = append(quoted, b)
+		}
+	}
+	return string(append(quoted, '"'))
 }
 
 // Spells an absolute path so that it means the same in another trial or checkout.
@@ -131,7 +144,7 @@ func deflakePath(path string) string {
 
 func deflakeUse(verb, name string) {
 	mayCreate := verb == "create" || verb == "mkdir"
-	if !deflakeObserves && !mayCreate && verb != "move" && deflakePlan["pair"] == "" {
+	if !deflakeObserves && !mayCreate && verb != "move" && deflakePlan["pair.resource"] == "" {
 		return
 	}
 	g := deflakeEnter()
@@ -263,7 +276,7 @@ func deflakeConnecting(address syscall.Sockaddr) error {
 	}
 	defer runtime.DeflakeLeave()
 	local, remote := deflakeAddress(address)
-	if remote != "" && deflakePlan["offline"] != "" {
+	if remote != "" && deflakePlan["offline"] == "true" {
 		return syscall.ENETUNREACH
 	}
 	if local+remote != "" {

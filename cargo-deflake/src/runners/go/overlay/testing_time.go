@@ -16,6 +16,8 @@ const (
 	deflakeGrace = 700 * deflakeMicrosecond
 	// The same for one that a handler starts, since the test must first get its answer.
 	deflakeLongGrace = 15 * deflakeMillisecond
+	// A clock that is to cross a boundary starts this far short of it, which leaves time for the tests to start.
+	deflakeLead = 20_000 * deflakeMillisecond
 	// A test's first reading falls this far short of the boundary that it is to cross.
 	deflakeApproach = 20 * deflakeMillisecond
 	// Later readings and steps are in a hot loop, which must not be slowed down.
@@ -40,11 +42,19 @@ var (
 
 func deflakeInstallTime() {
 	stall, clock := &deflakeStall, &deflakeClock
-	stall.point, stall.which = deflakePlan["stall"], deflakeNumber("stall-which")
-	stall.length, stall.most = deflakeNumber("stall-length"), deflakeNumber("max-stall")
-	clock.offset.Store(deflakeNumber("clock-offset"))
-	clock.boundary, clock.crossing = deflakeNumber("clock-boundary"), deflakeNumber("clock-crossing")
-	deflakeNaps.mode, deflakeNaps.value = deflakePlan["naps"], uint64(deflakeNumber("naps-value"))
+	stall.point, stall.which = deflakePlan["stall.point"], deflakeTime("stall.which")
+	if stall.point != "outlast" {
+		stall.which /= deflakeMillisecond
+	}
+	stall.length, stall.most = deflakeTime("stall.length"), deflakeTime("maxStall")
+	if at := deflakeNumber("clock.at") * deflakeMillisecond; at != 0 {
+		clock.offset.Store(at - time.Now().UnixNano())
+		if deflakePlan["clock.crossing"] != "" {
+			clock.boundary, clock.crossing = at, deflakeNumber("clock.crossing")
+			clock.offset.Add(-deflakeLead)
+		}
+	}
+	deflakeNaps.mode, deflakeNaps.value = deflakePlan["naps.mode"], deflakeUnsigned("naps.value")
 	if deflakeObserves || stall.point != "" || clock.offset.Load() != 0 {
 		time.DeflakeReading = deflakeReading
 		runtime.DeflakeSleep = deflakeSleep
@@ -123,13 +133,13 @@ func (g *deflakeGoroutine) awaitAimedWait() {
 }
 
 // Notes that a wait begins. Returns its number, and whether it is the one to outlast.
-func (g *deflakeGoroutine) beginWait(kind int, length int64) (int64, bool) {
+func (g *deflakeGoroutine) beginWait(kind string, length int64) (int64, bool) {
 	// Rounded, so that the same line of code always gives the same length.
 	grain := deflakeMillisecond
 	if length < 900*deflakeMicrosecond {
 		grain = 100 * deflakeMicrosecond
 	}
-	g.touch(kind, "", uint64(max(1, (min(length, 1<<62)+grain/2)/grain)*grain))
+	g.touch(kind, "", float64(max(1, (min(length, 1<<62)+grain/2)/grain)*grain)/1e6)
 	test, aim, now := g.test(), deflakeStall.which, deflakeNow()
 	isAimedAt := deflakeStall.point == "outlast" && length >= aim/10*7 && length < aim+aim/20+deflakeMillisecond/2
 	if isAimedAt && (test.holdUntil.Load() < now || test.waiter.Load() == g) {
@@ -239,7 +249,7 @@ func DeflakeStep(line string) {
 		length = deflakeSeededNap(deflakeNaps.value, g.lineage, deflakeMix(edge, uint64(visit)))
 	}
 	if length > 0 {
-		g.touch(deflakeNap, "", edge)
+		g.touch(deflakeNap, "", float64(edge))
 		g.pause(length)
 	}
 }

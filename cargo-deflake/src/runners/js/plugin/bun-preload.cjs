@@ -103,7 +103,7 @@ function release(block) {
     const path = [...block.path, steps[at]];
     if (isBlock) registerBlock(items[at], { file: block.file, path, wanted, skipped, concurrent });
     else if (plan.lists) session.emit('test', { file: block.file.path, project: '', path, line, skipped, concurrent });
-    else registerTest(items[at], wanted[0], skipped, concurrent && plan.overlaps === true);
+    else registerTest(items[at], wanted[0], skipped, concurrent && plan.threads > 1);
   }
 }
 

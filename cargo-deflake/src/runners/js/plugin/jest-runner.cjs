@@ -58,7 +58,7 @@ function handler(planned, realm) {
       realm[Symbol.for('RETRY_TIMES')] = 0;
       if (session.plan.lists) list(planned, state);
       wanted = order.arrange(tree, state.rootDescribeBlock, planned.tests);
-      if (!session.plan.overlaps) for (const node of wanted.keys()) node.concurrent = false;
+      if (session.plan.threads <= 1) for (const node of wanted.keys()) node.concurrent = false;
     } else if (event.name === 'run_finish') {
       session.leaveFile();
     } else if (test && event.name === 'test_start') {

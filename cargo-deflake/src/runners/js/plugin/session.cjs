@@ -162,7 +162,7 @@ function touch(what, subject = '', length = 0) {
     if (scope.counts.has(`told ${key}`) || !(isHazard || (line = place(9)))) return;
     times = count(scope, `told ${key}`);
   }
-  emit('touch', { tests: scope.tests, what, subject, length, count: times, line });
+  emit('touch', { tests: scope.tests, what, subject, value: length, count: times, line });
 }
 
 /** Blocks the event loop, as a busy machine does, within what is left of the test's allowance. @param {Scope} scope @param {number} length */

@@ -5,7 +5,10 @@
 'use strict';
 
 const { aimedAt, count, now, pause, plan, state, touch, wrap } = require('./session.cjs');
+const { createHash } = require('node:crypto');
 const { setImmediate, setTimeout } = require('node:timers');
+
+const LEAST_NAP = 15;
 
 let isFaked = () => false;
 
@@ -15,7 +18,7 @@ function timerSet(delay) {
   const { stall } = plan;
   const length = Math.min(Math.max(Number(delay) || 1, 1), 2 ** 31);
   if (!scope || isFaked()) return undefined;
-  touch('wait', '', length);
+  touch('sleep', '', length);
   if (stall?.point === 'outlast' && length === stall.which && scope.holdUntil < now()) {
     const allowed = Math.min(stall.length, plan.maxStall - scope.stalled);
     scope.stalled += allowed;
@@ -33,6 +36,7 @@ function workStarted() {
   const { stall } = plan;
   if (!scope?.isTest) return undefined;
   touch('thread');
+  if (plan.naps?.mode === 'seeded' && !isFaked()) return seededDelay(scope, plan.naps.value);
   if (!stall || isFaked()) return undefined;
   if (stall.point === 'outlast') {
     // The sleep that is to be outlasted mostly begins just after the work does.
@@ -42,6 +46,18 @@ function workStarted() {
     queueMicrotask(() => pause(scope, stall.length));
   }
   return aimedAt('thread', 1) ? (resume) => setTimeout(resume, stall.length) : undefined;
+}
+
+/**
+ * Makes about a third of all background work late, so that concurrent tests pass each other.
+ * @param {import('./types').Scope} scope @param {number} seed @returns {((resume: () => void) => void) | undefined}
+ */
+function seededDelay(scope, seed) {
+  const [lot, size] = createHash('sha256').update(`${seed} ${scope.tests[0]} ${count(scope, 'nap')}`).digest();
+  const length = Math.min(LEAST_NAP + (size % 16), plan.maxStall - scope.stalled);
+  if (lot % 3 !== 0 || length <= 0) return undefined;
+  scope.stalled += length;
+  return (resume) => setTimeout(resume, length);
 }
 
 /** @param {any} owner @param {string} name */

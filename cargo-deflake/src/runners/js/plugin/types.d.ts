@@ -1,4 +1,4 @@
-// What the command and the plugins tell each other. `plan.rs` and `message.rs` are the other side. Times are in ms.
+// What the command and the plugins tell each other. `../../protocol.rs`, `plan.rs` and `message.rs` are the other side. Times are in ms.
 
 /** A test or a block among its siblings. */
 export interface Step {
@@ -36,8 +36,8 @@ export interface Plan {
   /** The files to run, in order. In a listing, none means all. */
   files: PlannedFile[];
   workers: number;
-  /** Whether tests that are marked as concurrent may overlap. */
-  overlaps?: boolean;
+  /** With more than one, tests that are marked as concurrent may overlap. */
+  threads: number;
   /** This draw of a random number or of bytes falls in the lowest or highest share of its range. */
   edge?: { draw: number; high: boolean; odds: number } | null;
   /** The run stands in for the team's own, so all that can fail that stays on. */
@@ -49,6 +49,7 @@ export interface Plan {
   locate: boolean;
   maxStall: number;
   stall?: { point: 'outlast' | 'wait' | 'reading' | 'thread'; which: number; length: number };
+  naps?: { mode: 'seeded' | 'edge'; value: number };
   clock?: { at: number; crossing: number | null };
   pair?: { file: string; holder: number; partners: number; resource: string; step: number; swap: number | null; limit: number };
   listing?: 'sorted' | 'reversed' | 'shuffled';

@@ -80,7 +80,7 @@ export default class Runner extends (await baseRunner()) {
         Object.assign(task, { retry: 0, repeats: 0 });
         for (let holder = task; holder; holder = holder.suite ?? (holder === file ? undefined : file)) {
           holder.shuffle = false;
-          if (!session.plan.overlaps) holder.concurrent = false;
+          if (session.plan.threads <= 1) holder.concurrent = false;
         }
       }
     }

@@ -54,7 +54,7 @@ def _leave_python_path() -> None:
 
 def _freeze() -> None:
     """Hides all that there is from the garbage collector, whose searches would otherwise slow every start."""
-    if not PLAN.is_gate and hasattr(gc, "freeze"):
+    if not PLAN.gate and hasattr(gc, "freeze"):
         gc.freeze()
 
 
@@ -69,7 +69,7 @@ _trial: Trial | None = None
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Iterator[None]:
     """Runs once pytest has set up its capture, and before any of the project's code."""
     # pytest-cov starts measuring in this hook.
-    if not PLAN.is_gate:
+    if not PLAN.gate:
         early_config.known_args_namespace.cov_source = []
     tempfile.tempdir = None
     _start.note_open_files()
@@ -78,7 +78,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Iterator[None]
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, None]:
-    for name, value in {**OPTIONS, **({} if PLAN.is_gate else REPORTS)}.items():
+    for name, value in {**OPTIONS, **({} if PLAN.gate else REPORTS)}.items():
         if hasattr(config.option, name):
             setattr(config.option, name, value)
     entropy.take_over_reseeding(config, int(HASH_SEED or 1))

@@ -1,10 +1,10 @@
-"""What deflake asks of this process, and the file of events in which it answers."""
+"""What deflake asks of this process, and the file of events in which it answers. See `protocol.rs`."""
 
 from __future__ import annotations
 
 import json
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from json import dumps
 from os import write
 
@@ -22,14 +22,16 @@ class Plan:
     #: Each test's index in its unit, its name, its place among the cases of its function, and how many those are.
     tests: list[tuple[int, str, int, int]] = field(default_factory=list)
     seed: int = 0
-    preempt: bool = False
+    naps: object = None
     locate: bool = False
-    is_gate: bool = False
+    gate: bool = False
 
     @staticmethod
     def take() -> Plan:
         with open(os.environ.pop(VARIABLE), encoding="utf-8") as file:
-            return Plan(**json.load(file))
+            given = json.load(file)
+        # The probe applies the other conditions.
+        return Plan(**{known.name: given[known.name] for known in fields(Plan) if known.name in given})
 
 
 class Events:

@@ -26,7 +26,7 @@ class Trial:
         self._root = plan.root
         self._hash_seed = os.environ.get("PYTHONHASHSEED")
         self._sources = Sources(self._root)
-        self._tracer = Tracer(self._sources) if plan.preempt or plan.locate else None
+        self._tracer = Tracer(self._sources) if plan.naps or plan.locate else None
         self._reports: list[pytest.TestReport] = []
         self._runs: Counter[int] = Counter()
         self._spent: set[int] = set()
@@ -48,9 +48,9 @@ class Trial:
         planned = Counter(test for test, _, _ in tests)
         for at, (test, name, item) in enumerate(tests):
             following = tests[at + 1][2] if at + 1 < len(tests) else None
-            self.events.send("started", test=test)
+            self.events.send("start", test=test)
             if test in self._spent:
-                self.events.send("finished", test=test, status="skipped", seconds=0, output="")
+                self.events.send("finish", test=test, status="skipped", time=0, output="")
                 continue
             cases = _cases(item) if planned[test] > 1 else None
             self._run_one(test, name, item, self._stranger(item) if following is item else following)
@@ -87,10 +87,10 @@ class Trial:
             hasattr(report, "wasxfail") or (report.passed and report.when == "call") for report in self._reports
         )
         self.events.send(
-            "finished",
+            "finish",
             test=test,
             status="failed" if failed else "passed" if has_run else "skipped",
-            seconds=sum(max(report.duration, 0) for report in self._reports),
+            time=1000 * sum(max(report.duration, 0) for report in self._reports),
             output=self._describe(failed) if failed else "",
         )
 
@@ -123,9 +123,9 @@ class Trial:
             for change in state.most_telling(changes, self._tracer.names if self._tracer else set()):
                 line = state.declaration(change, self._root) if change.file else None
                 own = (str(item.config.rootpath / item.location[0]), (item.location[1] or 0) + 1)
-                file, line = (change.file, line) if line else own
+                place = (change.file, line) if line else own
                 details = {"name": change.name, "before": change.before, "after": change.after}
-                self.events.send("changed", test=test, file=file, line=line, is_default=change.is_default(), **details)
+                self.events.send("changed", test=test, line=place, isDefault=change.is_default(), **details)
 
     def _observed(self) -> Iterator[None]:
         probe.resume()
