@@ -24,6 +24,7 @@ const SWEEP_ALLOWANCE: Duration = Duration::from_secs(4);
 const WHOLE_ALLOWANCE: Duration = Duration::from_secs(300);
 /// So much of each process is left out of that, so that the quickest tests get over a thousand seeds.
 const FREE_START: Duration = Duration::from_millis(2);
+const FAR_OFF: u32 = 8;
 /// Trials that rely on luck get a turn this many times less often.
 const LUCK_PENALTY: u32 = 4;
 /// How many trials of a kind may wait for their turn while later ones run.
@@ -47,6 +48,8 @@ pub struct AimedTrials {
     /// For each test and account: the runs that it has had, and the quickest of them.
     had: HashMap<(TestIndex, Account), (u32, Option<Duration>)>,
     swept: HashMap<Kind, Duration>,
+    /// The quickest of each unit's sweeps of seeds, which a busy machine distorts least.
+    quickest_sweep: HashMap<usize, Duration>,
     sweep_allowance: Duration,
     allowance: Duration,
     pub spent: Duration,
@@ -155,6 +158,10 @@ impl AimedTrials {
                 *least = Some(least.map_or(outcome.duration, |least| least.min(outcome.duration)));
             }
         }
+        if kind == Kind::Entropy {
+            let taken = runs.iter().map(|run| run.elapsed).sum();
+            self.quickest_sweep.entry(task.trial.unit).and_modify(|least| *least = taken.min(*least)).or_insert(taken);
+        }
         // It has shown who changes which static.
         if task.observes {
             self.plan(hunt, ledger, &[task.trial.unit]);
@@ -230,6 +237,9 @@ impl AimedTrials {
             queue.trials.remove(at);
             queue.spent += cost * if is_sweep || key.0 == Kind::Load { LUCK_PENALTY } else { 1 };
             self.spent += cost;
+            // Go rounds a quick test's time to nothing, so many of them can cost far more than their estimate.
+            let seen = self.quickest_sweep.get(&task.trial.unit).filter(|_| key.0 == Kind::Entropy);
+            let cost = seen.copied().filter(|&seen| seen > cost * FAR_OFF).unwrap_or(cost);
             *self.swept.entry(key.0).or_default() +=
                 if is_sweep { cost.saturating_sub(FREE_START) } else { Duration::ZERO };
             for &test in task.trial.tests.iter().filter(|_| !is_sweep) {

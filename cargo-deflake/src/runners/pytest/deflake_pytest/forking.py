@@ -15,6 +15,7 @@ import socket
 import stat
 import struct
 import sys
+import sysconfig
 import tempfile
 import threading
 import traceback
@@ -80,6 +81,15 @@ class Start:
                 if is_projects and id(plugin) not in installed and hasattr(plugin, hook):
                     return f"a {os.path.basename(file)} has {hook}"
         return None
+
+
+def warm_up() -> None:
+    """Fills the caches that each copy would otherwise fill: most of them at its first failure."""
+    sysconfig.get_path("stdlib")
+    try:
+        raise AssertionError
+    except AssertionError:
+        pytest.ExceptionInfo.from_current().getrepr(style="short")
 
 
 def serve(path: str) -> Plan:
