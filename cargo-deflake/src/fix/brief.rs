@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use deflake_syntax::{Node, Source};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -87,20 +87,8 @@ impl Baseline {
 pub fn run(args: &BriefArgs) -> Result<Exit> {
     let mut subject = args.common.subject(Some(&args.test))?;
     let (out, work_copy) = (OutFolder::lock(&subject.out)?, subject.work_copy()?);
-    let test = match subject.recorded(&args.test)?.cloned() {
-        Some(test) => test,
-        None => {
-            let judge = Judge::new(&work_copy, work_copy.start.clone(), &subject)?;
-            subject.adopt(judge.hunt(&args.test)?, &out)?
-        }
-    };
-    let Some(report) = subject.report.as_ref().filter(|_| test.recipe.is_some()) else {
-        let why = format!(
-            "{} did not fail in {} runs, so there is nothing to brief; try `cargo deflake explain --log`",
-            test.name, test.runs
-        );
-        return Err(Problem::Incomplete(why).into());
-    };
+    let test = subject.failing(&args.test, &Judge::new(&work_copy, work_copy.start.clone(), &subject)?, &out)?;
+    let report = subject.report.as_ref().context("the report is gone")?;
     // Reading the brief again, halfway through the work, must not move the baseline.
     if let Some(commit) = git::commit(&work_copy.top).filter(|_| Baseline::load(&subject, &test).is_none()) {
         let uncommitted =

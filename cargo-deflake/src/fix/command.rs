@@ -13,7 +13,7 @@ use super::repairs::{self, Proposal};
 use super::subject::CommonFlags;
 use super::{apply, brief};
 use crate::ci;
-use crate::exit::{Exit, Problem};
+use crate::exit::Exit;
 use crate::forge::{self, Forge};
 use crate::report::folder::OutFolder;
 use crate::report::{Report, TestReport, Verdict};
@@ -69,18 +69,7 @@ pub fn run(args: &FixArgs) -> Result<Exit> {
     }
     let (out, work_copy) = (OutFolder::lock(&subject.out)?, subject.work_copy()?);
     let mut judge = Judge::new(&work_copy, work_copy.start.clone(), &subject)?;
-    let named = match &args.test {
-        Some(query) if let Some(test) = subject.recorded(query)? => Some(test.clone()),
-        Some(query) => Some(subject.adopt(judge.hunt(query)?, &out)?),
-        None => None,
-    };
-    if let Some(test) = named.as_ref().filter(|test| test.recipe.is_none()) {
-        return Err(Problem::Incomplete(format!(
-            "{} did not fail in {} runs, so no fix could be proved",
-            test.name, test.runs
-        ))
-        .into());
-    }
+    let named = args.test.as_ref().map(|query| subject.failing(query, &judge, &out)).transpose()?;
     let mut report = subject.report.take().unwrap_or_default();
     let flaky = || report.findings().into_iter().filter(|test| test.verdict == Verdict::Flaky).cloned().collect();
     let mut tests: Vec<TestReport> = named.map_or_else(flaky, |test| vec![test]);

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::judge::Judge;
 use crate::exit::Problem;
 use crate::history::{Project, hunts};
 use crate::model::seed;
@@ -98,10 +99,13 @@ impl Subject {
         }
     }
 
-    /// Adds the hunt of one test to the report and the history, and gives that test's entry.
-    pub fn adopt(&mut self, hunted: Report, out: &OutFolder) -> Result<TestReport> {
+    /// The entry of a test that fails. If none is recorded, a hunt of it is added to the report and the history.
+    pub fn failing(&mut self, query: &str, judge: &Judge, out: &OutFolder) -> Result<TestReport> {
+        if let Some(test) = self.recorded(query)? {
+            return Ok(test.clone());
+        }
         let project = Project::new(crate::settings::load(&self.start)?, self.out.clone());
-        let hunted = hunts::remembered(&project, &project.root, &hunted);
+        let hunted = hunts::remembered(&project, &project.root, &judge.hunt(query)?);
         let test = hunted.tests.first().cloned().ok_or(Problem::Incomplete("the test was not hunted".to_owned()))?;
         let report = self.report.get_or_insert(hunted);
         match report.tests.iter_mut().find(|known| known.id == test.id) {
@@ -109,6 +113,8 @@ impl Subject {
             None => report.tests.push(test.clone()),
         }
         report.save(out)?;
+        let why = format!("{} did not fail in {} runs; try `cargo deflake explain --log`", test.name, test.runs);
+        anyhow::ensure!(test.recipe.is_some(), Problem::Incomplete(why));
         Ok(test)
     }
 }

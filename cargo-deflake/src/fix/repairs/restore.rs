@@ -149,8 +149,7 @@ pub fn propose_seen(flake: &Flake) -> Vec<Idea> {
     let culprit = flake.culprits.first().copied().unwrap_or(flake.function);
     let spelled = |place: &Place| {
         let Some(State::Value(name)) = place.state.as_ref().filter(|_| flake.language == Python) else { return None };
-        let module = place.file.trim_end_matches(".py").trim_end_matches("/__init__").rsplit('/').next()?;
-        let path = name.split('[').next()?.split_once(&format!("{module}."))?.1;
+        let path = name.split('[').next()?.split_once(&format!("{}.", cleaner::module_of(&place.file)))?.1;
         let top = path.split('.').next()?;
         Some(cleaner::spelling(flake, &place.file, top, culprit)? + &path[top.len()..])
     };

@@ -159,7 +159,7 @@ impl AimedTrials {
             }
         }
         if kind == Kind::Entropy {
-            let taken = runs.iter().map(|run| run.elapsed).sum();
+            let taken: Duration = runs.iter().map(|run| run.elapsed).sum();
             self.quickest_sweep.entry(task.trial.unit).and_modify(|least| *least = taken.min(*least)).or_insert(taken);
         }
         // It has shown who changes which static.
