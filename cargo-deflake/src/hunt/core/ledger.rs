@@ -74,7 +74,7 @@ pub struct UnitEntry {
     /// The numbered paths that two tests used in one run.
     pub shared_numbered: HashSet<String>,
     /// The least that a fork and a new process have cost beside their tests.
-    starts: [Option<Duration>; 2],
+    pub starts: [Option<Duration>; 2],
     /// What failed outside the tests in a whole run, and whether no other trial was running then.
     pub trouble: Option<(String, bool)>,
     checks_of_trouble: u32,

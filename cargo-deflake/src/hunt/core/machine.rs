@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Hunt, Ledger};
-use crate::model::Kind;
+use crate::model::{Kind, Trait};
 use crate::plan::{Purpose, Task};
 
 /// Trials that mostly sleep take no worker. There may be this many for each that there is.
@@ -77,7 +77,10 @@ impl Needs {
             trial.pause() * trial.tests.len() as u32 + if own > cost.mul_f64(0.85) { own } else { Duration::ZERO };
         let is_paired = trial.condition(Kind::Pair).is_some();
         let naps = (is_paired || task.purpose == Purpose::Aimed(Kind::Preempt)) && cost < SHORTER_THAN_NAPS;
-        let sleeps = (naps || asleep * 2 > cost) && is_automatic && !hunt.has_slots.contains(&true);
+        // Each further trial at once needs a JavaScript worker of its own, and that takes a core to start.
+        let start = ledger.units[trial.unit].starts[1];
+        let is_dear = hunt.units[trial.unit].has(Trait::EventLoop) && start.is_some_and(|start| start * 2 > asleep);
+        let sleeps = (naps || asleep * 2 > cost) && !is_dear && is_automatic && !hunt.has_slots.contains(&true);
         let workers = match task.purpose {
             _ if is_quiet => jobs,
             _ if sleeps => 0,
