@@ -190,6 +190,9 @@ fn each_member_of_a_workspace_runs_with_its_own_settings() {
     assert_eq!(report.test("jest/libs/@shop/till::tax.test.js > tax")["file"], "libs/@shop/till/tax.test.js");
     project.deflake("replay 'jest/libs/@shop/till::tax.test.js > tax'").exits(0);
     project.deflake("replay 'jest::libs/@shop/till/tax.test.js > tax'").exits(1).says("TAX is not defined");
+    // With no script, the team runs Jest at the top.
+    project.write("package.json", &top.replace(r#""test""#, r#""other""#));
+    project.deflake("gate").exits(1).says("TAX is not defined");
 }
 
 #[test]

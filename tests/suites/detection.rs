@@ -159,4 +159,8 @@ fn the_members_of_a_uv_workspace_run_with_their_own_settings_beside_its_top() {
     let ids = Vec::from_iter(report.tests().iter().map(|test| test["id"].as_str().unwrap()));
     assert_eq!(ids, ["pytest::tests/test_it.py::test_passes", "pytest/libs/till::tests/test_it.py::test_passes"]);
     ids.iter().for_each(|id| _ = run(&project, &format!("deflake replay {id}")).exits(0));
+    let config = project.read("pyproject.toml") + "[tool.pytest.ini_options]\ntestpaths = [\n  'tests',\n]\n";
+    project.write("pyproject.toml", &config);
+    assert_eq!(hunt(&project, "--runs 1 --plain", 0).tests().len(), 2);
+    assert_eq!(hunt(&project, "--runs 1 --plain -- tests/test_it.py", 0).tests().len(), 1);
 }

@@ -99,6 +99,12 @@ fn only_the_suites_and_go_packages_with_a_changed_test_are_built() {
     repo.commit();
     repo.write("fresh/a_test.go", &test("t.Fail()"));
     repo.deflake("admit --since HEAD").exits(1).says("0 of 1 test admitted");
+    // A change in a member that cargo leaves out by default does not make it a run of cargo's alone.
+    repo.write("src/lib.rs", "");
+    repo.write("Cargo.toml", &format!("{}members = ['till']\n", repo.read("Cargo.toml")));
+    repo.write("till/Cargo.toml", "[package]\nname = 'till'\nedition = '2021'\n");
+    repo.write("till/src/lib.rs", "");
+    repo.deflake("admit --since HEAD --no-explain").exits(1).says("0 of 1 test admitted");
 }
 
 #[test]

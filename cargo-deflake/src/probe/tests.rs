@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use super::{Arena, Entry, Setup, Touch, What, install};
+use crate::model::condition::Call;
 use crate::model::{Resource, seed};
 
 struct Folder {
@@ -75,6 +76,12 @@ fn every_way_to_start_a_process_counts_as_a_child() {
     for call in ["execl", "execlp", "execle", "fexecve", "popen", "wordexp", "clone"] {
         assert!(folder.call(call, observed()).iter().any(|touch| matches!(touch.what, What::Child(_))), "{call}");
     }
+}
+
+#[test]
+fn the_gap_between_two_writes_to_a_terminal_and_the_end_of_a_child_are_recorded() {
+    let seen = Vec::from_iter(Folder::with_caller().call("terminal", observed()).into_iter().map(|touch| touch.what));
+    assert!(seen.contains(&What::Gap(Call::Write, 1, None)) && seen.contains(&What::Reap), "{seen:?}");
 }
 
 #[test]

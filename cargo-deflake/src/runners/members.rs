@@ -6,8 +6,6 @@ use globset::{GlobBuilder, GlobSet};
 use yaml_rust2::YamlLoader;
 
 const DEEPEST: usize = 6;
-/// A member with one of these does not run as the workspace's top would run it.
-const CONFIG: &str = r"^((vite|vitest|jest)\.config\.|bunfig\.toml$)";
 
 /// The folders that the workspace at `top` lists. A file that does not parse is left for its own tool to explain.
 pub fn of(top: &Path) -> Vec<PathBuf> {
@@ -53,13 +51,12 @@ fn of_uv(text: &str) -> Option<Vec<String>> {
     Some(list("members").into_iter().chain(list("exclude").iter().map(|it| format!("!{it}"))).collect())
 }
 
-/// Whether a folder has settings of its own for its test framework.
-pub fn has_config(folder: &Path, is_python: bool) -> bool {
-    if is_python {
-        return super::pytest::is_configured(folder);
+/// Whether a folder has settings of its own for a runner.
+pub fn has_config(folder: &Path, runner: &str) -> bool {
+    match runner {
+        "pytest" => super::pytest::config(folder).is_some(),
+        _ => super::js::has_config(folder, runner),
     }
-    let mut files = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    files.any(|file| crate::text::pattern(CONFIG).is_match(&file.file_name().to_string_lossy()))
 }
 
 #[cfg(test)]

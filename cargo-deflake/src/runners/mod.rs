@@ -32,6 +32,7 @@ use crate::exit::{Exit, Problem};
 use crate::model::Unit;
 use crate::scratch::Scratch;
 use crate::settings::Settings;
+use crate::text;
 
 /// The tests that a command asks for.
 #[derive(Clone, Copy)]
@@ -130,7 +131,10 @@ impl Suite {
         }
         if is_empty && only_test.is_none() {
             let is_narrowed = suite.is_narrowed || filter.packages.is_some();
-            anyhow::ensure!(!is_narrowed || !filter.names.is_empty(), Unaffected);
+            if is_narrowed && filter.names.is_empty() {
+                suite.notes.iter().chain(&missing).for_each(|it| text::say(&format!("note: {}", text::one_line(it))));
+                return Err(Unaffected.into());
+            }
             missing.insert(0, filter.explain_no_match(&suite.units));
             return Err(Problem::NoMatch(missing.join("\n")).into());
         }

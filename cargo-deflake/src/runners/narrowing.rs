@@ -1,6 +1,6 @@
 //! Choosing only what a change can affect or a CI run saw fail, and saying what was asked for in vain.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -42,13 +42,14 @@ impl Narrowing {
 }
 
 /// A filter that builds and lists little more than the tests that are written in these files.
-pub fn to_tests_in(files: &[PathBuf], selection: &mut Selection) -> Filter {
+pub fn to_tests_in(files: &[PathBuf], selection: &Selection) -> Filter {
     // A README may hold doctests, and a file of any name may be included.
     let rust = files.iter().filter(|it| Language::of(&it.to_string_lossy()).is_none_or(|it| it == Language::Rust));
-    let start = selection.start();
-    let packages = cargo::changed::choose_owners(&mut selection.cargo, &Vec::from_iter(rust.cloned()), &start);
+    let rust = Vec::from_iter(rust);
+    let more_members = cargo::changed::unusual_members(&rust, &selection.start());
+    let packages = rust.is_empty().then(BTreeSet::new);
     let go = files.iter().filter(|it| it.to_string_lossy().ends_with("_test.go")).flat_map(|it| it.canonicalize());
-    Filter { packages, go_tests: Some(go.collect()), ..Filter::default() }
+    Filter { packages, more_members, go_tests: Some(go.collect()), ..Filter::default() }
 }
 
 /// A first filter that matches no test, and is nearly the name of a subcommand.

@@ -49,6 +49,10 @@ pub struct Filter {
     #[arg(skip)]
     #[serde(skip)]
     pub changed: Option<Vec<PathBuf>>,
+    /// Members of Cargo's workspace to build beside the default ones, where no flag chooses any.
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub more_members: BTreeSet<String>,
     /// Of Go's, only those in the packages of these test files.
     #[arg(skip)]
     #[serde(skip)]

@@ -1,11 +1,11 @@
 //! Which suites a command is about: those that the settings name, or else those found in the folder.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::cargo::CargoFlags;
 use super::table::{CARGO, RUNNERS, Runner};
-use super::{Selection, members};
+use super::{Selection, js, members, pytest, relative};
 use crate::exit::Problem;
 use crate::settings::{NamedSuite, Settings};
 use crate::text;
@@ -82,11 +82,12 @@ pub(super) fn choose(
     }
     let (mut top, mut specs) = (settings.root.clone(), named(selection, settings, runner)?);
     if specs.is_empty() {
-        (top, specs) = found(&selection.start(), runner, only_test)?;
+        (top, specs) = found(selection, runner, only_test)?;
     }
     if let Some(id) = only_test {
         let is_cargo_id = super::cargo::is_test_id(id);
         narrow(&mut specs, |spec| if spec.runner == CARGO { is_cargo_id } else { spec.owns(id) });
+        narrow(&mut specs, |spec| id.split_once("::").is_some_and(|(unit, _)| unit == spec.name));
     }
     if !selection.runner_args.is_empty() {
         narrow(&mut specs, |spec| spec.runner == CARGO && spec.is_detected);
@@ -129,7 +130,12 @@ fn named(selection: &Selection, settings: &Settings, runner: Option<Runner>) -> 
     }
 }
 
-fn found(start: &Path, runner: Option<Runner>, only_test: Option<&str>) -> Result<(PathBuf, Vec<Spec>), Problem> {
+fn found(
+    selection: &Selection,
+    runner: Option<Runner>,
+    only_test: Option<&str>,
+) -> Result<(PathBuf, Vec<Spec>), Problem> {
+    let start = &*selection.start();
     let of_runner = |mut specs: Vec<Spec>| {
         specs.retain(|spec| runner.is_none_or(|runner| spec.runner == runner));
         specs
@@ -137,7 +143,10 @@ fn found(start: &Path, runner: Option<Runner>, only_test: Option<&str>) -> Resul
     let above =
         upwards(start).map(|folder| (folder, of_runner(detected_in(folder)))).find(|(_, specs)| !specs.is_empty());
     let (top, specs) = above.unwrap_or_else(|| (start, of_runner(detected_below(start))));
-    let mut specs = of_runner(with_members(top, specs, only_test));
+    // Arguments name things from the top, so they would mean nothing to a member.
+    let homes = BTreeSet::from_iter(specs.iter().map(|spec| spec.folder.clone()).chain([top.to_owned()]));
+    let homes = homes.iter().filter(|_| selection.runner_args.is_empty());
+    let mut specs = of_runner(homes.fold(specs, |specs, home| with_members(specs, home, top, only_test)));
     if specs.is_empty() {
         let by_id =
             || RUNNERS.iter().copied().find(|&runner| only_test.is_some_and(|id| Spec::plain(runner, start).owns(id)));
@@ -170,31 +179,34 @@ fn detected_in(folder: &Path) -> Vec<Spec> {
     RUNNERS.iter().filter(|runner| (runner.detect)(folder)).map(|&runner| Spec::plain(runner, folder)).collect()
 }
 
-/// Adds the suites of a workspace's members, but not those that one of the top's own suites runs as their team does.
-fn with_members(top: &Path, mut specs: Vec<Spec>, only_test: Option<&str>) -> Vec<Spec> {
-    let found = members::of(top).into_iter().flat_map(|folder| named_by_folder(&folder, top));
-    let mut found: Vec<Spec> = found.filter(|it| it.runner != CARGO && it.runner.name != "go").collect();
-    found.retain(|it| specs.iter().all(|known| known.name != it.name));
+/// Adds the suites of the members of the workspace at `home`, but not those that its own suite runs.
+fn with_members(mut specs: Vec<Spec>, home: &Path, top: &Path, only_test: Option<&str>) -> Vec<Spec> {
+    let mut found: Vec<Spec> = members::of(home).iter().flat_map(|folder| named_by_folder(folder, top)).collect();
+    found.retain(|it| it.runner != CARGO && it.runner.name != "go" && specs.iter().all(|known| known.name != it.name));
     specs.retain_mut(|spec| {
-        let is_python = spec.runner.name == "pytest";
-        let own = found.iter().filter(|it| it.runner == spec.runner && spec.folder == top);
-        // A replay may name a test as the top's suite would.
-        let file = only_test.and_then(|id| id.strip_prefix(&spec.name)?.strip_prefix("::")).map(|file| top.join(file));
+        let (runner, is_python) = (spec.runner, spec.runner.name == "pytest");
+        let own = found.iter().filter(|it| it.runner == runner && spec.folder == home);
+        // A replay may name a member's test as the workspace's own suite would.
+        let file = only_test.and_then(|id| id.strip_prefix(&spec.name)?.strip_prefix("::")).map(|file| home.join(file));
         let is_named = file.is_some_and(|file| !is_python || own.clone().any(|it| file.starts_with(&it.folder)));
-        let runs_all = members::has_config(top, is_python) || (!is_python && super::js::has_script(top));
-        if is_named || runs_all || !own.clone().any(|it| members::has_config(&it.folder, is_python)) {
-            found.retain(|it| it.runner != spec.runner || spec.folder != top);
-            return true;
+        let leaves_them = !is_named
+            && !members::has_config(home, runner.name)
+            && own.clone().any(|it| members::has_config(&it.folder, runner.name))
+            && (is_python || js::passes_tests_on(home));
+        if leaves_them {
+            // The top of a uv workspace is often a package too.
+            spec.args.extend(own.map(|it| format!("--ignore={}", relative(&it.folder, home))));
+            return is_python;
         }
-        // The top of a uv workspace is often a package too.
-        spec.args.extend(own.map(|it| format!("--ignore={}", super::relative(&it.folder, top))));
-        is_python
+        let is_run = |it: &Spec| !is_python || pytest::collects(home, Path::new(&relative(&it.folder, home)));
+        found.retain(|it| !(it.runner == runner && spec.folder == home && is_run(it)));
+        true
     });
     [specs, found].concat()
 }
 
 fn named_by_folder(folder: &Path, top: &Path) -> Vec<Spec> {
-    let named = |spec: Spec| Spec { name: format!("{}/{}", spec.name, super::relative(folder, top)), ..spec };
+    let named = |spec: Spec| Spec { name: format!("{}/{}", spec.name, relative(folder, top)), ..spec };
     detected_in(folder).into_iter().map(named).collect()
 }
 

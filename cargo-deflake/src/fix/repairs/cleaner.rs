@@ -43,7 +43,7 @@ fn resets(flake: &Flake) -> Vec<String> {
 pub fn spelling(flake: &Flake, home: &str, name: &str, from: Node) -> Option<String> {
     let source = flake.project.source_of(from);
     let used = source.test_nodes().find(|it| matches!(it.kind(), Kind::Name | Kind::Member) && it.text() == name);
-    let module = module_of(home);
+    let module = home.trim_end_matches(".py").trim_end_matches("/__init__").rsplit('/').next()?;
     let imported =
         || source.root().walk().find(|it| it.kind() == Kind::Import && it.text().rsplit('.').next() == Some(module));
     match flake.language {
@@ -52,11 +52,6 @@ pub fn spelling(flake: &Flake, home: &str, name: &str, from: Node) -> Option<Str
         _ if home == from.path() || flake.language == Go => Some(name.to_owned()),
         _ => Some(format!("{}.{name}", imported()?.child(0)?.text())),
     }
-}
-
-/// The last part of a Python module's name.
-pub fn module_of(path: &str) -> &str {
-    path.trim_end_matches(".py").trim_end_matches("/__init__").rsplit('/').next().unwrap_or(path)
 }
 
 /// The caches of functions that the test calls, and the collections at the top of its own file that it uses.

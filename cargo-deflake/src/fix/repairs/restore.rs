@@ -149,7 +149,10 @@ pub fn propose_seen(flake: &Flake) -> Vec<Idea> {
     let culprit = flake.culprits.first().copied().unwrap_or(flake.function);
     let spelled = |place: &Place| {
         let Some(State::Value(name)) = place.state.as_ref().filter(|_| flake.language == Python) else { return None };
-        let path = name.split('[').next()?.split_once(&format!("{}.", cleaner::module_of(&place.file)))?.1;
+        // The module's name is some ending of its file's path.
+        let module = place.file.trim_end_matches(".py").trim_end_matches("/__init__").replace('/', ".") + ".";
+        let mut endings = std::iter::successors(Some(&*module), |it| it.split_once('.').map(|it| it.1));
+        let path = endings.find_map(|it| name.strip_prefix(it).filter(|_| !it.is_empty()))?.split('[').next()?;
         let top = path.split('.').next()?;
         Some(cleaner::spelling(flake, &place.file, top, culprit)? + &path[top.len()..])
     };

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use cargo_metadata::{DependencyKind, Metadata, MetadataCommand, Package};
 
-use super::{CargoFlags, graph};
+use super::graph;
 use crate::runners::changed::{self, is_prose};
 use crate::text;
 
@@ -55,20 +55,12 @@ pub fn folders<'a>(metadata: &'a Metadata, packages: &'a BTreeSet<String>) -> im
     })
 }
 
-/// Chooses the packages that hold these files, also those that cargo leaves out by default, and gives their names.
-/// `None` if one of the files is in no package.
-pub fn choose_owners(flags: &mut CargoFlags, files: &[PathBuf], folder: &Path) -> Option<BTreeSet<String>> {
-    if files.is_empty() {
-        return Some(BTreeSet::new());
-    }
-    let metadata = MetadataCommand::new().current_dir(folder).no_deps().exec().ok()?;
-    let owner = |file: &PathBuf| Some(owner(&metadata, &file.canonicalize().ok()?)?.0.to_owned());
-    let owners: Vec<Option<String>> = files.iter().map(owner).collect();
-    let usual = BTreeSet::from_iter(metadata.workspace_default_packages().iter().map(|it| it.name.to_string()));
-    if !flags.workspace && flags.package.is_empty() && owners.iter().flatten().any(|name| !usual.contains(name)) {
-        flags.package = Vec::from_iter(&usual | &owners.iter().flatten().cloned().collect());
-    }
-    owners.into_iter().collect()
+/// The packages that hold these files and that cargo leaves out by default.
+pub fn unusual_members(files: &[&PathBuf], folder: &Path) -> BTreeSet<String> {
+    let query = || MetadataCommand::new().current_dir(folder).no_deps().exec().ok();
+    let Some(metadata) = files.first().and_then(|_| query()) else { return BTreeSet::new() };
+    let owners = files.iter().filter_map(|file| Some(owner(&metadata, &file.canonicalize().ok()?)?.0.to_owned()));
+    owners.filter(|name| metadata.workspace_default_packages().iter().all(|it| *it.name != **name)).collect()
 }
 
 fn owner<'a>(metadata: &'a Metadata, file: &'a Path) -> Option<(&'a str, &'a Path)> {

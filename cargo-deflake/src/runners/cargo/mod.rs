@@ -61,6 +61,14 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
         flags.manifest_path.get_or_insert(request.spec.folder.join("Cargo.toml"));
     }
     let mut project = CargoProject::find(&flags, request.variables(), request.scratch.path())?;
+    let is_wanted = |name: &String| request.filter.more_members.contains(name);
+    let names = |packages: Vec<&cargo_metadata::Package>| {
+        Vec::from_iter(packages.iter().map(|package| package.name.to_string()))
+    };
+    let more = Vec::from_iter(names(project.metadata.workspace_packages()).into_iter().filter(is_wanted));
+    if !more.is_empty() && !flags.workspace && flags.package.is_empty() {
+        project.flags.package = [names(project.metadata.workspace_default_packages()), more].concat();
+    }
     let unselected = request.only_test.and_then(|id| unselected_member(&project, id));
     project.flags.package.extend(unselected);
     let targets = request.only_test.and_then(|id| narrow(&project, id)).unwrap_or_else(|| flags.targets.clone());

@@ -21,6 +21,7 @@ use super::{Request, Suite};
 use crate::model::{Abilities, Kind, Language, Trait, Unit};
 use driver::Js;
 use project::JsProject;
+pub use project::{has_config, passes_tests_on};
 use workers::Workers;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,11 +43,6 @@ const CONDITIONS: [Kind; 10] = [
     Kind::Cpus,
     Kind::Offline,
 ];
-
-/// Whether the folder's `test` script starts a framework there, and does not only pass on to other packages.
-pub fn has_script(folder: &Path) -> bool {
-    !project::scripted(folder).is_empty()
-}
 
 pub fn detect_vitest(folder: &Path) -> bool {
     project::uses(folder, Framework::Vitest)

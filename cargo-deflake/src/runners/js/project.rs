@@ -38,10 +38,26 @@ pub struct JsProject {
 }
 
 /// The frameworks that the `test` script starts.
-pub fn scripted(folder: &Path) -> Vec<Framework> {
+fn scripted(folder: &Path) -> Vec<Framework> {
     let scripts = read_manifest(folder).map(|manifest| scripts(&manifest)).unwrap_or_default();
     let all = [Framework::Vitest, Framework::Jest, Framework::Bun];
     all.into_iter().filter(|&one| Script::of(&scripts, one).is_some()).collect()
+}
+
+/// Whether the folder has a `test` script that starts no framework there, as `pnpm -r test` does.
+pub fn passes_tests_on(folder: &Path) -> bool {
+    read_manifest(folder).is_ok_and(|manifest| manifest["scripts"]["test"].is_string()) && scripted(folder).is_empty()
+}
+
+/// Whether the folder has settings for the framework of this name.
+pub fn has_config(folder: &Path, name: &str) -> bool {
+    let has_file = |name: &str| {
+        ["js", "ts", "mjs", "mts", "cjs", "json"].iter().any(|end| folder.join(format!("{name}.config.{end}")).exists())
+    };
+    has_file(name)
+        || (name == "vitest" && has_file("vite"))
+        || (name == "bun" && folder.join("bunfig.toml").exists())
+        || read_manifest(folder).is_ok_and(|manifest| manifest.get(name).is_some())
 }
 
 /// Whether `folder` is the top of a project that is tested with `framework`.

@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::json;
 
-pub use project::{detect, is_configured};
+pub use project::{collects, config, detect};
 
 use super::protocol::Plan;
 use super::{Driver, Handle, Job, Launch, Request, Results, Suite};

@@ -9,6 +9,7 @@ use crate::exit::Problem;
 use crate::runners::Spec;
 use crate::runners::spec::upwards;
 use crate::sys::{self, RunOptions};
+use crate::text::pattern;
 
 const SECTIONS: [(&str, &str); 3] =
     [("pyproject.toml", "[tool.pytest"), ("setup.cfg", "[tool:pytest]"), ("tox.ini", "[pytest]")];
@@ -19,14 +20,28 @@ fn has_any(folder: &Path, names: &[&str]) -> bool {
     names.iter().any(|name| folder.join(name).is_file())
 }
 
-pub fn is_configured(folder: &Path) -> bool {
-    let has_section = |&(file, section): &(&str, &str)| {
-        fs::read(folder.join(file)).is_ok_and(|text| String::from_utf8_lossy(&text).contains(section))
-    };
-    has_any(folder, &["pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"]) || SECTIONS.iter().any(has_section)
+/// The text of the file that configures pytest in this folder.
+pub fn config(folder: &Path) -> Option<String> {
+    let own = ["pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini"].map(|file| (file, ""));
+    own.into_iter().chain(SECTIONS).find_map(|(file, section)| {
+        Some(String::from_utf8_lossy(&fs::read(folder.join(file)).ok()?).into_owned()).filter(|it| it.contains(section))
+    })
+}
+
+/// Whether pytest, run in `top` with no arguments, may look into the folder at this path from there.
+pub fn collects(top: &Path, folder: &Path) -> bool {
+    let text = config(top).unwrap_or_default();
+    // A TOML list, or a line and its indented continuations.
+    let found = pattern(r"(?m)^testpaths\s*[=:]\s*(\[[^\]]*|.*(\n[ \t].*)*)").captures(&text);
+    found.is_none_or(|found| {
+        let paths = found[1].split(|c: char| c.is_whitespace() || "[\"',".contains(c)).filter(|it| !it.is_empty());
+        let mut starts = paths.map(|it| it.split('*').next().unwrap_or(it).trim_start_matches("./"));
+        starts.any(|start| start == "." || folder.starts_with(start) || Path::new(start).starts_with(folder))
+    })
 }
 
 pub fn detect(folder: &Path) -> bool {
+    let is_configured = |folder: &Path| config(folder).is_some();
     // Loose test files count only where no project claims them, as they are often scripts or data.
     let is_claimed = |folder: &Path| {
         is_configured(folder) || has_any(folder, &PROJECT_FILES) || has_any(folder, &OTHER_PROJECT_FILES)

@@ -86,7 +86,7 @@ fn at_least_ten(text: &str) -> Result<u32, &'static str> {
     text.parse().ok().filter(|&runs| runs >= 10).ok_or("it must be a whole number, at least 10")
 }
 
-pub fn run(mut args: AdmitArgs) -> Result<Exit> {
+pub fn run(args: AdmitArgs) -> Result<Exit> {
     SandboxFlags { no_network: args.no_network, snapshot: None }.begin()?;
     let project = Project::at(&args.selection.start(), &args.out)?;
     let (quarantine, ledger) = (Quarantine::load(&project.root)?, Admitted::load(&project.root)?);
@@ -107,9 +107,10 @@ pub fn run(mut args: AdmitArgs) -> Result<Exit> {
     }
     let edited = changes.iter().flat_map(Changes::files).map(|file| project.root.join(file));
     let files: Vec<_> = edited.chain(args.subjects.iter().map(Into::into)).collect();
-    let filter = narrowing::to_tests_in(&files, &mut args.selection);
+    let filter = narrowing::to_tests_in(&files, &args.selection);
     // A name may be that of any test.
-    let filter = if args.baseline || !args.subjects.is_empty() { Filter::default() } else { filter };
+    let is_by_change = !args.baseline && args.subjects.is_empty();
+    let filter = if is_by_change { filter } else { Filter { packages: None, go_tests: None, ..filter } };
     let mut session = match open(&args, &filter, &project) {
         Err(error) if error.is::<Unaffected>() => return nothing_new(),
         session => session?,

@@ -53,7 +53,7 @@ function workStarted() {
  * @param {import('./types').Scope} scope @param {number} seed @returns {((resume: () => void) => void) | undefined}
  */
 function seededDelay(scope, seed) {
-  const [lot, size] = createHash('sha256').update(`${seed} ${scope.tests[0]} ${count(scope, 'nap')}`).digest();
+  const [lot, size] = createHash('sha256').update(`${seed} ${scope.seed} ${count(scope, 'nap')}`).digest();
   const length = Math.min(LEAST_NAP + (size % 16), plan.maxStall - scope.stalled);
   if (lot % 3 !== 0 || length <= 0) return undefined;
   scope.stalled += length;
