@@ -24,6 +24,7 @@ const SWEEP_ALLOWANCE: Duration = Duration::from_secs(4);
 const WHOLE_ALLOWANCE: Duration = Duration::from_secs(300);
 /// So much of each process is left out of that, so that the quickest tests get over a thousand seeds.
 const FREE_START: Duration = Duration::from_millis(2);
+/// A sweep that takes this many times its estimate is charged what it takes.
 const FAR_OFF: u32 = 8;
 /// Trials that rely on luck get a turn this many times less often.
 const LUCK_PENALTY: u32 = 4;
