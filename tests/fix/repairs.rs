@@ -103,12 +103,11 @@ mod tests {
 
     #[test]
     fn finishes() {
+        let before = Instant::now();
         let is_done = start();
+        assert!(before.elapsed() < Duration::from_millis(120));
         std::thread::sleep(Duration::from_millis(100));
         assert!(is_done.load(SeqCst));
-        let before = Instant::now();
-        start();
-        assert!(before.elapsed() < Duration::from_millis(120));
     }
 }
 "#,
