@@ -220,3 +220,30 @@ fn a_sleep_that_only_a_long_stall_outlasts_gives_a_margin() {
     assert!((300..=1000).contains(&report.test("fragile")["margin_ms"].as_u64().unwrap()));
     assert!(report.test("sound")["margin_ms"].is_null());
 }
+
+#[test]
+fn aimed_trials_skip_idle_waits_and_blame_no_test_that_needs_them() {
+    // `process.uptime` is a clock that does not leap.
+    let tests = "const sleep = (length) => new Promise((resolve) => setTimeout(resolve, length));
+        test('sleeps', async () => {
+          const [date, timer, real, fired] = [Date.now(), performance.now(), process.uptime(), []];
+          clearTimeout(setTimeout(() => fired.push('never'), 400));
+          setTimeout((word) => fired.push(word), 500, 'early');
+          await sleep(1000);
+          expect(fired).toEqual(['early']);
+          expect(Math.min(Date.now() - date, performance.now() - timer)).toBeGreaterThan(900);
+          if (process.uptime() - real < 0.9) require('node:fs').writeFileSync(process.env.SKIPPED, '');
+        });
+        test('needs real time', async () => {
+          const [, real] = [Date.now() + Date.now(), process.uptime()];
+          await sleep(300);
+          expect(process.uptime() - real).toBeGreaterThan(0.2);
+        });";
+    let Some(project) = install(Project::empty(), "bun test") else { return };
+    project.write("a.test.js", tests);
+    let hunt = "SKIPPED=$PWD/../skipped cargo-deflake --seed 1 --runs 1 --only stall --out out";
+    project.shell(&format!("{hunt} sleeps && test -e ../skipped")).exits(0);
+    assert_eq!(project.report().test("sleeps")["failures"], 0);
+    project.shell(&format!("{hunt} real")).exits(0);
+    assert_eq!(project.report().test("needs real time")["failures"], 0);
+}

@@ -229,3 +229,32 @@ def test_polluter(): STATE.append(1)
         .says("matches the failure in the log");
     assert_eq!(project.report().test("test_victim")["diagnosis"]["polluter"], "pytest::test_x.py::test_polluter");
 }
+
+#[test]
+fn aimed_trials_skip_the_waits_of_an_idle_loop_and_blame_no_test_that_needs_them() {
+    // `os.times` is a clock that does not leap.
+    let tests = "import asyncio, os, pathlib, time
+
+def wait():
+    time.localtime()
+    timer, real = time.monotonic(), os.times().elapsed
+    asyncio.run(asyncio.sleep(1))
+    assert time.monotonic() - timer > 0.9
+    return os.times().elapsed - real
+
+def test_sleeps():
+    if wait() < 0.9:
+        pathlib.Path(os.environ['SKIPPED']).touch()
+
+def test_needs_real_time():
+    assert wait() > 0.9
+";
+    if !has_pytest() {
+        return;
+    }
+    let project = with_files(&[("test_loop.py", tests)]);
+    let hunt = "export SKIPPED=$PWD/../skipped; deflake --seed 1 --runs 1 --only zone --out out";
+    run(&project, &format!("{hunt} sleeps && test -e ../skipped")).exits(0);
+    run(&project, &format!("{hunt} real")).exits(0);
+    assert_eq!(project.report().test("test_needs_real_time")["failures"], 0);
+}

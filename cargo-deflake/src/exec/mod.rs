@@ -58,6 +58,8 @@ pub struct Options<'a> {
     pub keeps_files: bool,
     /// Start a new process, even where a runner would fork one. A bare or verbose run always does.
     pub fresh: bool,
+    /// Skip the waits of an idle event loop. If a test then fails, the trial runs again in real time.
+    pub skips_waits: bool,
     /// It stands in for the team's own run of the whole suite.
     pub is_gate: bool,
     /// A bug was planted in a copy of the code, and may make a test hang. What that leaves is of no use.
@@ -110,8 +112,13 @@ impl<'a> Executor<'a> {
 
     /// Runs a trial to its end. If a test takes its process down, the rest get a new one, and a `Run` of their own.
     pub fn run(&self, trial: &Trial, options: Options) -> Result<Vec<Run>> {
-        let runs =
-            self.run_all(trial, Options { fresh: options.fresh || self.trust.is_lost(trial.unit), ..options })?;
+        let skips_waits = options.skips_waits && self.trust.may_skip_waits(trial);
+        let options = Options { fresh: options.fresh || self.trust.is_lost(trial.unit), skips_waits: false, ..options };
+        let mut runs = self.run_all(trial, Options { skips_waits, ..options })?;
+        if trust::may_be_from_skipping(&runs) {
+            let skipping = std::mem::replace(&mut runs, self.run_all(trial, options)?);
+            self.trust.compare(&skipping, &runs);
+        }
         if self.trust.believes(&runs) {
             return Ok(runs);
         }
@@ -158,11 +165,12 @@ impl<'a> Executor<'a> {
             folder: self.scratch.trial_folder()?,
             remains: Vec::new(),
         };
-        let (mut failed_earlier, mut was_reused) = (None, false);
+        let (mut failed_earlier, mut was_reused, mut skipped_waits) = (None, false, false);
         for (nth, seed) in trial.earlier_seeds().enumerate() {
             self.set_up(trial.unit, &trial.earlier, seed, options.slot)?;
             let pass = hooks.around_run(|| site.pass(trial, &trial.earlier, seed, options))?;
             was_reused |= pass.was_reused;
+            skipped_waits |= pass.skipped_waits;
             if nth == 0 && pass.outcomes.iter().any(|outcome| outcome.failure.is_some()) {
                 let trial = Trial { seed, earlier: Vec::new(), ..trial.with_tests(trial.earlier.clone()) };
                 failed_earlier = Some(Box::new(Run { trial: trial.without(Kind::Leftover), ..pass }));
@@ -172,6 +180,7 @@ impl<'a> Executor<'a> {
         let mut run = hooks.around_run(|| site.pass(trial, &trial.tests, trial.seed, options))?;
         (run.elapsed, run.failed_earlier) = (started.elapsed(), failed_earlier);
         run.was_reused |= was_reused;
+        run.skipped_waits |= skipped_waits;
         // A scheduled test skips its sleeps.
         if trial.schedule().is_none() {
             self.learn_durations(&run);

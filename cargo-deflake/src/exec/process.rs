@@ -82,6 +82,7 @@ impl<'a> Process<'a> {
             is_gate: options.is_gate,
             observe: options.observe || options.locate,
             locate: options.locate,
+            skips_waits: options.skips_waits,
             max_stall: executor.max_stall(),
             root: &executor.suite.root,
             slot: options.slot,

@@ -53,6 +53,7 @@ impl<'a> Progress<'a> {
     pub fn apply(&mut self, event: Event) {
         match event {
             Event::TornDown => self.is_torn_down = true,
+            Event::SkippedWait => self.run().skipped_waits = true,
             Event::Touched(touch) => self.touches.push(touch),
             Event::Output(text) => self.output.push(text.as_bytes()),
             _ if self.is_stopping => {}

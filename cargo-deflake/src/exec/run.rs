@@ -33,6 +33,7 @@ pub struct Run {
     pub failed_earlier: Option<Box<Run>>,
     /// Its process had run an earlier trial.
     pub was_reused: bool,
+    pub skipped_waits: bool,
     pub elapsed: Duration,
 }
 
@@ -51,6 +52,7 @@ impl Run {
             touches: Vec::new(),
             trace: None,
             was_reused: false,
+            skipped_waits: false,
             program: None,
             output: String::new(),
             unattributed: None,

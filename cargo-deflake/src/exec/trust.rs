@@ -1,19 +1,25 @@
-//! Whether a failure in a warm worker is the test's own.
+//! Whether a failure is the test's own, or that of a short cut.
 //!
 //! A worker may hold something from an earlier trial. So the first time that a test fails in one, the trial runs again
 //! in a new process, and only that result counts. If the test passes there, its unit gets no more workers.
+//!
+//! A trial that skipped waits and failed always runs again in real time. If a test passes there, its waits are kept.
 
 use std::collections::HashSet;
 use std::sync::Mutex;
 
 use super::Run;
 use crate::locks::Locked;
+use crate::model::{Kind, Trial};
 
 #[derive(Default)]
 pub struct Trust {
     /// By unit and test, those that have failed in a new process.
     own_failures: Mutex<HashSet<(usize, usize)>>,
     lost: Mutex<HashSet<usize>>,
+    need_real_time: Mutex<HashSet<(usize, usize)>>,
+    /// The units that have failed outside their tests while waits were skipped.
+    troubled: Mutex<HashSet<usize>>,
 }
 
 fn failures(run: &Run) -> impl Iterator<Item = (usize, usize)> {
@@ -21,7 +27,29 @@ fn failures(run: &Run) -> impl Iterator<Item = (usize, usize)> {
     outcomes.filter(|outcome| outcome.status.is_failure()).map(|outcome| (run.trial.unit, outcome.test))
 }
 
+pub fn may_be_from_skipping(runs: &[Run]) -> bool {
+    let went_wrong = |run: &Run| failures(run).next().is_some() || run.trouble.is_some() || run.unattributed.is_some();
+    runs.iter().any(|run| run.skipped_waits) && runs.iter().any(went_wrong)
+}
+
 impl Trust {
+    /// Not under a condition that works through real time.
+    pub fn may_skip_waits(&self, trial: &Trial) -> bool {
+        let known = self.need_real_time.locked();
+        trial.threads == 1
+            && [Kind::Clock, Kind::Load, Kind::Pair].iter().all(|&kind| trial.condition(kind).is_none())
+            && !self.troubled.locked().contains(&trial.unit)
+            && trial.tests.iter().chain(&trial.earlier).all(|&test| !known.contains(&(trial.unit, test)))
+    }
+
+    /// Takes the runs of one trial with its waits skipped, and in real time.
+    pub fn compare(&self, skipping: &[Run], real: &[Run]) {
+        let own: HashSet<_> = real.iter().flat_map(failures).collect();
+        self.need_real_time.locked().extend(skipping.iter().flat_map(failures).filter(|it| !own.contains(it)));
+        let troubled = skipping.iter().filter(|run| run.trouble.is_some() || run.unattributed.is_some());
+        self.troubled.locked().extend(troubled.map(|run| run.trial.unit));
+    }
+
     pub fn is_lost(&self, unit: usize) -> bool {
         self.lost.locked().contains(&unit)
     }
@@ -31,7 +59,7 @@ impl Trust {
     }
 
     pub fn learn(&self, runs: &[Run]) {
-        if !runs.iter().any(|run| run.was_reused) {
+        if !runs.iter().any(|run| run.was_reused || run.skipped_waits) {
             self.own_failures.locked().extend(runs.iter().flat_map(failures));
         }
     }

@@ -21,6 +21,7 @@ use crate::exec::{Executor, Options};
 use crate::exit::Exit;
 use crate::journal::{Checkpoint, Journal};
 use crate::model::{Kind, Logged, Trial, seed};
+use crate::plan::Purpose;
 use crate::report::folder::OutFolder;
 use crate::report::{Report, Stop};
 use crate::shard::Shard;
@@ -198,6 +199,7 @@ fn execute(
                 locate,
                 bare,
                 fresh,
+                skips_waits: matches!(task.purpose, Purpose::Aimed(_)) && !observe,
                 deadline: after(task.limit),
                 on_slow: Some(&on_slow),
                 ..Options::default()

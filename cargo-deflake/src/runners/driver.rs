@@ -91,6 +91,8 @@ pub struct Job<'a> {
     pub observe: bool,
     pub locate: bool,
     pub max_stall: Duration,
+    /// An event loop that has only its own timers to wait for need not wait.
+    pub skips_waits: bool,
     /// The worker that runs it.
     pub slot: usize,
     pub seat: Seat,
@@ -178,6 +180,7 @@ pub enum Event {
     Trouble(String),
     /// The framework has done all its tearing down.
     TornDown,
+    SkippedWait,
     /// Seen by a plugin rather than by the probe.
     Touched(Touch),
     /// Text that is not a result.

@@ -27,6 +27,7 @@ pub struct Plan {
     observe: bool,
     locate: bool,
     max_stall: f64,
+    skips_waits: bool,
     stall: Option<Stall>,
     pub pair: Option<Pair>,
     clock: Option<Clock>,
@@ -70,9 +71,10 @@ struct Naps {
 
 impl Plan {
     pub fn of(job: &Job) -> Plan {
-        let Job { seed, threads, bare, observe, locate, is_gate: gate, .. } = *job;
+        let Job { seed, threads, bare, observe, locate, skips_waits, is_gate: gate, .. } = *job;
         let (root, max_stall) = (job.root.to_owned(), millis(job.max_stall));
-        let mut plan = Plan { root, seed, threads, gate, bare, observe, locate, max_stall, ..Plan::default() };
+        let mut plan =
+            Plan { root, seed, threads, gate, bare, observe, locate, max_stall, skips_waits, ..Plan::default() };
         job.conditions.iter().for_each(|condition| plan.add(condition, job.tests));
         // A replay may come from a hunt that allowed longer stalls than today's settings do.
         let asked = plan.stall.iter().map(|it| it.length).chain(plan.pair.iter().map(|it| it.limit));
@@ -164,6 +166,8 @@ pub enum Message {
         output: String,
     },
     TornDown,
+    /// A wait was skipped.
+    Skipped,
 }
 
 #[derive(Deserialize)]
@@ -195,6 +199,7 @@ impl Message {
             }
             Message::Trouble { output } => emit(Event::Trouble(output)),
             Message::TornDown => emit(Event::TornDown),
+            Message::Skipped => emit(Event::SkippedWait),
             _ => {}
         }
     }

@@ -22,7 +22,8 @@ macro_rules! embed {
 const PLUGINS: &[(&str, &str)] = embed![
     "session.cjs", "order.cjs", "harness.cjs", "clock.cjs", "timers.cjs", "entropy.cjs", "files.cjs", "outside.cjs",
     "pair.cjs", "vitest-main.cjs", "vitest-runner.mjs", "jest-main.cjs", "jest-host.cjs", "jest-runner.cjs",
-    "bun-preload.cjs", "changes.cjs", "closures.cjs", "code-cache.cjs", "worker.cjs", "jest-team.cjs", "residue.cjs"
+    "bun-preload.cjs", "changes.cjs", "closures.cjs", "code-cache.cjs", "worker.cjs", "jest-team.cjs", "residue.cjs",
+    "idle.cjs"
 ];
 
 pub struct JsProject {

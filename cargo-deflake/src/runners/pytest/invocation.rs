@@ -11,11 +11,12 @@ use tempfile::TempPath;
 
 use crate::runners::Request;
 
-const PLUGIN: [(&str, &str); 13] = [
+const PLUGIN: [(&str, &str); 14] = [
     ("__init__.py", include_str!("deflake_pytest/__init__.py")),
     ("entropy.py", include_str!("deflake_pytest/entropy.py")),
     ("forking.py", include_str!("deflake_pytest/forking.py")),
     ("hooks.py", include_str!("deflake_pytest/hooks.py")),
+    ("idle.py", include_str!("deflake_pytest/idle.py")),
     ("listing.py", include_str!("deflake_pytest/listing.py")),
     ("outside.py", include_str!("deflake_pytest/outside.py")),
     ("plan.py", include_str!("deflake_pytest/plan.py")),

@@ -34,7 +34,7 @@ function readCalendar() {
     // The control for a crossing is not on a whole second. It does not wait, so not even the millisecond need change.
     if (nth === clock.crossing && clock.at % 1000 === 0) while (remaining() > 0) nap(remaining());
   }
-  return trueNow() + offset;
+  return trueNow() + offset + Math.ceil(state.skipped);
 }
 
 /** @template T @param {T} reading @returns {T} */
@@ -44,6 +44,11 @@ function afterTimerReading(reading) {
   const scope = aimedAt('reading');
   if (scope && plan.stall) pause(scope, plan.stall.length);
   return reading;
+}
+
+/** @param {number[]} time Seconds and nanoseconds. @param {number} nanos */
+function later(time, nanos) {
+  return Object.assign(time, [time[0] + Math.floor((time[1] + nanos) / 1e9), (time[1] + nanos) % 1e9]);
 }
 
 /** Files that were touched during the trial move with the clock. @param {any} stats */
@@ -99,13 +104,11 @@ function wrapLocalised(owner, name, at = 0, isOfDates = false) {
 /** Returns a function to call before each test. @param {any} realm @param {() => boolean} [fakesTime] */
 function install(realm, fakesTime) {
   isFaked = fakesTime ?? isFaked;
-  /** @type {import('./types').Wrapper} */
-  const timer = (call, args) => afterTimerReading(call(args));
-  const bigint = realm.process?.hrtime;
-  wrap(bigint, 'bigint', timer);
-  wrap(realm.process, 'hrtime', timer);
-  wrap(realm.performance, 'now', timer);
-  wrap(realm.Bun, 'nanoseconds', timer);
+  const skippedNanos = () => Math.ceil(state.skipped * 1e6);
+  wrap(realm.process?.hrtime, 'bigint', (call, args) => afterTimerReading(call(args) + BigInt(skippedNanos())));
+  wrap(realm.process, 'hrtime', (call, args) => afterTimerReading(later(call(args), skippedNanos())));
+  wrap(realm.performance, 'now', (call, args) => afterTimerReading(call(args) + state.skipped));
+  wrap(realm.Bun, 'nanoseconds', (call, args) => afterTimerReading(call(args) + skippedNanos()));
   for (const name of ['toLocaleString', 'toLocaleDateString', 'toLocaleTimeString']) {
     wrapLocalised(realm.Date.prototype, name, 0, true);
   }

@@ -6,6 +6,7 @@ const net = require('node:net');
 const os = require('node:os');
 const path = require('node:path');
 const workers = require('node:worker_threads');
+const { noteWork } = require('./idle.cjs');
 const { approach } = require('./pair.cjs');
 const { plan, state, touch, wrap } = require('./session.cjs');
 const { workStarted } = require('./timers.cjs');
@@ -14,6 +15,7 @@ const LOOPBACK = /^(localhost|.*\.localhost|127\..*|0\.0\.0\.0|\[?::1?\]?|\[?::f
 
 /** Notes a server. Returns what to call once it has its port. @param {unknown} asked */
 function listening(asked) {
+  noteWork();
   const resource = Number(asked) > 0 ? `port:${Number(asked)}` : undefined;
   if (resource) touch('write', resource);
   const end = resource && approach(resource);

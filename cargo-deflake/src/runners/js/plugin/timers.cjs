@@ -5,12 +5,14 @@
 'use strict';
 
 const { aimedAt, count, now, pause, plan, state, touch, wrap } = require('./session.cjs');
+const idle = require('./idle.cjs');
 const { createHash } = require('node:crypto');
 const { setImmediate, setTimeout } = require('node:timers');
 
 const LEAST_NAP = 15;
 
 let isFaked = () => false;
+const maySkip = () => plan.skipsWaits && !isFaked();
 
 /** Notes a timer. Returns what to do just before it fires, if the trial aims at it. @param {unknown} delay */
 function timerSet(delay) {
@@ -34,6 +36,7 @@ function timerSet(delay) {
 function workStarted() {
   const { scope } = state;
   const { stall } = plan;
+  idle.noteWork();
   if (!scope?.isTest) return undefined;
   touch('thread');
   if (plan.naps?.mode === 'seeded' && !isFaked()) return seededDelay(scope, plan.naps.value);
@@ -70,7 +73,9 @@ function wrapCallbackTimer(owner, name) {
       late = undefined;
       return callback.apply(this, args);
     }
-    const timer = call([late ? fire : callback, ...rest]);
+    if (name === 'setInterval') idle.noteWork();
+    const args = [late ? fire : callback, ...rest];
+    const timer = name === 'setTimeout' && typeof callback === 'function' && maySkip() ? idle.timeout(call, args) : call(args);
     state.opened?.add(timer);
     return timer;
   });
@@ -80,13 +85,15 @@ function wrapCallbackTimer(owner, name) {
 function wrapSleep(owner, name) {
   wrap(owner, name, (call, args) => {
     const late = timerSet(args[0]);
-    return late ? call(args).finally(late) : call(args);
+    const sleep = maySkip() ? idle.promised(call, args) : call(args);
+    return late ? sleep.finally(late) : sleep;
   });
 }
 
 /** @param {any} realm @param {() => boolean} [fakesTime] */
 function install(realm, fakesTime) {
   isFaked = fakesTime ?? isFaked;
+  idle.install(realm);
   wrapCallbackTimer(realm, 'setTimeout');
   wrapCallbackTimer(realm, 'setInterval');
   wrapSleep(require('node:timers/promises'), 'setTimeout');
@@ -94,6 +101,7 @@ function install(realm, fakesTime) {
   // It has no callback to make late, but background work can outlast it.
   wrap(realm.AbortSignal, 'timeout', (call, args) => {
     timerSet(args[0]);
+    idle.noteWork();
     return call(args);
   });
 }

@@ -48,6 +48,7 @@ export interface Plan {
   observe: boolean;
   locate: boolean;
   maxStall: number;
+  skipsWaits: boolean;
   stall?: { point: 'outlast' | 'wait' | 'reading' | 'thread'; which: number; length: number };
   naps?: { mode: 'seeded' | 'edge'; value: number };
   clock?: { at: number; crossing: number | null };

@@ -25,6 +25,7 @@ class Plan:
     naps: object = None
     locate: bool = False
     gate: bool = False
+    skipsWaits: bool = False
 
     @staticmethod
     def take() -> Plan:

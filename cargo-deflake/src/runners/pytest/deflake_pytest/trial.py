@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from . import entropy, outside, probe, state, stopping
+from . import entropy, idle, outside, probe, state, stopping
 from .listing import Index
 from .plan import Events, Plan
 from .tracing import Sources, Tracer
@@ -27,6 +27,7 @@ class Trial:
         self._hash_seed = os.environ.get("PYTHONHASHSEED")
         self._sources = Sources(self._root)
         self._tracer = Tracer(self._sources) if plan.naps or plan.locate else None
+        self._skipper = idle.Skipper(lambda: self.events.send("skipped"))
         self._reports: list[pytest.TestReport] = []
         self._runs: Counter[int] = Counter()
         self._spent: set[int] = set()
@@ -38,6 +39,8 @@ class Trial:
         uncollected = self._session.testsfailed
         probe.hide_housekeeping()
         probe.report_thread_starts()
+        if self._plan.skipsWaits:
+            self._skipper.install()
         tests = []
         for test, name, place, count in self._plan.tests:
             item = self._index.find(name, place, count)
@@ -74,7 +77,7 @@ class Trial:
             self._tracer.names.clear()
         entropy.seed_test(f"{self._plan.seed} {name} {self._runs[test]}")
         entropy.seed_reseeding(item.config, f"{self._plan.seed} {self._runs[test]}")
-        self._reports = []
+        self._reports, skipped = [], self._skipper.skipped
         probe.tell(f"test/{name}")
         probe.pause()
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
@@ -90,7 +93,7 @@ class Trial:
             "finish",
             test=test,
             status="failed" if failed else "passed" if has_run else "skipped",
-            time=1000 * sum(max(report.duration, 0) for report in self._reports),
+            time=1000 * (sum(max(report.duration, 0) for report in self._reports) + self._skipper.skipped - skipped),
             output=self._describe(failed) if failed else "",
         )
 
