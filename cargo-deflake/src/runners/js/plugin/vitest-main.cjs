@@ -74,10 +74,12 @@ async function main() {
     ...(!plan.lists && { typecheck: off }), reporters: [reporter], includeTaskLocation: plan.lists,
     sequence: { ...options.sequence, sequencer: Sequencer, shuffle: false },
   });
+  if (vitest.version.startsWith('2.')) Object.assign(reporter, { onFinished: reporter.onTestRunEnd });
   /** @type {Record<string, string>} */
   const ownRunners = {};
   ignoresErrors = vitest.config.dangerouslyIgnoreUnhandledErrors;
-  for (const { config, name, vite } of vitest.projects) {
+  for (const { config, server, vite = server } of vitest.projects) {
+    const { name = '' } = config;
     const where = name && ` (${name})`;
     if (config.browser?.enabled) emit('leftout', { text: `tests that run in a browser are left out${where}` });
     if (config.typecheck?.enabled) emit('leftout', { text: `tests of types are left out${where}` });
