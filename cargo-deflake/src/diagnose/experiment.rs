@@ -163,6 +163,14 @@ impl<'a> Experiments<'a> {
         Ok(observation)
     }
 
+    /// If leaving a test out moved the others, the change of order could be what makes the difference.
+    async fn observe_in_order(&mut self, trial: &Trial) -> Result<Observation, Halt> {
+        let observation = self.observe(trial, false).await?;
+        let may_differ = self.case.unit.abilities.is_order_loose && trial.threads == 1;
+        let differs = may_differ && !self.last.iter().flat_map(Run::started).eq(trial.tests.iter().copied());
+        Ok(if differs { Observation::NotRun } else { observation })
+    }
+
     /// The test by itself and unprovoked, with the witness's seed.
     pub fn alone(&self, witness: &Witness) -> Trial {
         Trial::serial(witness.trial.unit, vec![self.case.test], witness.trial.seed)
@@ -255,8 +263,8 @@ impl<'a> Experiments<'a> {
         let mut tries = if self.case.cost(on.0) < CHEAP { 10 } else { 5 };
         loop {
             while failing.tries < tries {
-                failing.add(self.observe(on.0, false).await?);
-                control.add(self.observe(&off.0[control.tries as usize % off.0.len()], false).await?);
+                failing.add(self.observe_in_order(on.0).await?);
+                control.add(self.observe_in_order(&off.0[control.tries as usize % off.0.len()]).await?);
                 if control.tally.runs == 0 && control.tries == 2 && failing.tally.failures > 0 {
                     return Ok(Proved::NoControl);
                 }

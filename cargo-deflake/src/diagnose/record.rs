@@ -192,10 +192,8 @@ fn shared(case: &Case, finding: &Finding) -> BTreeSet<Resource> {
     let own = case.footprint(case.test);
     let is_own_leftover = matches!(finding.cause, Cause::Leftover | Cause::Port) && finding.culprits.is_empty();
     let others = finding.culprits.iter().copied().chain(is_own_leftover.then_some(case.test));
-    let all: BTreeSet<&Resource> = others
-        .filter(|_| *own != Footprint::unknown())
-        .flat_map(|other| own.conflicts(case.footprint(other)))
-        .collect();
+    let all: BTreeSet<&Resource> =
+        others.filter(|_| !own.is_unknown()).flat_map(|other| own.conflicts(case.footprint(other))).collect();
     let is_outermost = |resource: &&&Resource| !all.iter().any(|other| other != *resource && other.covers(resource));
     all.iter().filter(is_outermost).take(4).map(|&resource| resource.clone()).collect()
 }
@@ -223,7 +221,7 @@ fn summary(case: &Case, finding: &Finding, shared: &BTreeSet<Resource>, places: 
     let condition = finding.trial.conditions.first();
     let under = condition.map(Condition::describe).unwrap_or_default();
     if finding.proof.is_none() {
-        return guess::summary(finding);
+        return guess::summary(finding, case.footprint(case.test));
     }
     let is_script = case.unit.has(Trait::EventLoop);
     match (finding.cause, condition) {
@@ -331,7 +329,7 @@ fn context(inquiry: &Inquiry, places: &[Place]) -> Context {
     let footprint = inquiry.case.footprint(inquiry.case.test);
     let files: BTreeSet<&str> = places.iter().map(|place| place.file.as_str()).chain(test.file.as_deref()).collect();
     let mut uses: Vec<String> = files.iter().map(|file| format!("code in {file}")).collect();
-    if *footprint != Footprint::unknown() {
+    if !footprint.is_unknown() {
         let shared =
             shared(inquiry.case, inquiry.finding).into_iter().filter(|it| footprint.resources.contains_key(it));
         let notable = BTreeSet::from_iter(notable(footprint, inquiry.root).into_iter().take(10).chain(shared));

@@ -248,7 +248,10 @@ impl Site<'_> {
         let (executor, folder) = (self.executor, self.folder.path());
         let (unit, seats) = (&executor.suite.units[trial.unit], seats::Seats::default());
         let is_split = trial.is_split(unit) || options.bare;
-        let queue = Mutex::new(tests.chunks(if is_split { 1 } else { tests.len().max(1) }));
+        let mut sizes =
+            std::iter::successors(Some(tests.len()), |size| Some(size / 2)).take_while(|&size| size > 1 && !is_split);
+        let fits = |&size: &usize| tests.chunks(size).all(|tests| executor.suite.driver(unit).can_name(tests));
+        let queue = Mutex::new(tests.chunks(sizes.find(fits).unwrap_or(1)));
         let (run, remains) = (Mutex::new(Run::empty(trial.clone())), Mutex::new(&mut self.remains));
         let work = || -> Result<()> {
             while let Some(tests) = { queue.locked().next() } {

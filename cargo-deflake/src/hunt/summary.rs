@@ -44,7 +44,7 @@ impl Summary<'_> {
             let unit = &self.hunt.units[run.trial.unit];
             // A crash may cost some tests their turn, but the rest must keep their order.
             let mut asked = unit.contiguous(&run.trial.tests).into_iter();
-            if self.executor.suite.driver(unit).keeps_order()
+            if !(unit.abilities.is_order_loose || unit.abilities.runs_whole)
                 && !run.started().all(|real| asked.any(|test| test == real))
             {
                 let loss = "so failures that depend on order may be missed or not replay";

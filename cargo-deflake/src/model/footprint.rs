@@ -67,6 +67,8 @@ pub struct Wait {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Footprint {
     pub threads: u32,
+    /// In a footprint that is otherwise unknown: the threads that run the project's code, once a trial has counted them.
+    pub counted_threads: Option<u32>,
     pub children: BTreeSet<String>,
     /// One of them may do what the probe does not see.
     pub has_unseen_child: bool,
@@ -111,12 +113,17 @@ impl Footprint {
         }
     }
 
+    pub fn is_unknown(&self) -> bool {
+        *self == Footprint { counted_threads: self.counted_threads, ..Footprint::unknown() }
+    }
+
     /// Adds what another run of the same test showed.
     pub fn merge(&mut self, other: Footprint) {
         /// Random file names differ in every run, and must not pile up.
         const MOST_RESOURCES: usize = 400;
         const MOST_WAITS: usize = 16;
         self.threads = self.threads.max(other.threads);
+        self.counted_threads = self.counted_threads.max(other.counted_threads);
         self.wait_calls = self.wait_calls.max(other.wait_calls);
         self.timer_readings = self.timer_readings.max(other.timer_readings);
         self.clock_readings = self.clock_readings.max(other.clock_readings);

@@ -179,6 +179,8 @@ pub struct Abilities {
     pub parallel: bool,
     /// Each test gets a process of its own.
     pub process_per_test: bool,
+    /// Tests may start in another order than the one asked for.
+    pub is_order_loose: bool,
     /// It cannot choose tests, so all of them run in every trial.
     pub runs_whole: bool,
     /// The conditions that it can honour.
@@ -196,6 +198,8 @@ pub struct Abilities {
 pub enum Trait {
     /// The condition needs a second build.
     BuildsFor(Kind),
+    /// The only pauses are naps and late threads, and they cannot tell the tests of one process apart.
+    LinkedPauses,
     /// Background work runs on an event loop, where two timers can race with no thread in sight.
     EventLoop,
     /// In a pool of threads, one that is free takes over the work of those that are held.

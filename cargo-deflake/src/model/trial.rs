@@ -52,9 +52,11 @@ impl Trial {
         trial
     }
 
-    /// Whether its tests get a process each, in a unit where they usually do.
+    /// Whether its tests get a process each, in a unit where they usually do, or so that their threads can be counted.
     pub fn is_split(&self, unit: &Unit) -> bool {
-        unit.abilities.process_per_test && self.condition(Kind::SharedProcess).is_none()
+        let is_count = self.threads == 1 && self.conditions == [Condition::Preempt(super::condition::Preempt::Idle)];
+        (unit.abilities.process_per_test && self.condition(Kind::SharedProcess).is_none())
+            || (is_count && unit.has(super::Trait::LinkedPauses))
     }
 
     /// How long each of its tests is held up on purpose.

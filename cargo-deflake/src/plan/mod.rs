@@ -6,6 +6,7 @@ mod draws;
 mod entropy;
 pub mod holds;
 mod leftovers;
+mod linked;
 mod machine;
 mod orders;
 mod pairs;
@@ -32,7 +33,7 @@ pub use statics::aim_pauses as aim_at_statics;
 pub use switches::Switches;
 pub use task::{Purpose, Task};
 
-use crate::model::{Condition, Footprint, Kind, Trial, Unit, seed};
+use crate::model::{Condition, Footprint, Kind, Trait, Trial, Unit, seed};
 
 /// One process runs at most this many tests under one set of conditions, so that a failure is quick to shrink.
 const BATCH: usize = 40;
@@ -123,8 +124,9 @@ const AT_MANY: &[AimAtMany] = &[
 
 pub fn aim(survey: &Survey) -> Vec<Aimed> {
     let mut batches: BTreeMap<(Kind, Vec<Condition>), (usize, Vec<usize>)> = BTreeMap::new();
+    let is_linked = |kind| matches!(kind, Kind::Stall | Kind::Preempt) && survey.unit.has(Trait::LinkedPauses);
     for subject in &survey.subjects {
-        for (kind, aim) in AT_ONE.iter().filter(|(kind, _)| subject.allows(*kind)) {
+        for (kind, aim) in AT_ONE.iter().filter(|(kind, _)| subject.allows(*kind) && !is_linked(*kind)) {
             for (rank, conditions) in aim(subject, survey).into_iter().enumerate() {
                 let (best_rank, tests) = batches.entry((*kind, conditions)).or_insert((rank, Vec::new()));
                 *best_rank = rank.min(*best_rank);
@@ -137,6 +139,7 @@ pub fn aim(survey: &Survey) -> Vec<Aimed> {
         true => shared_process::aim(survey),
         false => AT_MANY.iter().flat_map(|aim| aim(survey)).collect(),
     };
+    aimed.extend(linked::aim(survey));
     for ((kind, conditions), (rank, tests)) in batches {
         // The clock never runs backwards, so only one test in a process can cross a boundary.
         let is_crossing =

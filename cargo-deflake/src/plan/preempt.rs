@@ -51,6 +51,6 @@ pub fn aim_overlaps(survey: &Survey) -> Vec<Aimed> {
     (0..OVERLAP_ROUNDS * survey.depth).map(overlap).collect()
 }
 
-fn naps(survey: &Survey, purpose: &str, round: u32) -> Condition {
+pub(super) fn naps(survey: &Survey, purpose: &str, round: u32) -> Condition {
     Condition::Preempt(Preempt::Seeded(seed::derive(survey.seed, purpose, round.into()) % 1_000_000))
 }

@@ -9,7 +9,7 @@ use crate::model::condition::{Call, StallPoint};
 use crate::model::{Condition, Footprint, Trait};
 
 /// Long enough to decide which thread gets there first, and shorter than nearly any timer.
-const HEAD_START: Duration = Duration::from_millis(5);
+pub(super) const HEAD_START: Duration = Duration::from_millis(5);
 /// How far past the end of a wait the other threads are held.
 const MARGIN: Duration = Duration::from_millis(20);
 const MOST_CALENDAR_READINGS: u32 = 8;

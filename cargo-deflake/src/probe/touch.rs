@@ -67,6 +67,8 @@ pub enum What {
     /// Records are missing. A process's touches then end in one of these for test 0. Its count is the number of tests
     /// that have one of their own, or 0 if the records may have been any test's.
     Lost,
+    /// The count is of all the threads that it has started, where nothing else is observed.
+    AllThreads,
     Listen(String),
     Connect(String),
     /// Counted from 0.
@@ -196,6 +198,7 @@ pub fn footprints(unit: &Unit, tests: &[usize], touches: &[Touch]) -> HashMap<us
 fn add(footprint: &mut Footprint, touch: &Touch, own_servers: &BTreeSet<String>, are_children_probed: bool) {
     match &touch.what {
         What::Thread => footprint.threads = footprint.threads.max(touch.count),
+        What::AllThreads => footprint.counted_threads = footprint.counted_threads.max(Some(touch.count)),
         What::Child(program) => {
             footprint.has_unseen_child |= !(are_children_probed && PLAIN_PROGRAMS.contains(&program.as_str()));
             footprint.children.insert(program.clone());

@@ -35,8 +35,8 @@ pub trait Driver: Send + Sync {
         Ok(())
     }
 
-    /// Whether the tests of a job always start in the order asked for.
-    fn keeps_order(&self) -> bool {
+    /// Whether one command line has room to choose these tests.
+    fn can_name(&self, _tests: &[usize]) -> bool {
         true
     }
 

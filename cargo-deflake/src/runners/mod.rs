@@ -93,6 +93,10 @@ pub struct Suite {
     is_narrowed: bool,
 }
 
+const WHAT_LINUX_ADDS: &str = "on Linux with glibc, a hunt also seeds entropy, moves the clock, reorders folders, schedules \
+    threads and names the line at fault. To have that here, run the same command in a container: `docker run --rm -it -v \
+    .:/work -w /work IMAGE bash`, with your CI's image and deflake installed in it";
+
 impl Request<'_> {
     /// The environment that the settings give to builds and listings.
     pub fn variables(&self) -> Vec<(String, String)> {
@@ -137,6 +141,10 @@ impl Suite {
             }
             missing.insert(0, filter.explain_no_match(&suite.units));
             return Err(Problem::NoMatch(missing.join("\n")).into());
+        }
+        let needs_probe = |unit: &Unit| unit.language != crate::model::Language::JavaScript && !unit.abilities.probed;
+        if scratch.probe().is_none() && suite.units.iter().any(needs_probe) {
+            suite.notes.push(WHAT_LINUX_ADDS.to_owned());
         }
         suite.left_out.extend(missing);
         suite.notes.extend(suite.left_out.clone());

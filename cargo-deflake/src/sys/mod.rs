@@ -28,7 +28,8 @@ pub use extras::{confine_writes, gain_namespace_rights, leave_network, with_fixe
 pub use interrupts::{catch_interrupts, check_interrupt};
 pub use janitor::TempFolder;
 pub use platform::{
-    Child, copy_access, exit_status, fork, link, link_program, resource_limits, shell, short_temp_folder,
+    Child, MOST_ARGUMENT_BYTES, copy_access, exit_status, fork, link, link_program, resource_limits, shell,
+    short_temp_folder,
 };
 
 use crate::exit::Problem;

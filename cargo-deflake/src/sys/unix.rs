@@ -225,3 +225,6 @@ pub fn resource_limits() -> Vec<String> {
     };
     limits.into_iter().filter_map(describe).collect()
 }
+
+/// Well under what macOS allows for arguments and variables together.
+pub const MOST_ARGUMENT_BYTES: usize = 500_000;

@@ -7,7 +7,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::linked;
 use crate::model::Status;
+use crate::probe::{Touch, What};
 use crate::runners::{Decoder, Event};
 
 const TEST_EVENT: &str = r#"{ "type": "test", "#;
@@ -72,11 +74,13 @@ pub struct LibtestDecoder {
     /// The last time that the probe put in front of an event.
     now: Option<Duration>,
     running: Vec<(usize, Option<Duration>)>,
+    /// The key of the test whose threads the linked pauses are counting, and the marks so far.
+    pub counted: Option<(u64, u32)>,
 }
 
 impl LibtestDecoder {
     pub fn new(names: Arc<HashMap<String, usize>>) -> LibtestDecoder {
-        LibtestDecoder { names, now: None, running: Vec::new() }
+        LibtestDecoder { names, now: None, running: Vec::new(), counted: None }
     }
 }
 
@@ -88,6 +92,18 @@ impl Decoder for LibtestDecoder {
     fn decode(&mut self, text: &str, emit: &mut dyn FnMut(Event)) {
         if let Some(nanoseconds) = text.strip_prefix('@').and_then(|stamp| stamp.parse().ok()) {
             self.now = Some(Duration::from_nanos(nanoseconds));
+            return;
+        }
+        if text.ends_with(linked::MARK) {
+            if let Some((test, marks)) = &mut self.counted {
+                *marks += 1;
+                emit(Event::Touched(Touch::of(
+                    *test,
+                    What::AllThreads,
+                    marks.saturating_sub(linked::OWN_THREADS),
+                    None,
+                )));
+            }
             return;
         }
         let Some((line, &test)) =

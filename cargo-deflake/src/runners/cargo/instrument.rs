@@ -1,10 +1,11 @@
 //! The second build, in which every crate calls the probe for each atomic operation, and the workspace's own on
-//! every edge too.
+//! every edge too. Where the probe cannot load, only those edges are hooked, to the pauses of `linked`.
 //!
 //! It has a target folder of its own, so the user's normal build is never invalidated.
 
 use std::collections::HashMap;
 use std::env;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Instant;
 
@@ -12,8 +13,9 @@ use anyhow::{Context, Result};
 
 use super::flags::Targets;
 use super::project::{Binary, CargoProject};
-use super::stand_in;
+use super::{linked, stand_in};
 use crate::locks::Locked;
+use crate::model::seed;
 use crate::probe;
 use crate::sys::RunOptions;
 
@@ -22,13 +24,37 @@ const FOLDER: &str = "deflake-hooks";
 /// Written there once a build has finished.
 const BUILT: &str = "built";
 
-#[derive(Default)]
 pub struct Instrumented {
+    is_probed: bool,
     /// By unit. Building one unit often builds others.
     built: Mutex<HashMap<String, Binary>>,
 }
 
 impl Instrumented {
+    pub fn new(is_probed: bool) -> Instrumented {
+        Instrumented { is_probed, built: Mutex::default() }
+    }
+
+    pub fn has_been_built(&self, project: &CargoProject) -> bool {
+        self.folder(project).join(BUILT).exists()
+    }
+
+    fn folder(&self, project: &CargoProject) -> PathBuf {
+        let linked = || format!("deflake-pauses-{:04x}", seed::of_name(linked::SOURCE) as u16);
+        project.target_folder.join(if self.is_probed { FOLDER.to_owned() } else { linked() })
+    }
+
+    /// Puts what the hooks call into `folder`.
+    fn install(&self, folder: &Path) -> Result<PathBuf> {
+        if self.is_probed {
+            return probe::install(folder)?.context("this platform has no probe");
+        }
+        let source = folder.join("pauses.rs");
+        std::fs::create_dir_all(folder)?;
+        std::fs::write(&source, linked::SOURCE)?;
+        Ok(source)
+    }
+
     pub fn binary(
         &self,
         project: &CargoProject,
@@ -38,15 +64,16 @@ impl Instrumented {
     ) -> Result<Binary> {
         let mut built = self.built.locked();
         if !built.contains_key(&plain.unit) {
-            let folder = project.target_folder.join(FOLDER);
+            let folder = self.folder(project);
             if !folder.exists() {
                 announce(&format!(
-                    "building again with hooks for the scheduler in {}. The first time, this takes about as long as a \
+                    "building again with hooks for {} in {}. The first time, this takes about as long as a \
                      clean build of the tests and as much disk; `--without preempt` skips it",
+                    if self.is_probed { "the scheduler" } else { "pauses" },
                     folder.display()
                 ));
             }
-            let library = probe::install(&folder)?.context("this platform has no probe")?;
+            let library = self.install(&folder)?;
             let mut cargo = project.cargo_test(Some(&folder));
             let members = project.metadata.packages.iter().filter_map(|package| package.manifest_path.parent());
             cargo.env("RUSTC_WRAPPER", env::current_exe()?).env(stand_in::INSTRUMENT_VARIABLE, library);
@@ -64,8 +91,4 @@ impl Instrumented {
         }
         built.get(&plain.unit).cloned().context("cargo did not build it")
     }
-}
-
-pub fn has_been_built(project: &CargoProject) -> bool {
-    project.target_folder.join(FOLDER).join(BUILT).exists()
 }

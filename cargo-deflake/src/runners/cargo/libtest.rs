@@ -1,6 +1,6 @@
 //! Runs the tests of one test binary.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
@@ -13,14 +13,11 @@ use super::events::LibtestDecoder;
 use super::listing::{self, JSON_FLAGS, Listing, ORDER_FILE_VARIABLE, Protocol};
 use super::project::Binary;
 use super::symbols::{self, Statics};
-use super::{Shared, instrument, shuffle};
+use super::{Shared, instrument, linked, shuffle};
 use crate::model::condition::{Call, Preempt, StallPoint};
 use crate::model::{Condition, Kind, Status, Test};
 use crate::probe::{Entry, OwnCode};
 use crate::runners::{Driver, Job, Launch, Results, Sharing};
-
-/// The conditions that run in the second build.
-const HOOKED: [Kind; 2] = [Kind::Preempt, Kind::Schedule];
 
 pub struct Libtest {
     shared: Arc<Shared>,
@@ -59,6 +56,29 @@ impl Libtest {
             places: tests.iter().map(|(place, _)| *place).collect(),
             indexes,
         }
+    }
+
+    /// Whether a condition runs in the second build.
+    fn is_hooked(&self, kind: Kind) -> bool {
+        matches!(kind, Kind::Preempt | Kind::Schedule) || (kind == Kind::Stall && !self.plain.listing.is_probed)
+    }
+
+    fn second_build(&self) -> &instrument::Instrumented {
+        &self.shared.instrumented[usize::from(self.plain.listing.is_probed)]
+    }
+
+    /// The arguments that choose the tests at these places, which are sorted: the shorter of two lists.
+    fn selection(&self, places: &[usize]) -> Vec<&str> {
+        let all = &self.plain.listing.tests;
+        if places.len() * 2 <= all.len() {
+            return places.iter().map(|&place| all[place].name.as_str()).collect();
+        }
+        let unwanted = (0..all.len()).filter(|place| places.binary_search(place).is_err());
+        unwanted.flat_map(|place| ["--skip", &all[place].name]).collect()
+    }
+
+    fn sorted_places(&self, tests: &[usize]) -> Vec<usize> {
+        BTreeSet::from_iter(tests.iter().map(|&test| self.places[test])).into_iter().collect()
     }
 
     fn statics<'a>(&self, build: &'a Build) -> &'a Statics {
@@ -100,26 +120,18 @@ impl Libtest {
     }
 
     fn choose_shuffle(&self, build: &Build, job: &Job, command: &mut Command) {
-        let mut places: Vec<usize> = job.tests.iter().map(|&test| self.places[test]).collect();
-        places.sort_unstable();
-        let all = &build.listing.tests;
+        let (places, all) = (self.sorted_places(job.tests), &build.listing.tests);
         let names: Vec<&str> = places.iter().map(|&place| all[place].name.as_str()).collect();
         let wanted: Vec<usize> =
             job.tests.iter().filter_map(|&test| places.binary_search(&self.places[test]).ok()).collect();
         command.arg(format!("--shuffle-seed={}", shuffle::seed_for(&names, &wanted, job.seed))).arg("--exact");
-        // Whichever list is shorter, since a command line has a limit.
-        if names.len() * 2 <= all.len() {
-            command.args(names);
-        } else {
-            let unwanted = (0..all.len()).filter(|place| places.binary_search(place).is_err());
-            command.args(unwanted.flat_map(|place| ["--skip", &all[place].name]));
-        }
+        command.args(self.selection(&places));
     }
 }
 
 impl Driver for Libtest {
     fn launch(&self, job: &Job) -> Result<Launch> {
-        let build = match job.conditions.iter().any(|condition| HOOKED.contains(&condition.kind())) {
+        let build = match job.conditions.iter().any(|condition| self.is_hooked(condition.kind())) {
             true => self.instrumented.get().context("the second build is missing")?,
             false => &self.plain,
         };
@@ -152,11 +164,13 @@ impl Driver for Libtest {
             (Protocol::Table(offset), _) => table = Some((offset, self.fill_table(build, job, &mut command))),
             _ => self.choose_shuffle(build, job, &mut command),
         }
-        let watched = if job.conditions.contains(&Condition::Preempt(Preempt::Idle)) {
-            self.statics(build).own.clone()
-        } else {
-            Vec::new()
-        };
+        let mut decoder = LibtestDecoder::new(Arc::clone(&self.indexes));
+        let is_idle = job.conditions.contains(&Condition::Preempt(Preempt::Idle));
+        if !build.listing.is_probed {
+            command.envs(linked::plan(job.conditions, job.max_stall)?.map(|plan| (linked::VARIABLE, plan)));
+            decoder.counted = (is_idle && job.tests.len() == 1).then(|| (job.unit.tests[job.tests[0]].key, 0));
+        }
+        let watched = if is_idle { self.statics(build).own.clone() } else { Vec::new() };
         let is_placed = |condition: &Condition| {
             matches!(condition, Condition::Schedule(_) | Condition::Stall { at: StallPoint::Step(Call::Site, _), .. })
         };
@@ -166,13 +180,13 @@ impl Driver for Libtest {
         };
         let binary = build.program.clone();
         let entry = build.listing.is_probed.then_some(Entry::Libtest { binary, table, watched, own_code });
-        let results = Results::Stdout(Box::new(LibtestDecoder::new(Arc::clone(&self.indexes))));
+        let results = Results::Stdout(Box::new(decoder));
         Ok(Launch { command, results, entry, program: Some(build.program.clone()), files })
     }
 
     fn prepare(&self, kind: Kind, until: Option<Instant>, announce: &dyn Fn(&str)) -> Result<()> {
-        if HOOKED.contains(&kind) && self.instrumented.get().is_none() {
-            let binary = self.shared.instrumented.binary(&self.shared.project, &self.plain.binary, until, announce)?;
+        if self.is_hooked(kind) && self.instrumented.get().is_none() {
+            let binary = self.second_build().binary(&self.shared.project, &self.plain.binary, until, announce)?;
             let listing = listing::list(&binary, &self.shared.project.runner, self.shared.probe.as_deref())?;
             let names = |listing: &Listing| listing.tests.iter().map(|test| test.name.clone()).collect::<Vec<_>>();
             anyhow::ensure!(names(&listing) == names(&self.plain.listing), "the tests changed during the hunt");
@@ -185,12 +199,13 @@ impl Driver for Libtest {
         !self.plain.binary.uses_libtest && !matches!(self.plain.listing.protocol, Protocol::OneByOne | Protocol::Opaque)
     }
 
-    fn keeps_order(&self) -> bool {
-        self.plain.listing.protocol != Protocol::Shuffle
+    fn can_name(&self, tests: &[usize]) -> bool {
+        let length = || self.selection(&self.sorted_places(tests)).iter().map(|word| word.len() + 3).sum::<usize>();
+        self.plain.listing.protocol != Protocol::Shuffle || length() <= crate::sys::MOST_ARGUMENT_BYTES
     }
 
     fn is_nearly_prepared(&self) -> bool {
-        instrument::has_been_built(&self.shared.project)
+        self.second_build().has_been_built(&self.shared.project)
     }
 
     fn sharing(&self) -> Option<Sharing> {

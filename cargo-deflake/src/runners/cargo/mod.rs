@@ -7,6 +7,7 @@ mod flags;
 mod graph;
 mod instrument;
 mod libtest;
+mod linked;
 mod listing;
 mod nextest;
 mod project;
@@ -38,7 +39,8 @@ struct Shared {
     harness_args: Vec<String>,
     is_serial: bool,
     probe: Option<PathBuf>,
-    instrumented: instrument::Instrumented,
+    /// For binaries that the probe cannot load into, and for those that it can.
+    instrumented: [instrument::Instrumented; 2],
 }
 
 pub fn detect(folder: &Path) -> bool {
@@ -86,7 +88,7 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
         harness_args: args.passed_on.clone(),
         is_serial: args.is_serial,
         probe: request.scratch.probe().map(Path::to_owned),
-        instrumented: instrument::Instrumented::default(),
+        instrumented: [false, true].map(instrument::Instrumented::new),
     });
     let mut nextest = nextest::Nextest::new(&shared.project, &source)?;
     let binaries = build(&shared.project, &targets)?;
@@ -194,9 +196,20 @@ fn abilities(binary: &Binary, listing: &Listing, is_serial: bool) -> Abilities {
         conditions.extend((!process_per_test).then_some(Kind::Schedule));
         conditions.extend((parallel && !process_per_test).then_some(Kind::Pair));
     }
-    let traits = &TRAITS[usize::from(process_per_test)..];
-    Abilities { probed: listing.is_probed, parallel, process_per_test, conditions, traits, ..common_abilities() }
+    let links_pauses = !listing.is_probed && listing.protocol == Protocol::Shuffle;
+    conditions.extend([Kind::Preempt, Kind::Stall].iter().filter(|_| links_pauses));
+    Abilities {
+        probed: listing.is_probed,
+        parallel,
+        process_per_test,
+        is_order_loose: listing.protocol == Protocol::Shuffle,
+        conditions,
+        traits: if links_pauses { LINKED_TRAITS } else { &TRAITS[usize::from(process_per_test)..] },
+        ..common_abilities()
+    }
 }
+
+const LINKED_TRAITS: &[Trait] = &[Trait::LinkedPauses, Trait::BuildsFor(Kind::Preempt), Trait::BuildsFor(Kind::Stall)];
 
 /// The first is only for a binary whose tests the probe tells apart by libtest's events.
 const TRAITS: &[Trait] = &[
@@ -224,14 +237,14 @@ impl Lacking {
     fn add(&mut self, binary: &Binary, listing: &Listing) {
         if !listing.is_probed {
             self.probe.push(binary.unit.clone());
-        } else if listing.protocol == Protocol::Shuffle && listing.tests.len() > 6 {
+        } else if listing.protocol == Protocol::Shuffle && listing.tests.len() > shuffle::MOST_EXACT {
             self.table.push(binary.unit.clone());
         }
     }
 
     fn notes(&self) -> impl Iterator<Item = String> {
-        let no_probe = "the probe cannot load (it needs Linux and a binary linked to glibc), so orders come from libtest's \
-                        shuffle, entropy is not seeded, trials do not overlap, and only zone, locale and load can provoke";
+        let no_probe = "the probe cannot load (it needs Linux and a binary linked to glibc), so entropy is not \
+                        seeded, trials do not overlap, and threads get naps in place of a scheduler";
         let no_table = "libtest's table of tests was not found, so long orders come from its own shuffle";
         let notes =
             [(&self.probe, no_probe), (&self.table, no_table)].into_iter().filter(|(units, _)| !units.is_empty());

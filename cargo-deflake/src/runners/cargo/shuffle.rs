@@ -1,21 +1,22 @@
 //! Orders tests without the probe, by choosing a seed for libtest's own shuffle.
 //!
 //! The prediction rests on how libtest hashes and draws, which is no promise. If it is wrong the tests merely run in
-//! another order, and the order that really ran is what gets recorded.
+//! another order. The order that really ran is what gets recorded, and a proof counts only runs in its own.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-/// Enough to find any order of six tests, nearly always.
-const WORK: usize = 60_000;
+/// Enough to find any order of this many tests, nearly always.
+pub const MOST_EXACT: usize = 7;
+const WORK: usize = 350_000;
 
-/// Hashes as libtest's name type does for a name that is compiled in.
+/// Hashes as libtest's name type does by the time that it shuffles: the third variant, with the first kind of padding.
 #[derive(Hash)]
-struct StaticName<'a>(isize, &'a str);
+struct PaddedName<'a>(isize, &'a str, isize);
 
 /// A seed that gives `wanted`, a permutation of the indexes of `names`. Failing that, one that ends most like it,
 /// since the test of interest comes last.
 pub fn seed_for(names: &[&str], wanted: &[usize], first_seed: u64) -> u64 {
-    let names_hash = hash(&names.iter().map(|name| StaticName(0, name)).collect::<Vec<_>>());
+    let names_hash = hash(&names.iter().map(|name| PaddedName(2, name, 0)).collect::<Vec<_>>());
     let agreement = |seed| {
         predict(seed, names_hash, names.len()).iter().rev().zip(wanted.iter().rev()).take_while(|(a, b)| a == b).count()
     };
@@ -26,7 +27,7 @@ pub fn seed_for(names: &[&str], wanted: &[usize], first_seed: u64) -> u64 {
             best = (score, seed);
         }
         // A long order cannot be had whole, so the search ends as soon as the last test is right.
-        if score == names.len() || (score > 0 && names.len() > 7) {
+        if score == names.len() || (score > 0 && names.len() > MOST_EXACT) {
             break;
         }
     }

@@ -16,7 +16,7 @@ pub const CAPTURE_VARIABLE: &str = "DEFLAKE_CAPTURE";
 pub const KEEP_VARIABLE: &str = "DEFLAKE_CAPTURE_KEEP";
 /// If set, a captured doctest fails, so that rustdoc prints `MARK` under the doctest's name.
 pub const FAIL_VARIABLE: &str = "DEFLAKE_CAPTURE_FAIL";
-/// The probe's library. While it is set, this program is the compiler wrapper.
+/// The probe's library, or the source of the pauses to link in. While it is set, this program is the compiler wrapper.
 pub const INSTRUMENT_VARIABLE: &str = "DEFLAKE_INSTRUMENT";
 /// The folders of the workspace's packages, listed as in `PATH`.
 pub const MEMBERS_VARIABLE: &str = "DEFLAKE_MEMBERS";
@@ -130,20 +130,34 @@ fn compile(words: &[OsString], library: &Path) -> Result<ExitCode> {
     let runs_in_the_build = has("--crate-name", &|name| name.starts_with("build_script_"))
         || has("--crate-type", &|kind| kind == "proc-macro");
     let [members, package] = [MEMBERS_VARIABLE, "CARGO_MANIFEST_DIR"].map(|name| env::var_os(name).unwrap_or_default());
+    let is_linked = library.extension().is_some_and(|extension| extension == "rs");
     if !is_query && !runs_in_the_build && env::split_paths(&members).any(|member| member == package) {
-        rustc.args([
-            "-Cpasses=sancov-module",
-            "-Cllvm-args=-sanitizer-coverage-level=3",
-            "-Cllvm-args=-sanitizer-coverage-trace-pc-guard",
-        ]);
+        rustc.args(["-Cpasses=sancov-module", "-Cllvm-args=-sanitizer-coverage-level=3"]);
+        // Guards need sections that only some linkers make.
+        rustc.arg(format!("-Cllvm-args=-sanitizer-coverage-trace-pc{}", if is_linked { "" } else { "-guard" }));
     }
-    if !is_query && !runs_in_the_build {
+    if !is_query && !runs_in_the_build && !is_linked {
         // With no sanitizer asked for, this pass changes nothing but atomics.
         rustc.args(["-Cpasses=tsan", "-Cllvm-args=-tsan-instrument-func-entry-exit=0", "-Cforce-frame-pointers=yes"]);
     }
-    if !is_query {
-        // Anything that links an instrumented crate needs the hooks, build scripts too. Outside a trial they do nothing.
-        let link = |argument: &std::ffi::OsStr| OsString::from_iter(["-Clink-arg=".as_ref(), argument]);
+    // Anything that links an instrumented crate needs the hooks, build scripts too. Outside a trial they do nothing.
+    let link = |argument: &std::ffi::OsStr| OsString::from_iter(["-Clink-arg=".as_ref(), argument]);
+    if !is_query && is_linked {
+        let target = words.windows(2).find(|pair| pair[0] == "--target").map(|pair| &pair[1]);
+        rustc.arg(link(super::linked::object(&words[0], target, library)?.as_os_str()));
+        // The object comes last, and GNU's linker looks for what it calls only in what follows.
+        let is_mingw =
+            target.map_or(cfg!(all(windows, target_env = "gnu")), |it| it.to_string_lossy().contains("windows-gnu"));
+        let is_linux = target.map_or(cfg!(target_os = "linux"), |it| it.to_string_lossy().contains("linux"));
+        let libraries: &[&str] = if is_mingw {
+            &["-lkernel32"]
+        } else if is_linux {
+            &["-lpthread", "-lc"]
+        } else {
+            &[]
+        };
+        rustc.args(libraries.iter().map(|name| link(name.as_ref())));
+    } else if !is_query {
         let folder = library.parent().unwrap_or(library);
         rustc.args(
             [library.as_os_str(), "-Xlinker".as_ref(), "-rpath".as_ref(), "-Xlinker".as_ref(), folder.as_os_str()]

@@ -175,10 +175,6 @@ impl Driver for Template {
         }));
         Ok(Launch { command, results, entry: None, program: None, files: Vec::new() })
     }
-
-    fn keeps_order(&self) -> bool {
-        false
-    }
 }
 
 impl Decoder for Reader {

@@ -166,6 +166,7 @@ impl GoTest {
         Abilities {
             probed,
             parallel,
+            is_order_loose: self.has_parallel && self.builder.lack_of_hooks().is_some(),
             conditions,
             traits: TRAITS,
             start: Abilities::QUICK_START,
@@ -230,10 +231,6 @@ impl Driver for GoTest {
             built.get_or_init(|| binary);
         }
         Ok(())
-    }
-
-    fn keeps_order(&self) -> bool {
-        !self.has_parallel || self.builder.lack_of_hooks().is_none()
     }
 
     fn sharing(&self) -> Option<Sharing> {

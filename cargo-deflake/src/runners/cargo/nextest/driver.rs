@@ -93,8 +93,4 @@ impl Driver for Isolated {
     fn failures_hide_trouble(&self) -> bool {
         false
     }
-
-    fn keeps_order(&self) -> bool {
-        self.inner.keeps_order()
-    }
 }
