@@ -21,10 +21,10 @@ pub fn true_deadline(clock: c_int, deadline: Timespec) -> Timespec {
         offset if offset != 0 && clock == CLOCK_REALTIME => {
             Timespec::of(deadline.total().saturating_add_signed(-offset))
         }
-        _ if let Some(now) = seeded_uptime().filter(|_| clock != CLOCK_REALTIME) => {
-            Timespec::of(c::now(clock).saturating_add(deadline.total().saturating_sub(now)))
-        }
-        _ => schedule::time::true_deadline(clock, deadline),
+        _ => match seeded_uptime().filter(|_| clock != CLOCK_REALTIME) {
+            Some(now) => Timespec::of(c::now(clock).saturating_add(deadline.total().saturating_sub(now))),
+            None => schedule::time::true_deadline(clock, deadline),
+        },
     }
 }
 

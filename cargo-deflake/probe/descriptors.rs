@@ -75,10 +75,11 @@ fn kept_by(fd: c_int) -> Option<(Subject, Option<u16>)> {
         || text::find(c::read_file(numbered(b"/proc/self/fdinfo/", fd as u64).as_c(), &mut [0; 128]), b"lock:");
     let is_written = || system_call(number::FCNTL, [fd as usize, F_GETFL]) as c_int & crate::files::WRITES != 0;
     Some(match status.file_type() {
-        FileType::Socket if let Some(port) = network::listening_port(fd) => {
-            (numbered(b"port:", port.into()), Some(port))
-        }
-        FileType::Socket | FileType::Pipe => (Text::sized(&[b"stream"]), None),
+        FileType::Socket => match network::listening_port(fd) {
+            Some(port) => (numbered(b"port:", port.into()), Some(port)),
+            None => (Text::sized(&[b"stream"]), None),
+        },
+        FileType::Pipe => (Text::sized(&[b"stream"]), None),
         FileType::File if is_locked().is_some() => (Text::sized(&[b"lock"]), None),
         FileType::File if is_written() => (numbered(b"file:", status.inode()), None),
         _ => return None,

@@ -30,11 +30,11 @@ pub fn hear(message: &[u8]) {
         b"late-threads" => REPORTS_THREADS.store(true, Relaxed),
         b"thread" => stall::at_thread_start(),
         b"line/" => thread.line.set(0),
-        _ if let Some(name) = message.strip_prefix(b"test/") => {
+        [b't', b'e', b's', b't', b'/', name @ ..] => {
             thread.edges.forget();
             threads::mark_test(name);
         }
-        _ if let Some(line) = message.strip_prefix(b"line/") => {
+        [b'l', b'i', b'n', b'e', b'/', line @ ..] => {
             // Short enough to paste as an edge.
             thread.line.set(hash::mix(hash::name(line), 0) >> 32 | 1);
             if arena::get(Word::Locate) != 0 {

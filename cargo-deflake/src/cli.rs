@@ -6,6 +6,7 @@ use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::exit::Exit;
+use crate::program;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -60,9 +61,9 @@ enum Command {
     Report(crate::team::page::ReportArgs),
     /// Write the settings, hooks, lint baseline and a scheduled CI workflow
     Init(crate::init::InitArgs),
-    /// Print a completion script for `cargo-deflake`
+    /// Print a completion script, for every spelling of this command
     #[command(
-        after_help = "Examples:\n  cargo deflake completions bash > ~/.local/share/bash-completion/completions/cargo-deflake"
+        after_help = "Examples:\n  cargo deflake completions bash >> ~/.bash_completion\n  cargo deflake completions zsh > ~/.zfunc/_cargo-deflake"
     )]
     Completions { shell: clap_complete::Shell },
 }
@@ -70,7 +71,7 @@ enum Command {
 pub fn run() -> Result<Exit> {
     // Cargo passes the subcommand's name first.
     let words = env::args_os().enumerate().filter(|(at, word)| !(*at == 1 && word == "deflake"));
-    let parser = Cli::command().mut_subcommands(with_less_help);
+    let parser = respelled(Cli::command().bin_name(program::command()).mut_subcommands(with_less_help));
     let subcommands: Vec<String> = parser.get_subcommands().map(|command| command.get_name().to_owned()).collect();
     let cli = Cli::from_arg_matches(&parser.get_matches_from(words.map(|(_, word)| word)))
         .unwrap_or_else(|error| error.exit());
@@ -91,7 +92,7 @@ pub fn run() -> Result<Exit> {
             Command::History(args) => crate::team::history::run(args),
             Command::Report(args) => crate::team::page::run(args),
             Command::Init(args) => crate::init::run(&args),
-            Command::Completions { shell } => Ok(completions(shell)),
+            Command::Completions { shell } => Ok(crate::completions::print(shell, Cli::command())),
         },
         None => crate::hunt::command::run(cli.hunt, &subcommands),
     }
@@ -105,11 +106,9 @@ fn with_less_help(command: clap::Command) -> clap::Command {
     })
 }
 
-fn completions(shell: clap_complete::Shell) -> Exit {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "cargo-deflake", &mut script);
-    crate::text::print(&String::from_utf8_lossy(&script));
-    Exit::Clean
+fn respelled(command: clap::Command) -> clap::Command {
+    let examples = command.get_after_help().map(|examples| program::respelled(&examples.to_string()));
+    command.after_help(examples.unwrap_or_default()).mut_subcommands(respelled)
 }
 
 #[cfg(test)]

@@ -56,8 +56,9 @@ impl Lines {
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
             match (piece.strip_suffix(b"\n"), self.unfinished.take()) {
                 // The strict check is several times as quick as the lossy one.
-                (Some(line), None) if let Ok(line) = str::from_utf8(line) => on_line(line),
-                (Some(line), None) => on_line(&String::from_utf8_lossy(line)),
+                (Some(line), None) => {
+                    on_line(&str::from_utf8(line).map_or_else(|_| String::from_utf8_lossy(line), Into::into))
+                }
                 (Some(end), Some(mut line)) => {
                     line.push(end);
                     on_line(&line.text());

@@ -2,6 +2,7 @@
 
 mod ci;
 mod cli;
+mod completions;
 mod diagnose;
 mod excerpt;
 mod exec;
@@ -22,6 +23,7 @@ mod merge;
 mod model;
 mod plan;
 mod probe;
+mod program;
 mod quarantine;
 mod recipe;
 mod replay;

@@ -133,7 +133,7 @@ impl Recipe {
 
     pub fn command(&self, selection: &[String]) -> String {
         let words: Vec<_> = self.arguments(selection).iter().map(|word| secrets::mask_name(word)).collect();
-        format!("cargo deflake {}", text::shell_command(&words))
+        format!("{} {}", crate::program::command(), text::shell_command(&words))
     }
 }
 

@@ -179,8 +179,11 @@ fn recall(args: &ReplayArgs) -> Result<Option<(Recipe, Selection)>> {
             (report, first.ok_or(Problem::Usage("the last hunt recorded no failure to replay".to_owned()))?)
         }
         Err(error) if query.is_empty() => return Err(error),
-        Ok(report) if let Ok(at) = report.position(query) => (report.clone(), report.tests[at].clone()),
-        _ => return Ok(None),
+        Ok(report) => {
+            let Ok(at) = report.position(query) else { return Ok(None) };
+            (report.clone(), report.tests[at].clone())
+        }
+        Err(_) => return Ok(None),
     };
     let Some(recipe) = test.recipe else { return Ok(None) };
     text::say(&text::one_line(&recipe.command(&report.selection)));

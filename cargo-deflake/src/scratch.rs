@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result};
 
+use crate::sys::RealPath;
 use crate::{probe, sys};
 
 pub struct Scratch {
@@ -24,7 +25,7 @@ impl Scratch {
         let create = || {
             let folder = sys::TempFolder::new(&parent, "df")?;
             // The probe compares paths as the kernel spells them.
-            let path = if cfg!(unix) { folder.path().canonicalize()? } else { folder.path().to_owned() };
+            let path = folder.path().real_path()?;
             let probe = if std::env::var_os("DEFLAKE_NO_PROBE").is_some() { None } else { probe::install(&path)? };
             std::io::Result::Ok(Scratch { _folder: folder, path, probe, trials: AtomicU64::new(0) })
         };

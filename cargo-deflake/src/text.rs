@@ -76,12 +76,16 @@ pub fn pattern(text: &str) -> Regex {
     compiled.entry(text.to_owned()).or_insert_with(compile).clone()
 }
 
-/// Joins words into a command for a POSIX shell.
+/// Joins words into a command for a POSIX shell. On Windows, most words are quoted so that cmd and PowerShell take them too.
 pub fn shell_command<T: AsRef<str>>(words: &[T]) -> String {
     let quote = |word: &str| {
         let bare = |c: char| c.is_ascii_alphanumeric() || "_-+=:,./@%".contains(c);
         if !word.is_empty() && word.chars().all(bare) {
             word.to_owned()
+        } else if cfg!(windows)
+            && !(word.contains(['"', '$', '`', '%', '!', '\n']) || word.contains(r"\\") || word.ends_with('\\'))
+        {
+            format!("\"{word}\"")
         } else {
             format!("'{}'", word.replace('\'', r"'\''"))
         }

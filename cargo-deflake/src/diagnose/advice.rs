@@ -77,6 +77,6 @@ pub fn advice(cause: Cause, language: Language) -> &'static str {
         }
         (Cause::DirOrder, _) => "sort the listing where it is read, since no file system promises an order",
         (Cause::Environment, _) => "pass the locale or the number of workers in, and do not take it from the machine",
-        (Cause::Unknown, _) => "`cargo deflake explain` with no --budget makes the longest search",
+        (Cause::Unknown, _) => "`explain` with no --budget makes the longest search",
     }
 }

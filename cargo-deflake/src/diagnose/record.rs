@@ -54,9 +54,9 @@ pub fn write_up(inquiry: &Inquiry, symbols: &mut SymbolCache) -> Diagnosis {
     let culprits: Vec<String> = finding.culprits.iter().map(|&culprit| unit.tests[culprit].id.clone()).collect();
     let servers = |test| &case.footprint(test).servers;
     let shares_server = finding.culprits.iter().any(|&culprit| !servers(culprit).is_disjoint(servers(test)));
-    let advice = match (finding.is_fallout, product_bug) {
-        (true, _) => advice::FALLOUT,
-        _ if let Some(mechanism) = &mechanism => mechanism.advice,
+    let advice = match (&mechanism, product_bug) {
+        _ if finding.is_fallout => advice::FALLOUT,
+        (Some(mechanism), _) => mechanism.advice,
         _ if starts_late => advice::LATE_STOPWATCH,
         _ if finding.trial.schedule().is_some() && failure.status == Status::TimedOut => advice::DEADLOCK,
         (_, true) => advice::PRODUCT_BUG,
@@ -69,14 +69,14 @@ pub fn write_up(inquiry: &Inquiry, symbols: &mut SymbolCache) -> Diagnosis {
         _ => advice::advice(finding.cause, unit.language),
     };
     let mut diagnosis = Diagnosis {
-        summary: match finding.trial.schedule().filter(|_| finding.proof.is_some()) {
-            _ if let Some(mechanism) = mechanism.filter(|_| !finding.is_fallout) => mechanism.summary,
+        summary: match (mechanism, finding.trial.schedule().filter(|_| finding.proof.is_some())) {
+            (Some(mechanism), _) if !finding.is_fallout => mechanism.summary,
             _ if starts_late => {
                 "its stopwatch starts after what it times has begun, so a pause in between makes the time too short"
                     .to_owned()
             }
-            Some(schedule) => scheduled_summary(inquiry, schedule, order, &shared),
-            None => summary(case, finding, &shared, &places) + &also_needed(case, finding),
+            (_, Some(schedule)) => scheduled_summary(inquiry, schedule, order, &shared),
+            (_, None) => summary(case, finding, &shared, &places) + &also_needed(case, finding),
         },
         interleaving: moves,
         proof: finding.proof.clone(),
@@ -154,7 +154,7 @@ impl Diagnosis {
                 .filter(|known| known.signature.is_match(&failure.output))
                 .map(|known| known.pattern.clone())
                 .collect(),
-            no_patch_reason: Some("`cargo deflake fix` has not been run".to_owned()),
+            no_patch_reason: Some(crate::program::respelled("`cargo deflake fix` has not been run")),
             requires_human_review: confidence < REVIEW_BELOW || cause == Cause::Unknown,
             ..Diagnosis::default()
         }

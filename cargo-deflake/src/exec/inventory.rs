@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
 use crate::model::Resource;
+use crate::sys::RealPath;
 
 const SHARED_TEMP_FOLDERS: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 /// What tests make in these is a cache, and listing them would take long.
@@ -86,7 +87,7 @@ impl Inventory {
     /// Whether a path is new, and in a place where deflake clears up.
     pub fn is_disposable(&self, path: &Path) -> bool {
         // Through a link or `..`, a new-looking path could be an old file.
-        let is_direct = path.parent().is_some_and(|parent| parent.canonicalize().is_ok_and(|real| real == parent));
+        let is_direct = path.parent().is_some_and(|parent| parent.real_path().is_ok_and(|real| real == parent));
         if !self.is_whole || !is_direct || self.has(path) {
             return false;
         }

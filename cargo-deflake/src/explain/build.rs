@@ -44,9 +44,9 @@ impl Build {
                 Some((kind, name)) => format!("-p {package} --{kind} {name}"),
                 None => format!("-p {package} --test {target}"),
             },
-            None if let Some(hint) = hint() => hint[1].to_owned(),
-            None => running
-                .map(|it| it.name("file").map_or("--doc".to_owned(), |file| target_of(file.as_str(), &it["name"])))
+            None => (hint().map(|hint| hint[1].to_owned()))
+                .or(running
+                    .map(|it| it.name("file").map_or("--doc".to_owned(), |file| target_of(file.as_str(), &it["name"]))))
                 .unwrap_or_default(),
         };
         let narrow = read_flags(&narrow, false);

@@ -16,6 +16,7 @@ use crate::exit::{Exit, Problem};
 use crate::report::folder::OutFolder;
 use crate::report::{Report, TestReport};
 use crate::settings::committed;
+use crate::sys::RealPath;
 use crate::text::{self, markdown_block, one_line};
 use crate::work_copy::{self, State, WorkCopy};
 use crate::{git, secrets};
@@ -102,7 +103,7 @@ pub fn run(args: &BriefArgs) -> Result<Exit> {
     let verify = text::shell_command(&[&["verify".to_owned(), test.id.clone()], subject.flags.as_slice()].concat());
     let done = format!(
         "This exits 0. It reruns the failure before and after your change, and reads the change for cover-ups.\n\n{}",
-        markdown_block("sh", &format!("cargo deflake {verify}"))
+        markdown_block("sh", &format!("{} {verify}", crate::program::command()))
     );
     ci::print(write(&test, report, &SourceTree::new(&root), &done).text.trim_end());
     Ok(Exit::Clean)
@@ -232,7 +233,7 @@ fn conventions(test: &TestReport, root: &Path) -> Vec<(String, String)> {
         let top = folders.last().copied().unwrap_or(root);
         // What a link leads to outside the tree is not the project's to send.
         let Some(bytes) =
-            path.canonicalize().ok().filter(|real| real.starts_with(top)).and_then(|real| std::fs::read(real).ok())
+            path.real_path().ok().filter(|real| real.starts_with(top)).and_then(|real| std::fs::read(real).ok())
         else {
             continue;
         };

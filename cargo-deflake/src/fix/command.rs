@@ -171,7 +171,8 @@ fn work(
     while let Some((Proposal { summary, files }, earlier)) = pending.pop() {
         text::say(&format!("{}: trying to {}", text::one_line(&case.test.name), text::one_line(&summary)));
         let after = work_copy.with_sources(earlier.as_ref().unwrap_or(base), case.root, &files)?;
-        let attempt = attempts.push_mut(case.judge_state(BUILT_IN, &summary, &after)?);
+        attempts.push(case.judge_state(BUILT_IN, &summary, &after)?);
+        let attempt = &attempts[attempts.len() - 1];
         if attempt.ruling.holds() || case.judge.is_out_of_time() {
             return Ok(());
         }

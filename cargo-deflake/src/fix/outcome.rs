@@ -24,7 +24,8 @@ pub fn no_patch_reason(test: &TestReport, unjudged: Option<Ruling>, attempts: &[
         _ => match diagnosis.map(|found| found.cause).unwrap_or_default() {
             Cause::Unknown => {
                 format!(
-                    "its cause is not known; `cargo deflake explain {}` looks further",
+                    "its cause is not known; `{} explain {}` looks further",
+                    crate::program::command(),
                     text::shell_command(&[&test.id])
                 )
             }

@@ -113,7 +113,12 @@ impl Subject {
             None => report.tests.push(test.clone()),
         }
         report.save(out)?;
-        let why = format!("{} did not fail in {} runs; try `cargo deflake explain --log`", test.name, test.runs);
+        let why = format!(
+            "{} did not fail in {} runs; try `{} explain --log`",
+            test.name,
+            test.runs,
+            crate::program::command()
+        );
         anyhow::ensure!(test.recipe.is_some(), Problem::Incomplete(why));
         Ok(test)
     }

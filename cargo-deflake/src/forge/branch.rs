@@ -125,7 +125,11 @@ impl BranchRepo {
         git.envs([("GIT_COMMITTER_NAME", AUTHOR), ("GIT_COMMITTER_EMAIL", EMAIL)]);
         // The token goes through the environment, never a command line or a file, and to this one address.
         let header = format!("http.{}.extraHeader", self.remote);
+        // CircleCI has git rewrite HTTPS to SSH, with a key that can only read. The longest such rule wins.
+        let rewrites = ["insteadOf", "pushInsteadOf"].map(|rule| format!("url.{}.{rule}", self.remote));
         let config = [
+            (rewrites[0].as_str(), self.remote.as_str()),
+            (&rewrites[1], &self.remote),
             (header.as_str(), ""),
             (&header, &self.authorization),
             ("http.followRedirects", "false"),

@@ -127,8 +127,11 @@ fn unproved(test: &TestReport) -> String {
 }
 
 fn reproduce(test: &TestReport, replay: &str, selection: &[String]) -> String {
-    let verify =
-        format!("cargo deflake verify {}", text::shell_command(&[std::slice::from_ref(&test.id), selection].concat()));
+    let verify = format!(
+        "{} verify {}",
+        crate::program::command(),
+        text::shell_command(&[std::slice::from_ref(&test.id), selection].concat())
+    );
     // Half a command would be worse than none.
     let replay = match replay.len() > COMMAND_BYTES {
         true => "The replay command is too long to show here; it is in the run's `report.json`.\n".to_owned(),

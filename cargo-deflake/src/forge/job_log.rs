@@ -36,13 +36,20 @@ struct Item {
     name: Option<String>,
     head_sha: Option<String>,
     conclusion: Option<String>,
+    /// Forgejo gives the conclusion here.
+    status: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Items {
-    total_count: usize,
-    #[serde(alias = "jobs", alias = "workflow_runs")]
-    items: Option<Vec<Item>>,
+#[serde(untagged)]
+enum Items {
+    /// Forgejo's list of a run's jobs.
+    Whole(Vec<Item>),
+    Page {
+        total_count: usize,
+        #[serde(alias = "jobs", alias = "workflow_runs")]
+        items: Option<Vec<Item>>,
+    },
 }
 
 pub fn is_url(source: &str) -> bool {
@@ -61,14 +68,23 @@ pub fn fetch(settings: &Settings, url: &str) -> Result<JobLog> {
     })?;
     let jobs = match forge.location.kind {
         ForgeKind::GitHub => github_jobs(&forge, &page)?,
-        ForgeKind::Gitea => match gitea_jobs(&forge, &page)? {
-            Some(jobs) => jobs,
-            // Forgejo and older Giteas serve a log only beside the job's page.
-            None => {
-                let log = format!("{web}/actions/runs/{}/jobs/{}/logs", page.run, page.job.unwrap_or(0));
-                return Ok(JobLog { bytes: download(&forge, log)?, commit: None });
+        ForgeKind::Gitea => {
+            let job = format!("{web}/actions/runs/{}/jobs/{}", page.run, page.job.unwrap_or(0));
+            let of_attempt = |attempt: u64| download(&forge, format!("{job}/attempt/{attempt}/logs"));
+            // The API gives only a job's last attempt, which may be the rerun that passed.
+            if let Some(bytes) = page.attempt.filter(|_| page.job.is_some()).and_then(|it| of_attempt(it).ok()) {
+                return Ok(JobLog { bytes, commit: None });
             }
-        },
+            match gitea_jobs(&forge, &page)? {
+                Some(jobs) => jobs,
+                // Older forges serve a log only beside the job's page, and Forgejo from 15 only by attempt.
+                None => {
+                    let bytes =
+                        download(&forge, format!("{job}/logs")).or_else(|error| of_attempt(1).or(Err(error)))?;
+                    return Ok(JobLog { bytes, commit: None });
+                }
+            }
+        }
     };
     if jobs.is_empty() {
         return Err(Problem::Usage(format!("run {} has no such job, or none that failed", page.run)).into());
@@ -100,12 +116,13 @@ fn gitea_jobs(forge: &Forge, page: &Page) -> Result<Option<Vec<Item>>> {
     let is_the_run = |run: &Item| run.page().is_some_and(|other| other.run == page.run);
     let runs = items(forge, "/actions/runs", is_the_run)?.unwrap_or_default();
     let Some(run) = runs.into_iter().find(is_the_run) else { return Ok(None) };
-    let is_wanted = |job: &Item| match page.job {
-        Some(_) => job.page().is_some_and(|other| other.job == page.job),
+    // Forgejo gives no page for a job, and numbers the pages by their place in the run.
+    let is_wanted = |(at, job): &(usize, Item)| match page.job {
+        Some(wanted) => job.page().map_or(*at as u64 == wanted, |other| other.job == page.job),
         None => job.has_failed(),
     };
     let jobs = items(forge, &format!("/actions/runs/{}/jobs", run.id), |_| false)?;
-    Ok(jobs.map(|jobs| jobs.into_iter().filter(is_wanted).collect()))
+    Ok(jobs.map(|jobs| jobs.into_iter().enumerate().filter(is_wanted).map(|(_, job)| job).collect()))
 }
 
 /// A list, up to the page that has an item which is `enough`. `None` if the forge has no such list.
@@ -116,8 +133,10 @@ fn items(forge: &Forge, path: &str, enough: impl Fn(&Item) -> bool) -> Result<Op
         if reply.status == 404 && forge.location.kind == ForgeKind::Gitea {
             return Ok(None);
         }
-        let Items { total_count, items } = reply.json()?;
-        let items = items.unwrap_or_default();
+        let (total_count, items) = match reply.json()? {
+            Items::Whole(items) => return Ok(Some(items)),
+            Items::Page { total_count, items } => (total_count, items.unwrap_or_default()),
+        };
         let is_last = items.is_empty() || all.len() + items.len() >= total_count || items.iter().any(&enough);
         all.extend(items);
         if is_last {
@@ -141,7 +160,7 @@ fn download(forge: &Forge, url: String) -> Result<Vec<u8>> {
 
 impl Item {
     fn has_failed(&self) -> bool {
-        matches!(self.conclusion.as_deref(), Some("failure" | "timed_out"))
+        matches!(self.conclusion.as_deref().or(self.status.as_deref()), Some("failure" | "timed_out"))
     }
 
     fn page(&self) -> Option<Page> {
@@ -160,7 +179,11 @@ impl Page {
     fn from_tail(tail: &str) -> Option<Page> {
         let parts: Vec<_> = tail.split('/').collect();
         let after = |names: &[&str]| parts.windows(2).find(|pair| names.contains(&pair[0]))?[1].parse().ok();
-        Some(Page { run: parts[0].parse().ok()?, attempt: after(&["attempts"]), job: after(&["job", "jobs"]) })
+        Some(Page {
+            run: parts[0].parse().ok()?,
+            attempt: after(&["attempts", "attempt"]),
+            job: after(&["job", "jobs"]),
+        })
     }
 }
 

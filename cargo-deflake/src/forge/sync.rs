@@ -137,7 +137,7 @@ fn has_closed(forge: &Forge, number: u64) -> Result<bool> {
         Some(_) => "is closed, but another account wrote it",
         None => "cannot be found",
     };
-    text::say(&format!("#{number} {why}; its entries stay until `cargo deflake quarantine remove`"));
+    text::say(&format!("#{number} {why}; its entries stay until `{} quarantine remove`", crate::program::command()));
     Ok(false)
 }
 
@@ -171,7 +171,7 @@ fn propose(forge: &Forge, repo: &BranchRepo, path: &str, wanted: &Quarantine, ch
     let body = markup::body([
         "This brings the quarantine in step with the open `Flaky:` issues.".to_owned(),
         list(lines, 200),
-        "A quarantined test still runs in `cargo deflake gate`, but its failures do not fail it. A released test \
+        "A quarantined test still runs in the gate, but its failures do not fail it. A released test \
          counts again."
             .to_owned(),
     ]);

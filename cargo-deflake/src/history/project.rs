@@ -12,6 +12,7 @@ use crate::model::seed;
 use crate::report::folder::OutArgs;
 use crate::settings::committed;
 use crate::settings::{self, Settings};
+use crate::sys::RealPath;
 
 const HISTORY: &str = "history.db";
 const SOURCES: &[&str] =
@@ -84,7 +85,7 @@ impl Project {
 
     /// A path that the user typed, from the project's root.
     pub fn relative(&self, path: &Path) -> Option<String> {
-        let (path, root) = (path.canonicalize().ok()?, self.root.canonicalize().ok()?);
+        let (path, root) = (path.real_path().ok()?, self.root.real_path().ok()?);
         Some(path.strip_prefix(root).ok()?.to_string_lossy().replace('\\', "/"))
     }
 }

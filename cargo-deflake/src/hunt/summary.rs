@@ -285,7 +285,8 @@ impl Summary<'_> {
                  name a test that leaves data there, and give a replay that starts clean",
                 text::some_of(&servers, 3)
             ),
-            _ if let Some(other) = other => {
+            _ if other.is_some() => {
+                let other = other?;
                 let under = other.trial.conditions.first().map(|condition| format!(" ({})", condition.describe()));
                 format!("it also failed in another way{}: {}", under.unwrap_or_default(), other.failure.message)
             }

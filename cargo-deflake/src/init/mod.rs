@@ -1,8 +1,10 @@
 //! `cargo deflake init`: sets a project up, after showing that its suite runs.
 
+mod needs;
+mod origin;
 mod plan;
+mod set_up;
 mod template;
-mod toolchain;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -13,12 +15,13 @@ use anyhow::Result;
 use crate::ci;
 use crate::exit::{Exit, Problem};
 use crate::forge::location::{self, Location};
-use crate::model::Language;
 use crate::report::folder::write_whole;
 use crate::report::{Report, Verdict};
 use crate::settings::committed;
 use crate::settings::{self, Settings};
-use crate::{git, text};
+use crate::sys::RealPath;
+use crate::{git, program, text};
+use origin::Origin;
 use plan::{Ci, InitPlan, Schedule};
 
 const BASELINE: &str = "deflake-baseline.toml";
@@ -44,7 +47,7 @@ pub struct InitArgs {
     /// How many jobs share the hunt [default: from the time that the suite takes]
     #[arg(long, value_name = "M", value_parser = clap::value_parser!(u32).range(1..=200))]
     shards: Option<u32>,
-    /// The shell command that installs deflake in CI [default: cargo install, of this version]
+    /// The shell command that installs deflake in CI [default: from where this one was installed]
     #[arg(long, value_name = "COMMAND")]
     install: Option<String>,
     /// Flags for every hunt, such as --workspace or --runner pytest
@@ -67,16 +70,25 @@ pub fn run(args: &InitArgs) -> Result<Exit> {
 
     let remote = git::ask(&root, &["remote", "get-url", "origin"]);
     let seconds = report.tests.iter().map(|test| test.seconds).sum();
+    let place = |file: &Option<String>| root.join(file.as_deref().unwrap_or_default());
+    let needs = needs::of(&top, report.tests.iter().map(|test| (test.language, place(&test.file))));
+    if let Some(need) = needs.iter().find(|need| need.commands.iter().chain([&need.folder]).any(|it| is_unsafe(&it))) {
+        return Err(Problem::Usage(format!(
+            "the set-up of {:?} cannot be written into a workflow as plain text",
+            need.folder
+        ))
+        .into());
+    }
     let plan = InitPlan {
         ci: args.ci.unwrap_or_else(|| ci_in_use(&top, remote.as_deref())),
         schedule: args.schedule,
         fix: args.fix,
         shards: args.shards.unwrap_or_else(|| plan::shards_for(seconds, settings.runs.map_or(50, u32::from))),
-        language: main_language(&report),
-        install: args.install.clone().unwrap_or_else(|| toolchain::INSTALL.to_owned()),
+        needs,
+        origin: args.install.clone().map_or(Origin::of(&std::env::current_exe()?.real_path()?), Origin::Given),
+        has_old_artifacts: is_enterprise_server(remote.as_deref()),
         hunt_flags: args.hunt_flags.clone(),
         has_forge: Location::find(&settings.forge, &|_| None, remote.as_deref()).is_ok(),
-        branch: default_branch(&root),
         top,
         prefix,
     };
@@ -112,11 +124,13 @@ fn write_files(plan: &InitPlan, root: &Path, settings: &Settings) -> Result<Vec<
         }
     }
     let (workflow, mut steps) = plan.workflow_home();
-    create(
-        plan.top.join(workflow),
-        &plan.workflow(),
-        &format!("a hunt in {}", text::count(plan.shards as usize, "shard")),
-    )?;
+    let what = format!("a hunt in {}", text::count(plan.shards as usize, "shard"));
+    if let (true, Origin::Unknown(source)) = (create(plan.top.join(workflow), &plan.workflow(), &what)?, &plan.origin) {
+        steps.insert(0, format!(
+            "the workflow cannot install deflake yet, since this one came from {source}: put the command in its place \
+             in {workflow}, or delete that file and run `init --install COMMAND`"
+        ));
+    }
     if create(plan.top.join(HOOKS), &plan.hooks(), "hooks")? {
         steps.push("run `pre-commit install`".to_owned());
     } else if !fs::read_to_string(plan.top.join(HOOKS)).is_ok_and(|hooks| hooks.contains("deflake")) {
@@ -128,7 +142,8 @@ fn write_files(plan: &InitPlan, root: &Path, settings: &Settings) -> Result<Vec<
             .collect();
         steps.push(format!("add this to `repos` in {HOOKS}:{hooks}"));
     }
-    steps.push("make `cargo deflake gate` the test step of your CI, so that the quarantine applies".to_owned());
+    steps
+        .push(program::respelled("make `cargo deflake gate` the test step of your CI, so that the quarantine applies"));
     steps.push("commit the new files".to_owned());
     Ok(steps)
 }
@@ -199,15 +214,11 @@ fn ci_in_use(top: &Path, remote: Option<&str>) -> Ci {
     }
 }
 
-fn main_language(report: &Report) -> Language {
-    let count = |language: &Language| report.tests.iter().filter(|test| test.language == *language).count();
-    let languages = [Language::Other, Language::JavaScript, Language::Go, Language::Python, Language::Rust];
-    languages.into_iter().max_by_key(count).unwrap_or_default()
-}
-
-fn default_branch(root: &Path) -> String {
-    let of_origin = git::ask(root, &["symbolic-ref", "--short", "refs/remotes/origin/HEAD"]);
-    (of_origin.and_then(|name| Some(name.split_once('/')?.1.to_owned())))
-        .or_else(|| git::ask(root, &["symbolic-ref", "--short", "HEAD"]))
-        .unwrap_or_else(|| "main".to_owned())
+fn is_enterprise_server(remote: Option<&str>) -> bool {
+    let server = remote.and_then(location::web_address).and_then(|url| location::origin(&url));
+    server.is_some_and(|server| {
+        !["/github.com", ".ghe.com"].iter().any(|host| server.ends_with(host))
+            && server.contains('.')
+            && !location::is_loopback(&server)
+    })
 }

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::{template, toolchain};
-use crate::model::Language;
-use crate::text;
+use super::needs::Need;
+use super::origin::Origin;
+use super::template;
+use crate::{program, text};
 
 /// Each shard's `--budget` in the workflows.
 const BUDGET_SECONDS: f64 = 45.0 * 60.0;
@@ -32,13 +33,14 @@ pub struct InitPlan {
     pub top: PathBuf,
     /// The way from there to the project: empty, or ending in a slash.
     pub prefix: String,
-    pub branch: String,
     pub ci: Ci,
     pub schedule: Schedule,
     pub fix: bool,
     pub shards: u32,
-    pub language: Language,
-    pub install: String,
+    pub needs: Vec<Need>,
+    pub origin: Origin,
+    /// GitHub Enterprise Server takes the artifact actions only up to v3.
+    pub has_old_artifacts: bool,
     pub hunt_flags: Vec<String>,
     /// Whether the repository is on a forge that deflake can file issues on.
     pub has_forge: bool,
@@ -88,8 +90,14 @@ impl InitPlan {
                     .unwrap_or(".forgejo/workflows/deflake.yml")
             }
             Ci::Gitlab => {
-                steps.push(format!("under Build > Pipeline schedules, add one with the pattern \"{}\"", self.cron()));
+                steps.push(format!(
+                    "under Build > Pipeline schedules, add one with the pattern \"{}\" and the variable DEFLAKE_SCHEDULE=1",
+                    self.cron()
+                ));
                 let is_taken = is_taken(".gitlab-ci.yml");
+                steps.extend(is_taken.then(|| {
+                    "keep your other jobs out of that schedule with the rule `{ if: $DEFLAKE_SCHEDULE, when: never }`".into()
+                }));
                 steps.extend(
                     is_taken.then(|| "add `- local: .gitlab/deflake.yml` to `include` in .gitlab-ci.yml".into()),
                 );
@@ -97,7 +105,14 @@ impl InitPlan {
             }
             Ci::Circleci => {
                 steps.extend(self.has_forge.then(|| "put DEFLAKE_FORGE_TOKEN in a context called deflake".into()));
+                steps.push(format!(
+                    "in the project's settings, add a schedule trigger (\"{}\") that sets the parameter `deflake` to true",
+                    self.cron()
+                ));
                 let is_taken = is_taken(".circleci/config.yml");
+                steps.extend(
+                    is_taken.then(|| "give your other workflows `unless: << pipeline.parameters.deflake >>`".into()),
+                );
                 steps.extend(
                     is_taken.then(|| "copy the parts of .circleci/deflake.yml into config.yml beside it".into()),
                 );
@@ -116,11 +131,33 @@ impl InitPlan {
         }
     }
 
+    /// What follows the lock files in a cache's key.
+    fn cache_key(&self) -> String {
+        let files = self.lock_files().into_iter();
+        match self.ci {
+            Ci::Circleci => files.map(|file| format!("-{{{{ checksum \"{file}\" }}}}")).collect(),
+            _ => files.map(|file| format!("-${{{{ hashFiles('{file}') }}}}")).collect(),
+        }
+    }
+
+    /// GitLab refuses the whole configuration if a job names a stage that it lacks.
+    fn gitlab_stage(&self) -> String {
+        let own = std::fs::read_to_string(self.top.join(".gitlab-ci.yml")).unwrap_or_default();
+        let documents = yaml_rust2::YamlLoader::load_from_str(own.trim_start_matches('\u{feff}')).unwrap_or_default();
+        let listed = documents.iter().filter_map(|it| it["stages"].as_vec()).flatten().filter_map(|it| it.as_str());
+        let stages: Vec<&str> = listed.filter(|stage| !stage.starts_with('.')).collect();
+        stages.first().filter(|_| !stages.contains(&"test")).unwrap_or(&"test").to_string()
+    }
+
     fn fill(&self, template: &str) -> String {
         let switches = [
             if self.fix { "fix" } else { "" },
             if self.has_forge { "forge" } else { "no-forge" },
             if self.prefix.is_empty() { "top" } else { "subfolder" },
+            if self.tool_key().is_some() { "compiled" } else { "" },
+            if self.cached_folders().is_empty() { "" } else { "cache" },
+            if self.has_submodules() { "submodules" } else { "" },
+            if self.has_old_artifacts { "" } else { "new-artifacts" },
         ];
         template::fill(template, &switches, &|key| self.value(key))
     }
@@ -136,15 +173,24 @@ impl InitPlan {
             "SHARD_LIST" => (1..=self.shards).map(|shard| shard.to_string()).collect::<Vec<_>>().join(", "),
             "FLAGS" => only_if(!self.hunt_flags.is_empty(), format!(" {}", text::shell_command(&self.hunt_flags))),
             "OPEN_PR" => only_if(self.fix, " --open-pr".to_owned()),
-            "BRANCH" => yaml(&self.branch),
             "FOLDER" => yaml(self.prefix.strip_suffix('/').unwrap_or(".")),
             "ENTER" => only_if(!self.prefix.is_empty(), enter()),
-            "LINT_IN_FOLDER" => in_folder("cargo deflake lint"),
-            "ADMIT" if self.prefix.is_empty() => "cargo deflake admit".to_owned(),
-            "ADMIT" => in_folder("cargo deflake admit"),
-            "IMAGE" => toolchain::image(self.language).to_owned(),
-            "INSTALL" => toolchain::install(self.ci, self.language, &self.install),
-            "PREPARE" => toolchain::prepare(self.ci, self.language, &self.top.join(&self.prefix)),
+            "DEFLAKE" => self.program().to_owned(),
+            "LINT" | "ADMIT" => {
+                let command = format!("{} {}", program::command(), key.to_lowercase());
+                if self.prefix.is_empty() { yaml(&command) } else { in_folder(command) }
+            }
+            "IMAGE" => self.image(),
+            "INSTALL" => self.install(),
+            "PREPARE" => self.prepare(),
+            "TOOLCHAINS" => self.set_up_actions(),
+            "TOOL_KEY" => self.tool_key().unwrap_or_default(),
+            "CACHED" => self.cached_folders().join("\n"),
+            "CACHED_LIST" => self.cached_folders().iter().map(|it| format!("- {}\n", yaml(it))).collect(),
+            "CACHE_KEY" => self.cache_key(),
+            "STAGE" => yaml(&self.gitlab_stage()),
+            "UPLOAD" => format!("actions/upload-artifact@v{}", if self.has_old_artifacts { 3 } else { 7 }),
+            "DOWNLOAD" => format!("actions/download-artifact@v{}", if self.has_old_artifacts { 3 } else { 8 }),
             "KIND" => match self.ci {
                 Ci::Github => "kind = \"github\"".to_owned(),
                 Ci::Forgejo => "kind = \"forgejo\"".to_owned(),
@@ -159,7 +205,9 @@ impl InitPlan {
 
 /// A YAML string, quoted unless it is plainly a path.
 fn yaml(text: &str) -> String {
-    let is_path = text.chars().all(|c| c.is_ascii_alphabetic() || "-_./".contains(c)) && text.contains("deflake");
+    let is_path = text.chars().all(|c| c.is_ascii_alphabetic() || "-_./ ".contains(c))
+        && text.contains("deflake")
+        && text.trim() == text;
     if is_path || text == "." { text.to_owned() } else { serde_json::Value::from(text).to_string() }
 }
 

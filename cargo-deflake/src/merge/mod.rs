@@ -70,7 +70,7 @@ pub fn run(args: &MergeArgs) -> Result<Exit> {
 
 fn gather(given: &[PathBuf], out: &Path) -> Result<Roster, Problem> {
     let is_out =
-        |folder: &Path| fs::canonicalize(folder).is_ok_and(|it| fs::canonicalize(out).is_ok_and(|out| it == out));
+        |folder: &Path| dunce::canonicalize(folder).is_ok_and(|it| dunce::canonicalize(out).is_ok_and(|out| it == out));
     let (mut parts, mut unreadable) = (Vec::new(), Vec::new());
     for path in given {
         let path = if path.ends_with(folder::REPORT) { path.parent().unwrap_or(path) } else { path };

@@ -28,7 +28,9 @@ pub fn aim(survey: &Survey) -> Vec<Aimed> {
 }
 
 fn at_threads(subject: &Subject, survey: &Survey) -> Vec<Aimed> {
-    let Some(threads @ 1..) = subject.footprint.counted_threads else { return Vec::new() };
+    // Counting is a trial with naps switched off, so it is left out with them.
+    let threads = subject.footprint.counted_threads.or((!subject.allows(Kind::Preempt)).then_some(1));
+    let Some(threads @ 1..) = threads else { return Vec::new() };
     let head_starts = (1..=threads.min(3)).map(|nth| (StallPoint::Thread(nth), survey.max_stall.min(HEAD_START)));
     let stalls = [(StallPoint::ALL_THREADS, survey.max_stall)].into_iter().chain(head_starts);
     let stalls = stalls.map(|(at, length)| Condition::Stall { at, length });

@@ -12,6 +12,7 @@ use regex::Regex;
 
 use crate::exit::Problem;
 use crate::git;
+use crate::sys::RealPath;
 use crate::text::pattern;
 
 /// A change that reaches more files than this counts as reaching all.
@@ -23,7 +24,7 @@ static SHARED: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)conftest|config|
 /// Uncommitted and new files count too.
 pub fn files_since(revision: &str, folder: &Path) -> Result<Vec<PathBuf>> {
     let top = git::ask(folder, &["rev-parse", "--show-toplevel"]);
-    let top = PathBuf::from(top.ok_or(Problem::Usage("--since needs a git repository".to_owned()))?).canonicalize()?;
+    let top = PathBuf::from(top.ok_or(Problem::Usage("--since needs a git repository".to_owned()))?).real_path()?;
     // From where the branch left `revision`, so that other people's later commits do not count.
     let base = git::ask(&top, &["merge-base", "--end-of-options", revision, "HEAD"]).ok_or_else(|| {
         Problem::Usage(format!(

@@ -29,7 +29,7 @@ pub use spec::{Spec, project_folder};
 pub use table::Runner;
 
 use crate::exit::{Exit, Problem};
-use crate::model::Unit;
+use crate::model::{Kind, Language, Unit};
 use crate::scratch::Scratch;
 use crate::settings::Settings;
 use crate::text;
@@ -142,7 +142,7 @@ impl Suite {
             missing.insert(0, filter.explain_no_match(&suite.units));
             return Err(Problem::NoMatch(missing.join("\n")).into());
         }
-        let needs_probe = |unit: &Unit| unit.language != crate::model::Language::JavaScript && !unit.abilities.probed;
+        let needs_probe = |unit: &Unit| unit.language != Language::JavaScript && !unit.abilities.probed;
         if scratch.probe().is_none() && suite.units.iter().any(needs_probe) {
             suite.notes.push(WHAT_LINUX_ADDS.to_owned());
         }
@@ -182,6 +182,9 @@ impl Suite {
     }
 
     pub fn add(&mut self, mut unit: Unit, driver: Box<dyn Driver>) {
+        // Node reads `TZ` on every system, and the plugins pass the locale on themselves.
+        let is_heeded = crate::sys::HEEDS_ZONE_AND_LOCALE || unit.language == Language::JavaScript;
+        unit.abilities.conditions.retain(|kind| is_heeded || !matches!(kind, Kind::Zone | Kind::Locale));
         // Tests that differ only in a secret are told apart by a number.
         let mut seen = HashMap::new();
         for test in unit.tests.iter_mut().filter(|test| test.secret_name.is_some()) {
@@ -201,6 +204,6 @@ impl Suite {
 }
 
 /// `path` as seen from `root` if it is inside, with `/` between its parts.
-fn relative(path: &Path, root: &Path) -> String {
+pub fn relative(path: &Path, root: &Path) -> String {
     path.strip_prefix(root).unwrap_or(path).to_string_lossy().replace('\\', "/")
 }

@@ -9,6 +9,7 @@ use deflake_syntax::Language;
 use super::{Filter, Selection, Suite, cargo, changed, read_junit};
 use crate::exit::Problem;
 use crate::model::Unit;
+use crate::sys::RealPath;
 use crate::{junit, text};
 
 #[derive(clap::Args)]
@@ -48,7 +49,7 @@ pub fn to_tests_in(files: &[PathBuf], selection: &Selection) -> Filter {
     let rust = Vec::from_iter(rust);
     let more_members = cargo::changed::unusual_members(&rust, &selection.start());
     let packages = rust.is_empty().then(BTreeSet::new);
-    let go = files.iter().filter(|it| it.to_string_lossy().ends_with("_test.go")).flat_map(|it| it.canonicalize());
+    let go = files.iter().filter(|it| it.to_string_lossy().ends_with("_test.go")).flat_map(|it| it.real_path());
     Filter { packages, more_members, go_tests: Some(go.collect()), ..Filter::default() }
 }
 
@@ -57,7 +58,11 @@ pub fn mistyped(filter: &Filter, units: &[Unit], subcommands: &[String]) -> Opti
     let word = filter.unmatched(units).next().filter(|&word| Some(word) == filter.names.first())?;
     let distances = subcommands.iter().map(|name| (strsim::osa_distance(word, name), name));
     let (_, meant) = distances.filter(|(distance, name)| *distance <= name.len() / 3).min()?;
-    Some(Problem::NoMatch(format!("no test matches {}; did you mean `cargo deflake {meant}`?", text::one_line(word))))
+    Some(Problem::NoMatch(format!(
+        "no test matches {}; did you mean `{} {meant}`?",
+        text::one_line(word),
+        crate::program::command()
+    )))
 }
 
 /// Names the tests that the filters or the JUnit files ask for and the suite lacks.

@@ -94,7 +94,8 @@ impl Plan {
                 };
                 self.stall = Some(Stall { point, which, length: millis(length) });
             }
-            Condition::Pair { ref resource, step, swap, limit } if let [holder, ref partners @ ..] = *tests => {
+            Condition::Pair { ref resource, step, swap, limit } => {
+                let [holder, ref partners @ ..] = *tests else { return };
                 let (partners, resource) = (partners.len(), resource.to_string());
                 self.pair = Some(Pair { holder, partners, resource, step, swap, limit: millis(limit) });
             }
@@ -194,7 +195,8 @@ impl Message {
                 let touches = tests.iter().filter_map(|test| seen.by(*keys.get(test)?));
                 touches.for_each(|touch| emit(Event::Touched(touch)));
             }
-            Message::Changed { test, name, before, after, line, is_default } if let Some(&key) = keys.get(&test) => {
+            Message::Changed { test, name, before, after, line, is_default } => {
+                let Some(&key) = keys.get(&test) else { return };
                 emit(Event::Touched(Touch::of(key, What::changed([&name, &before, &after], is_default), 1, line)));
             }
             Message::Trouble { output } => emit(Event::Trouble(output)),

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::cargo::CargoFlags;
 use super::{Runner, changed};
 use crate::model::{Test, Unit};
+use crate::sys::RealPath;
 use crate::{junit, text};
 
 /// What to build and list. A replay command carries these.
@@ -131,7 +132,7 @@ impl Filter {
     ) -> Option<BTreeSet<PathBuf>> {
         let changed = self.changed.as_ref()?;
         let files: BTreeSet<&Path> = files.collect();
-        let real = |file: &Path| file.canonicalize().unwrap_or(file.to_owned());
+        let real = |file: &Path| file.real_path().unwrap_or(file.to_owned());
         let reached =
             changed::affected_files(changed, &real(root), language, &files.iter().map(|it| real(it)).collect())?;
         Some(files.into_iter().filter(|file| reached.contains(&real(file))).map(Path::to_owned).collect())

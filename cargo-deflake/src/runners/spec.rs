@@ -58,7 +58,7 @@ impl Spec {
     pub fn command_words(&self) -> Result<Option<Vec<String>>, Problem> {
         let split = |line: &String| {
             let why = || Problem::Usage(format!("suite {}: `command` is empty or has an unclosed quote", self.name));
-            shlex::split(line).filter(|words| !words.is_empty()).ok_or_else(why)
+            crate::sys::split_command(line).filter(|words| !words.is_empty()).ok_or_else(why)
         };
         self.command.as_ref().map(split).transpose()
     }

@@ -11,6 +11,7 @@ use std::{env, fs};
 
 use serde::{Deserialize, Serialize};
 
+use super::RealPath;
 use super::{TRIAL_VARIABLE, extras, platform};
 use crate::locks::Locked;
 
@@ -35,6 +36,7 @@ pub struct TempFolder {
 }
 
 impl Charge {
+    #[cfg(unix)]
     pub fn group(id: u32) -> Charge {
         Charge::new(Thing::Group(id))
     }
@@ -54,7 +56,7 @@ impl Drop for Charge {
 impl TempFolder {
     pub fn new(parent: &Path, prefix: &str) -> io::Result<TempFolder> {
         let folder = tempfile::Builder::new().prefix(prefix).tempdir_in(parent)?;
-        Ok(TempFolder { _charge: Charge::new(Thing::Folder(folder.path().canonicalize()?)), folder })
+        Ok(TempFolder { _charge: Charge::new(Thing::Folder(folder.path().real_path()?)), folder })
     }
 
     pub fn path(&self) -> &Path {

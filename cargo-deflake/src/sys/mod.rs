@@ -28,8 +28,8 @@ pub use extras::{confine_writes, gain_namespace_rights, leave_network, with_fixe
 pub use interrupts::{catch_interrupts, check_interrupt};
 pub use janitor::TempFolder;
 pub use platform::{
-    Child, MOST_ARGUMENT_BYTES, copy_access, exit_status, fork, link, link_program, resource_limits, shell,
-    short_temp_folder,
+    Child, HEEDS_ZONE_AND_LOCALE, MOST_ARGUMENT_BYTES, copy_access, exit_status, fork, link, link_program, program,
+    resource_limits, shell, short_temp_folder, split_command,
 };
 
 use crate::exit::Problem;
@@ -77,6 +77,17 @@ pub struct Frame {
 fn path_of_descriptor(descriptor: i32) -> String {
     let thread = std::fs::read_link("/proc/thread-self").unwrap_or_else(|_| std::process::id().to_string().into());
     format!("/proc/{}/fd/{descriptor}", thread.display())
+}
+
+pub trait RealPath {
+    /// With no links in it, and on Windows without the `\\?\` in front that git, cargo and cmd refuse.
+    fn real_path(&self) -> io::Result<std::path::PathBuf>;
+}
+
+impl RealPath for std::path::Path {
+    fn real_path(&self) -> io::Result<std::path::PathBuf> {
+        dunce::canonicalize(self)
+    }
 }
 
 pub fn cpus() -> usize {

@@ -228,3 +228,14 @@ pub fn resource_limits() -> Vec<String> {
 
 /// Well under what macOS allows for arguments and variables together.
 pub const MOST_ARGUMENT_BYTES: usize = 500_000;
+/// Whether a native program takes them from `TZ` and `LC_ALL`.
+pub const HEEDS_ZONE_AND_LOCALE: bool = true;
+
+/// What to give `Command` to start the program that a shell would.
+pub fn program(name: &std::ffi::OsStr) -> std::ffi::OsString {
+    name.to_owned()
+}
+
+pub fn split_command(line: &str) -> Option<Vec<String>> {
+    shlex::split(line)
+}

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::sys;
+use crate::sys::{self, RealPath};
 
 /// What a runner writes beside the packages. The copy starts without it.
 const CACHES: &[&str] = &[".vite", ".vite-temp", ".vitest", ".cache", ".tmp"];
@@ -14,7 +14,7 @@ pub fn link(installed: &Path, copy: &Path, from: &Path, to: &Path) -> io::Result
         return sys::link(installed, copy);
     }
     link_each(installed, copy, &|package| {
-        let inner = package.canonicalize().ok()?.strip_prefix(from).ok()?.to_owned();
+        let inner = package.real_path().ok()?.strip_prefix(from).ok()?.to_owned();
         (!inner.iter().any(|part| part == "node_modules")).then(|| to.join(inner))
     })
 }
@@ -41,7 +41,7 @@ mod tests {
     #[test]
     fn a_workspace_package_leads_to_the_copy_and_any_other_to_what_is_installed() {
         let folder = tempfile::tempdir().unwrap();
-        let [from, to] = ["from", "to"].map(|name| folder.path().canonicalize().unwrap().join(name));
+        let [from, to] = ["from", "to"].map(|name| folder.path().real_path().unwrap().join(name));
         for path in ["packages/cart", "node_modules/@shop", "node_modules/.pnpm/pad"] {
             fs::create_dir_all(from.join(path)).unwrap();
         }
@@ -49,7 +49,7 @@ mod tests {
         sys::link(Path::new(".pnpm/pad"), &from.join("node_modules/pad")).unwrap();
         fs::create_dir(&to).unwrap();
         super::super::copy::tree(&from, &to, &[], true).unwrap();
-        let real = |package: &str| to.join("node_modules").join(package).canonicalize().unwrap();
+        let real = |package: &str| to.join("node_modules").join(package).real_path().unwrap();
         assert_eq!([real("@shop/cart"), real("pad")], [to.join("packages/cart"), from.join("node_modules/.pnpm/pad")]);
     }
 }

@@ -18,6 +18,7 @@ pub use states::{FileChange, State, forget_repository};
 use crate::exit::Problem;
 use crate::report::folder::OutArgs;
 use crate::runners::Selection;
+use crate::sys::RealPath;
 use crate::{git, sys, text};
 
 /// While one exists, it is the process's working folder, so that every runner finds the copy.
@@ -42,20 +43,20 @@ pub struct WorkCopy {
 impl WorkCopy {
     /// Copies the working tree, or only the committed files of `snapshot`.
     pub fn open(selection: &Selection, out: &Path, snapshot: Option<&str>) -> Result<WorkCopy> {
-        let start = selection.start().canonicalize().context("cannot find the project")?;
+        let start = selection.start().real_path().context("cannot find the project")?;
         let repository = git::ask(&start, &["rev-parse", "--show-toplevel"]).map(PathBuf::from);
-        let original = repository.unwrap_or_else(|| crate::settings::committed::root(&start)).canonicalize()?;
+        let original = repository.unwrap_or_else(|| crate::settings::committed::root(&start)).real_path()?;
         let snapshot = snapshot.map(|revision| commit_of(&original, revision)).transpose()?;
         let folder = sys::TempFolder::new(&sys::short_temp_folder(), "dfw")?;
-        let top = copy::make_room(&original, &folder.path().canonicalize()?.join("w"))?;
+        let top = copy::make_room(&original, &folder.path().real_path()?.join("w"))?;
         let kept_target = target_folder(selection)?;
         let target = kept_target.clone().unwrap_or_else(|| folder.path().join("target"));
         crate::runners::cargo::build_in(&target);
         sys::impose(own_build_folders(selection, &original, &target));
         let mut work_copy = WorkCopy {
             _target_lock: kept_target.as_deref().map(lock).transpose()?,
-            out: out.canonicalize().unwrap_or_else(|_| out.to_owned()),
-            here: env::current_dir()?.canonicalize()?,
+            out: out.real_path().unwrap_or_else(|_| out.to_owned()),
+            here: env::current_dir()?.real_path()?,
             start: State::default(),
             folder,
             original,
@@ -98,7 +99,7 @@ impl WorkCopy {
     pub fn selection(&self, selection: &Selection) -> Selection {
         let mut selection = selection.clone();
         let manifest = selection.cargo.manifest_path.as_ref().map(|path| self.here.join(path));
-        selection.cargo.manifest_path = manifest.map(|path| self.inside(&path.canonicalize().unwrap_or(path)));
+        selection.cargo.manifest_path = manifest.map(|path| self.inside(&path.real_path().unwrap_or(path)));
         selection
     }
 

@@ -165,10 +165,10 @@ fn swallows<'a>(evidence: &Evidence, code: &Code<'a>, node: Node<'a>) -> bool {
 /// A result that is thrown away or given a default, outside a poll.
 fn drops_result<'a>(code: &Code<'a>, node: Node<'a>) -> bool {
     let is_dropped = match (node.kind(), node.name()) {
-        (Kind::Let, _) if let Some(branch) = node.parent().and_then(|up| up.only(Kind::If)) => {
-            branch.child(2).is_none() && !code.checks(branch).is_empty() && names(node, "^(Ok|Some)$")
-        }
-        (Kind::Let, _) => node.child(0).is_some_and(|name| name.text() == "_") && !names(node, "^(remove_|kill|send)"),
+        (Kind::Let, _) => match node.parent().and_then(|up| up.only(Kind::If)) {
+            Some(branch) => branch.child(2).is_none() && !code.checks(branch).is_empty() && names(node, "^(Ok|Some)$"),
+            None => node.child(0).is_some_and(|name| name.text() == "_") && !names(node, "^(remove_|kill|send)"),
+        },
         (Kind::Call, "ok") => node.statement() == node,
         (Kind::Call, name) => matches!(name, "unwrap_or" | "unwrap_or_default"),
         _ => false,

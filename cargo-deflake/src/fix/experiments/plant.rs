@@ -133,7 +133,10 @@ impl<'a> Planter<'a> {
                 {
                     continue;
                 }
-                Kind::If if let Some(condition) = condition_of(node) => self.flipped(condition),
+                Kind::If => match condition_of(node) {
+                    Some(condition) => self.flipped(condition),
+                    None => continue,
+                },
                 Kind::Call if self.code.language == Rust => self.around(node, &format!("{{ {on}); "), " }"),
                 Kind::Call if statement.unwrapped() == node && stands_alone(statement) => {
                     self.around(statement, &format!("{on}); "), "")
@@ -241,8 +244,9 @@ impl<'a> Planter<'a> {
         let name = name.rsplit(['&', ':', ' ']).next().unwrap_or_default();
         match (self.code.language, name) {
             _ if written.is_empty() => vec![String::new()],
-            (Go, _) if let Some(list) = written.strip_prefix('(') => {
-                let types = list.trim_end_matches(')').split(',').map(|it| it.split_whitespace().last().unwrap_or("?"));
+            (Go, _) if written.starts_with('(') => {
+                let types =
+                    written[1..].trim_end_matches(')').split(',').map(|it| it.split_whitespace().last().unwrap_or("?"));
                 let values: Vec<_> = types.map(|it| self.typed_results(it, numbers)).collect();
                 let rest: Option<Vec<String>> = values[1..].iter().map(|it| it.first().cloned()).collect();
                 let joined = |first: &String| Some([std::slice::from_ref(first), rest.as_ref()?].concat().join(", "));

@@ -10,6 +10,7 @@ use crate::fix::attempt::Case;
 use crate::fix::helper::AttemptError;
 use crate::report::diagnosis::Category;
 use crate::report::{Cause, TestReport};
+use crate::sys::RealPath;
 use crate::text;
 
 pub const DONE_WHEN: &str = r#"Deflake reruns the failure with your edits, and it is gone. Answer with one JSON object and nothing else:
@@ -116,7 +117,7 @@ fn make(edit: &Edit, root: &Path) -> Result<(), String> {
         .components()
         .all(|part| matches!(part, Component::Normal(name) if name != ".git") || part == Component::CurDir);
     let path = is_plain.then(|| root.join(&edit.file)).ok_or("reaches outside the project")?;
-    let path = path.canonicalize().map_err(|_| "names no file that exists")?;
+    let path = path.real_path().map_err(|_| "names no file that exists")?;
     if !path.starts_with(root) {
         return Err("reaches outside the project".to_owned());
     }

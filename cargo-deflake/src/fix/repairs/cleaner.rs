@@ -47,7 +47,7 @@ pub fn spelling(flake: &Flake, home: &str, name: &str, from: Node) -> Option<Str
     let imported =
         || source.root().walk().find(|it| it.kind() == Kind::Import && it.text().rsplit('.').next() == Some(module));
     match flake.language {
-        _ if let Some(used) = used => Some(used.written().to_owned()),
+        _ if used.is_some() => Some(used?.written().to_owned()),
         Rust => flake.project.rust_path(home, name, from.path()),
         _ if home == from.path() || flake.language == Go => Some(name.to_owned()),
         _ => Some(format!("{}.{name}", imported()?.child(0)?.text())),

@@ -163,7 +163,8 @@ fn before_comparing<'a>(flake: &Flake<'a>, check: &Check<'a>) -> Option<Vec<Edit
         }
         (Python, _) => vec![actual.prefix("sorted("), actual.suffix(")")],
         (JavaScript, Some(_)) => vec![actual.prefix("[..."), actual.suffix("].sort()")],
-        (Rust, Some(_)) if let Some(variable) = code.variable(actual.unwrapped()) => {
+        (Rust, Some(_)) => {
+            let Some(variable) = code.variable(actual.unwrapped()) else { return hoisted(actual) };
             let (name, is_mutable) =
                 (variable.declared, variable.declared.statement().written().starts_with("let mut"));
             [name.statement().lines_after(&format!("{}.sort();", name.text()))]
@@ -171,7 +172,6 @@ fn before_comparing<'a>(flake: &Flake<'a>, check: &Check<'a>) -> Option<Vec<Edit
                 .chain((!is_mutable).then(|| name.prefix("mut ")))
                 .collect()
         }
-        (Rust, Some(_)) => hoisted(actual)?,
         (Go, Some(_)) => {
             let name = code.variable(actual)?.declared;
             let (line, import) = go_sort(name, name.text(), literal.written())?;

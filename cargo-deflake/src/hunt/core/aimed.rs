@@ -145,10 +145,9 @@ impl AimedTrials {
 
     pub fn built(&mut self, hunt: &Hunt, ledger: &Ledger, unit: usize, kind: Kind) {
         // If it failed, no other unit will get its own, and their trials must do without.
-        let is_settled = |it: &(Kind, usize), _: &mut Duration| {
-            *it == (kind, unit) || (it.0 == kind && ledger.unavailable.contains_key(&kind))
-        };
-        let units: Vec<usize> = self.wanted.extract_if(.., is_settled).map(|((_, unit), _)| unit).collect();
+        let is_settled = |it: &(Kind, usize)| it.0 == kind && (it.1 == unit || ledger.unavailable.contains_key(&kind));
+        let units: Vec<usize> = self.wanted.keys().filter(|it| is_settled(it)).map(|&(_, unit)| unit).collect();
+        self.wanted.retain(|it, _| !is_settled(it));
         self.plan(hunt, ledger, &units);
     }
 
@@ -196,7 +195,7 @@ impl AimedTrials {
         turns.into_iter().find_map(|(_, key)| match key {
             Some(key) => self.take_from(key, hunt, ledger, done, door),
             None if door.has_room() => {
-                while alone.pop_front_if(|task| door.is_too_long(task)).is_some() {}
+                alone.drain(..alone.iter().take_while(|task| door.is_too_long(task)).count());
                 let at = alone.iter().take(LOOK_AHEAD).position(|task| door.admits(task))?;
                 alone.remove(at).inspect(|task| self.spent_alone += ledger.cost(hunt, task))
             }

@@ -138,7 +138,8 @@ impl<'a> Explorations<'a> {
     pub fn begin_margins(&mut self, hunt: &Hunt, ledger: &Ledger) {
         let is_wanted = |&test: &TestIndex| {
             let is_scheduled = hunt.units[test.0].abilities.conditions.contains(&Kind::Schedule);
-            !is_scheduled && is_own(hunt, test) && hunt.allows(test, Kind::Stall)
+            let can_aim = !hunt.units[test.0].has(crate::model::Trait::LinkedPauses);
+            !is_scheduled && can_aim && is_own(hunt, test) && hunt.allows(test, Kind::Stall)
         };
         let mut tests: Vec<_> = hunt.targets().filter(is_wanted).collect();
         tests.sort_by(|&one, &other| weight(hunt, ledger, other).total_cmp(&weight(hunt, ledger, one)));

@@ -171,6 +171,10 @@ impl Door<'_> {
         self.time_left.is_some_and(|left| self.ledger.cost(self.hunt, task) > left)
     }
 
+    pub fn admit_first(&mut self, queue: &mut std::collections::VecDeque<Task>) -> Option<Task> {
+        if self.admits(queue.front()?) { queue.pop_front() } else { None }
+    }
+
     pub fn admits(&mut self, task: &Task) -> bool {
         let needs = Needs::of(self.hunt, self.ledger, task);
         if self.state == State::Shut || (self.state == State::Held && (needs.workers > 0 || needs.is_hazard)) {

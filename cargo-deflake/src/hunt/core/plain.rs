@@ -106,7 +106,7 @@ impl PlainTrials {
 
     pub fn take_urgent(&mut self, done: &mut HashSet<u64>, door: &mut Door) -> Option<Task> {
         self.urgent.retain(|task| !task.marks.iter().any(|mark| done.contains(mark)));
-        self.urgent.pop_front_if(|task| door.admits(task)).inspect(|task| done.extend(&task.marks))
+        door.admit_first(&mut self.urgent).inspect(|task| done.extend(&task.marks))
     }
 
     /// Chooses the tests to run alone: those that have failed, then the suspects, then the quickest.
@@ -170,7 +170,7 @@ impl PlainTrials {
                 unit.plan_round(hunt, ledger, done);
                 unit.ready.retain(|task| !door.is_too_long(task));
             }
-            if let Some(task) = unit.ready.pop_front_if(|task| door.admits(task)) {
+            if let Some(task) = door.admit_first(&mut unit.ready) {
                 self.units.rotate_left(at + 1);
                 return Some(task);
             }

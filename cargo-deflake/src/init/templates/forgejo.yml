@@ -1,5 +1,6 @@
 # Hunts flaky tests %EVERY%. Only the steps that talk to the forge are passed its token.
 # Forgejo has no `permissions` key. Set `runs-on` to a label of your runners.
+# The artifact actions are at v3, since later ones refuse any server but GitHub's.
 name: deflake
 
 on:
@@ -15,7 +16,7 @@ jobs:
   hunt:
     runs-on: docker
     container:
-      image: node:24-bookworm
+      image: %IMAGE%
     timeout-minutes: 75
     strategy:
       fail-fast: false
@@ -25,18 +26,46 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - name: Set up
+%IF submodules%
+          submodules: recursive
+%END%
+%IF compiled%
+      - uses: actions/cache/restore@v4
+        id: tool
+        with:
+          path: ~/.deflake-tool
+          key: %TOOL_KEY%-${{ runner.arch }}
+%END%
+      - name: Install deflake
         run: |
           %INSTALL%
+%IF compiled%
+      # Before any of the project's code runs, since jobs with a token use it too.
+      - uses: actions/cache/save@v4
+        if: steps.tool.outputs.cache-hit != 'true'
+        with:
+          path: ~/.deflake-tool
+          key: %TOOL_KEY%-${{ runner.arch }}
+%END%
+%IF cache%
+      - uses: actions/cache@v4
+        with:
+          path: |
+            %CACHED%
+          key: deflake-build%CACHE_KEY%
+          restore-keys: deflake-build
+%END%
+      - name: Prepare the suites
+        run: |
           %PREPARE%
       - name: Hunt
         env:
           SHARD: ${{ matrix.shard }}/%SHARDS%
         run: |
           # Findings and unfinished work are for the report job to judge.
-          cargo deflake --shard "$SHARD" --seed "$GITHUB_RUN_ID" --budget 45m --out deflake-out%FLAGS% ||
+          %DEFLAKE% --shard "$SHARD" --seed "$GITHUB_RUN_ID" --budget 45m --out deflake-out%FLAGS% ||
             case $? in 1 | 3 | 5) ;; *) exit 1 ;; esac
-      - uses: forgejo/upload-artifact@v4
+      - uses: actions/upload-artifact@v3
         if: ${{ !cancelled() }}
         with:
           name: deflake-shard-${{ matrix.shard }}
@@ -48,32 +77,38 @@ jobs:
     if: ${{ !cancelled() }}
     runs-on: docker
     container:
-      image: node:24-bookworm
+      image: %IMAGE%
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - name: Set up
+%IF compiled%
+      - uses: actions/cache/restore@v4
+        id: tool
+        with:
+          path: ~/.deflake-tool
+          key: %TOOL_KEY%-${{ runner.arch }}
+%END%
+      - name: Install deflake
         run: |
           %INSTALL%
-      - uses: forgejo/download-artifact@v4
+      - uses: actions/download-artifact@v3
         with:
-          pattern: deflake-shard-*
           path: %PATH deflake-shards%
       - name: Merge the shards and file issues
         env:
           DEFLAKE_FORGE_TOKEN: ${{ secrets.DEFLAKE_FORGE_TOKEN || github.token }}
         run: |
           # Flaky tests become issues. Broken tests and missing shards fail the job.
-          cargo deflake merge deflake-shards --out deflake-out --file-issues || test $? -eq 1
+          %DEFLAKE% merge deflake-shards --out deflake-out --file-issues || test $? -eq 1
           if grep -Eq '"verdict": ?"broken"|"stopped": ?"' deflake-out/report.json; then exit 1; fi
       - name: Propose the quarantine
         if: ${{ !cancelled() }}
         env:
           DEFLAKE_FORGE_TOKEN: ${{ secrets.DEFLAKE_FORGE_TOKEN || github.token }}
-        run: cargo deflake quarantine sync --out deflake-out --open-pr
-      - uses: forgejo/upload-artifact@v4
+        run: %DEFLAKE% quarantine sync --out deflake-out --open-pr
+      - uses: actions/upload-artifact@v3
         if: ${{ !cancelled() }}
         with:
           name: deflake-report
@@ -85,23 +120,43 @@ jobs:
     if: ${{ !cancelled() }}
     runs-on: docker
     container:
-      image: node:24-bookworm
+      image: %IMAGE%
     timeout-minutes: 75
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - name: Set up
+%IF submodules%
+          submodules: recursive
+%END%
+%IF compiled%
+      - uses: actions/cache/restore@v4
+        id: tool
+        with:
+          path: ~/.deflake-tool
+          key: %TOOL_KEY%-${{ runner.arch }}
+%END%
+      - name: Install deflake
         run: |
           %INSTALL%
+%IF cache%
+      - uses: actions/cache@v4
+        with:
+          path: |
+            %CACHED%
+          key: deflake-build%CACHE_KEY%
+          restore-keys: deflake-build
+%END%
+      - name: Prepare the suites
+        run: |
           %PREPARE%
-      - uses: forgejo/download-artifact@v4
+      - uses: actions/download-artifact@v3
         with:
           name: deflake-report
           path: %PATH deflake-out%
       - name: Write and verify patches
-        run: cargo deflake fix --out deflake-out || case $? in 1 | 5) ;; *) exit 1 ;; esac
-      - uses: forgejo/upload-artifact@v4
+        run: %DEFLAKE% fix --out deflake-out || case $? in 1 | 5) ;; *) exit 1 ;; esac
+      - uses: actions/upload-artifact@v3
         with:
           name: deflake-fixes
           path: %PATH deflake-out%
@@ -111,21 +166,28 @@ jobs:
     if: ${{ !cancelled() && needs.fix.result == 'success' }}
     runs-on: docker
     container:
-      image: node:24-bookworm
+      image: %IMAGE%
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - name: Set up
+%IF compiled%
+      - uses: actions/cache/restore@v4
+        id: tool
+        with:
+          path: ~/.deflake-tool
+          key: %TOOL_KEY%-${{ runner.arch }}
+%END%
+      - name: Install deflake
         run: |
           %INSTALL%
-      - uses: forgejo/download-artifact@v4
+      - uses: actions/download-artifact@v3
         with:
           name: deflake-fixes
           path: %PATH deflake-fixes%
       - name: Propose the patches that held
         env:
           DEFLAKE_FORGE_TOKEN: ${{ secrets.DEFLAKE_FORGE_TOKEN || github.token }}
-        run: cargo deflake merge deflake-fixes --out deflake-out --open-pr || test $? -eq 1
+        run: %DEFLAKE% merge deflake-fixes --out deflake-out --open-pr || test $? -eq 1
 %END%

@@ -29,23 +29,54 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - name: Set up
+%IF submodules%
+          submodules: recursive
+%END%
+%IF compiled%
+      - uses: actions/cache/restore@v5
+        id: tool
+        with:
+          path: ~/.deflake-tool
+          key: %TOOL_KEY%-${{ runner.arch }}
+%END%
+      - name: Install deflake
         run: |
           %INSTALL%
+%IF compiled%
+      # Before any of the project's code runs, since jobs with a token use it too.
+      - uses: actions/cache/save@v5
+        if: steps.tool.outputs.cache-hit != 'true'
+        with:
+          path: ~/.deflake-tool
+          key: %TOOL_KEY%-${{ runner.arch }}
+%END%
+      %TOOLCHAINS%
+%IF cache%
+      - uses: actions/cache@v5
+        with:
+          path: |
+            %CACHED%
+          key: deflake-build%CACHE_KEY%
+          restore-keys: deflake-build
+%END%
+      - name: Prepare the suites
+        run: |
           %PREPARE%
       - name: Hunt
         env:
           SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
         run: |
           # Findings and unfinished work are for the report job to judge.
-          cargo deflake --shard "$SHARD" --seed "$GITHUB_RUN_ID" --budget 45m --out deflake-out%FLAGS% ||
+          %DEFLAKE% --shard "$SHARD" --seed "$GITHUB_RUN_ID" --budget 45m --out deflake-out%FLAGS% ||
             case $? in 1 | 3 | 5) ;; *) exit 1 ;; esac
-      - uses: actions/upload-artifact@v7
+      - uses: %UPLOAD%
         if: ${{ !cancelled() }}
         with:
           name: deflake-shard-${{ matrix.shard }}
           path: %PATH deflake-out%
+%IF new-artifacts%
           overwrite: true
+%END%
           retention-days: 7
 
   report:
@@ -61,31 +92,42 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - name: Set up
+%IF compiled%
+      - uses: actions/cache/restore@v5
+        id: tool
+        with:
+          path: ~/.deflake-tool
+          key: %TOOL_KEY%-${{ runner.arch }}
+%END%
+      - name: Install deflake
         run: |
           %INSTALL%
-      - uses: actions/download-artifact@v8
+      - uses: %DOWNLOAD%
         with:
+%IF new-artifacts%
           pattern: deflake-shard-*
+%END%
           path: %PATH deflake-shards%
       - name: Merge the shards and file issues
         env:
           DEFLAKE_FORGE_TOKEN: ${{ github.token }}
         run: |
           # Flaky tests become issues. Broken tests and missing shards fail the job.
-          cargo deflake merge deflake-shards --out deflake-out --file-issues || test $? -eq 1
+          %DEFLAKE% merge deflake-shards --out deflake-out --file-issues || test $? -eq 1
           if grep -Eq '"verdict": ?"broken"|"stopped": ?"' deflake-out/report.json; then exit 1; fi
       - name: Propose the quarantine
         if: ${{ !cancelled() }}
         env:
           DEFLAKE_FORGE_TOKEN: ${{ github.token }}
-        run: cargo deflake quarantine sync --out deflake-out --open-pr
-      - uses: actions/upload-artifact@v7
+        run: %DEFLAKE% quarantine sync --out deflake-out --open-pr
+      - uses: %UPLOAD%
         if: ${{ !cancelled() }}
         with:
           name: deflake-report
           path: %PATH deflake-out%
+%IF new-artifacts%
           overwrite: true
+%END%
 %IF fix%
 
   fix:
@@ -99,21 +141,44 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - name: Set up
+%IF submodules%
+          submodules: recursive
+%END%
+%IF compiled%
+      - uses: actions/cache/restore@v5
+        id: tool
+        with:
+          path: ~/.deflake-tool
+          key: %TOOL_KEY%-${{ runner.arch }}
+%END%
+      - name: Install deflake
         run: |
           %INSTALL%
+      %TOOLCHAINS%
+%IF cache%
+      - uses: actions/cache@v5
+        with:
+          path: |
+            %CACHED%
+          key: deflake-build%CACHE_KEY%
+          restore-keys: deflake-build
+%END%
+      - name: Prepare the suites
+        run: |
           %PREPARE%
-      - uses: actions/download-artifact@v8
+      - uses: %DOWNLOAD%
         with:
           name: deflake-report
           path: %PATH deflake-out%
       - name: Write and verify patches
-        run: cargo deflake fix --out deflake-out || case $? in 1 | 5) ;; *) exit 1 ;; esac
-      - uses: actions/upload-artifact@v7
+        run: %DEFLAKE% fix --out deflake-out || case $? in 1 | 5) ;; *) exit 1 ;; esac
+      - uses: %UPLOAD%
         with:
           name: deflake-fixes
           path: %PATH deflake-out%
+%IF new-artifacts%
           overwrite: true
+%END%
 
   propose:
     needs: fix
@@ -128,15 +193,22 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - name: Set up
+%IF compiled%
+      - uses: actions/cache/restore@v5
+        id: tool
+        with:
+          path: ~/.deflake-tool
+          key: %TOOL_KEY%-${{ runner.arch }}
+%END%
+      - name: Install deflake
         run: |
           %INSTALL%
-      - uses: actions/download-artifact@v8
+      - uses: %DOWNLOAD%
         with:
           name: deflake-fixes
           path: %PATH deflake-fixes%
       - name: Propose the patches that held
         env:
           DEFLAKE_FORGE_TOKEN: ${{ github.token }}
-        run: cargo deflake merge deflake-fixes --out deflake-out --open-pr || test $? -eq 1
+        run: %DEFLAKE% merge deflake-fixes --out deflake-out --open-pr || test $? -eq 1
 %END%

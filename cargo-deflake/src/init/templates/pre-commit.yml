@@ -1,4 +1,4 @@
-# These hooks run the `cargo deflake` that is installed.
+# These hooks run the deflake that is installed.
 default_install_hook_types: [pre-commit, pre-push]
 repos:
   - repo: local
@@ -9,12 +9,11 @@ repos:
         stages: [pre-commit]
         # Warnings do not block a commit, and would otherwise not be shown.
         verbose: true
+        entry: %LINT%
 %IF top%
-        entry: cargo deflake lint
         require_serial: true
 %END%
 %IF subfolder%
-        entry: %LINT_IN_FOLDER%
         pass_filenames: false
 %END%
       - id: deflake-admit

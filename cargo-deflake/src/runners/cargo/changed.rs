@@ -8,6 +8,7 @@ use cargo_metadata::{DependencyKind, Metadata, MetadataCommand, Package};
 
 use super::graph;
 use crate::runners::changed::{self, is_prose};
+use crate::sys::RealPath;
 use crate::text;
 
 /// At the workspace's root, these bear on every package, even where the root is itself one.
@@ -19,7 +20,7 @@ const PRIVATE: &[&str] = &["tests", "benches", "examples"];
 /// The names of the affected packages, or `None` if that is all of them or `folder` is in no Cargo project.
 pub fn affected(files: &[PathBuf], folder: &Path) -> Result<Option<BTreeSet<String>>> {
     let Ok(metadata) = MetadataCommand::new().current_dir(folder).no_deps().exec() else { return Ok(None) };
-    let root = metadata.workspace_root.canonicalize()?;
+    let root = metadata.workspace_root.as_std_path().real_path()?;
     let (mut own, mut spreading) = (BTreeSet::new(), BTreeSet::new());
     for file in files {
         let is_shared = SHARED.iter().any(|name| file.starts_with(root.join(name)));
@@ -59,11 +60,12 @@ pub fn folders<'a>(metadata: &'a Metadata, packages: &'a BTreeSet<String>) -> im
 pub fn unusual_members(files: &[&PathBuf], folder: &Path) -> BTreeSet<String> {
     let query = || MetadataCommand::new().current_dir(folder).no_deps().exec().ok();
     let Some(metadata) = files.first().and_then(|_| query()) else { return BTreeSet::new() };
-    let owners = files.iter().filter_map(|file| Some(owner(&metadata, &file.canonicalize().ok()?)?.0.to_owned()));
+    let owners = files.iter().filter_map(|file| Some(owner(&metadata, &file.real_path().ok()?)?.0.to_owned()));
     owners.filter(|name| metadata.workspace_default_packages().iter().all(|it| *it.name != **name)).collect()
 }
 
 fn owner<'a>(metadata: &'a Metadata, file: &'a Path) -> Option<(&'a str, &'a Path)> {
-    let with_folder = |it: &'a Package| Some((it.name.as_str(), it.manifest_path.parent()?.canonicalize().ok()?));
+    let with_folder =
+        |it: &'a Package| Some((it.name.as_str(), it.manifest_path.parent()?.as_std_path().real_path().ok()?));
     changed::owner(file, metadata.packages.iter().filter_map(with_folder))
 }

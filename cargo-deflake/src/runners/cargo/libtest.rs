@@ -18,6 +18,7 @@ use crate::model::condition::{Call, Preempt, StallPoint};
 use crate::model::{Condition, Kind, Status, Test};
 use crate::probe::{Entry, OwnCode};
 use crate::runners::{Driver, Job, Launch, Results, Sharing};
+use crate::sys::RealPath;
 
 pub struct Libtest {
     shared: Arc<Shared>,
@@ -40,7 +41,7 @@ pub struct Build {
 impl Build {
     pub fn new(binary: Binary, listing: Listing) -> Result<Build> {
         let (statics, own_code) = Default::default();
-        Ok(Build { program: binary.capture.program.canonicalize()?, binary, listing, statics, own_code })
+        Ok(Build { program: binary.capture.program.real_path()?, binary, listing, statics, own_code })
     }
 }
 

@@ -12,7 +12,7 @@ use super::stand_in;
 use crate::excerpt::Excerpt;
 use crate::exit::Problem;
 use crate::probe::{Arena, Entry, Setup};
-use crate::sys::{self, RunOptions};
+use crate::sys::{self, RealPath, RunOptions};
 
 pub const ORDER_FILE_VARIABLE: &str = "DEFLAKE_ORDER_FILE";
 /// The probe hides the first of these, and all that follows it, from the tests.
@@ -129,8 +129,7 @@ impl Asker<'_> {
     /// Whether the probe loads, and where the table is. The probe reverses the table, and the list must show that.
     fn try_probe(&self, tests: &[Listed]) -> Result<(bool, Option<u64>)> {
         let expected = tests.iter().map(|test| test.name.as_str());
-        let (binary, all) =
-            (self.binary.capture.program.canonicalize()?, expected.clone().collect::<Vec<_>>().join("\n"));
+        let (binary, all) = (self.binary.capture.program.real_path()?, expected.clone().collect::<Vec<_>>().join("\n"));
         let entry = if self.binary.uses_libtest { Entry::TableSearch { binary, names: all } } else { Entry::Markers };
         let Some(arena) = self.probe.and_then(|_| Arena::new(&entry, &Setup::default()).ok()) else {
             return Ok((false, None));

@@ -109,6 +109,11 @@ impl CargoProject {
 
     pub fn cargo_test(&self, target_folder: Option<&Path>) -> Command {
         let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+        // Cargo splits the variable that `capture` sets on spaces, and this setting goes before it.
+        if self.stand_in.to_string_lossy().contains(char::is_whitespace) {
+            let [triple, path] = [self.triple.as_str(), &self.stand_in.to_string_lossy()].map(toml::Value::from);
+            cargo.arg("--config").arg(format!("target.{triple}.runner=[{path}]"));
+        }
         cargo.arg("test").args(self.flags.for_build()).envs(self.variables.iter().cloned());
         if let Some(folder) = target_folder.or(self.flags.target_dir.as_deref()) {
             cargo.arg("--target-dir").arg(folder);

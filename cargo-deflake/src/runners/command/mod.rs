@@ -57,7 +57,7 @@ struct Reader {
 pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
     let spec = request.spec;
     if spec.command.is_none() && spec.args.is_empty() {
-        let example = "cargo deflake --runner command -- rspec --seed {seed}";
+        let example = crate::program::respelled("cargo deflake --runner command -- rspec --seed {seed}");
         return Err(Problem::Usage(format!("give the command after `--`, or as a suite's `command`: {example}")).into());
     }
     let (folder, line, words) = (spec.folder.clone(), spec.command.clone(), spec.args.clone());

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use super::build::Package;
 use crate::runners::changed::{is_prose, owner};
+use crate::sys::RealPath;
 
 /// The import paths of the affected packages, or `None` if that is all of them. Each line of `dependencies` is a test
 /// binary and all that it is built from.
 pub fn affected(files: &[PathBuf], packages: &[Package], dependencies: &str) -> Option<BTreeSet<String>> {
-    let folders: Vec<PathBuf> = packages.iter().map(|it| it.dir.canonicalize().unwrap_or(it.dir.clone())).collect();
+    let folders: Vec<PathBuf> = packages.iter().map(|it| it.dir.real_path().unwrap_or(it.dir.clone())).collect();
     let (mut own, mut spreading) = (BTreeSet::new(), BTreeSet::new());
     for file in files {
         let name = file.file_name()?.to_str()?;

@@ -12,7 +12,7 @@ use super::script::{self, Script};
 use super::{Framework, bun};
 use crate::exit::Problem;
 use crate::runners::{NotInstalled, Request};
-use crate::sys::{self, RunOptions};
+use crate::sys::{self, RealPath, RunOptions};
 
 macro_rules! embed {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("plugin/", $name)))),*] };
@@ -83,7 +83,7 @@ pub fn uses(folder: &Path, framework: Framework) -> bool {
 impl JsProject {
     pub fn find(framework: Framework, request: Request) -> Result<JsProject> {
         let spec = request.spec;
-        let folder = if cfg!(unix) { spec.folder.canonicalize()? } else { spec.folder.clone() };
+        let folder = spec.folder.real_path()?;
         let mut script = match spec.command_words()? {
             Some(words) => Script::read(&words, framework, true).ok_or_else(|| {
                 let example = if framework == Framework::Bun { "bun test" } else { framework.name() };
@@ -155,7 +155,7 @@ impl JsProject {
     }
 
     fn runtime(&self) -> Command {
-        let mut command = Command::new(&self.runtime[0]);
+        let mut command = Command::new(sys::program(self.runtime[0].as_ref()));
         command.args(&self.runtime[1..]).current_dir(&self.folder);
         command
     }

@@ -70,7 +70,7 @@ impl Invocation {
 
     /// A trial gets the settings' variables from the executor, which knows its slot.
     pub fn command(&self, hash_seed: u64, plan: &Path, with_settings: bool) -> Command {
-        let mut command = Command::new(&self.words[0]);
+        let mut command = Command::new(crate::sys::program(&self.words[0]));
         let cache = format!("cache_dir={}", self.home.join("cache").display());
         command.args(&self.words[1..]).args(["-p", "deflake_pytest", "-q", "-o", &cache]).args(&self.args);
         let in_front = |first: &Path, name: &str| {

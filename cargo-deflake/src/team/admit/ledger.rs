@@ -43,7 +43,12 @@ impl Admitted {
     }
 
     pub fn required(root: &Path) -> Result<Admitted, Problem> {
-        let missing = || format!("there is no {FILE}; `cargo deflake admit --baseline` starts one with today's tests");
+        let missing = || {
+            format!(
+                "there is no {FILE}; `{} admit --baseline` starts one with today's tests",
+                crate::program::command()
+            )
+        };
         Admitted::load(root)?.ok_or_else(|| Problem::Usage(missing()))
     }
 

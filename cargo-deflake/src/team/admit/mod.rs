@@ -161,7 +161,7 @@ pub fn run(args: AdmitArgs) -> Result<Exit> {
     ended?;
     if applicants.iter().any(|applicant| applicant.hunted.failures > 0 && applicant.hunted.passes() > 0) {
         let out = text::shell_command(&[session.out.path().to_string_lossy()]);
-        text::say(&format!("`cargo deflake fix --out {out}` tries to repair what this hunt found"));
+        text::say(&format!("`{} fix --out {out}` tries to repair what this hunt found", crate::program::command()));
     }
     ledger.map_or(Ok(()), |ledger| enter(&applicants, &session, ledger))?;
     if applicants.iter().any(|applicant| !applicant.refusals.is_empty()) {

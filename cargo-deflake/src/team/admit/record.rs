@@ -56,7 +56,7 @@ pub fn unescaped(page: &str) -> String {
     let escape = text::pattern(r"\\([[:punct:]])");
     let plain = |line| escape.replace_all(line, "$1");
     page.split_inclusive('\n')
-        .map(|line| if line.starts_with("cargo deflake ") { line.into() } else { plain(line) })
+        .map(|line| if crate::program::replay_arguments(line).is_some() { line.into() } else { plain(line) })
         .collect()
 }
 

@@ -155,13 +155,19 @@ fn details(test: &Judged) -> Vec<(&'static str, String)> {
     details.extend(seen.replay.iter().map(|replay| ("replay", replay.clone())));
     let is_flaky = record.as_ref().is_some_and(|record| record.standing == Standing::Flaky);
     match ruling {
-        Ruling::NotAdmitted => details.push(("next", format!("cargo deflake admit {name}"))),
+        Ruling::NotAdmitted => details.push(("next", format!("{} admit {name}", crate::program::command()))),
         Ruling::NotRun => details.push(("note", "the run ended before this test had a result".to_owned())),
         Ruling::Flaked | Ruling::Failed if is_flaky || *ruling == Ruling::Flaked => {
-            details.push(("next", format!("fix it, or set it aside: cargo deflake quarantine add {name}")));
+            details.push((
+                "next",
+                format!("fix it, or set it aside: {} quarantine add {name}", crate::program::command()),
+            ));
         }
         Ruling::Failed if seen.sample.own && seen.replay.is_none() => {
-            details.push(("next", format!("no replay is known to fail; cargo deflake explain {name} looks for one")));
+            details.push((
+                "next",
+                format!("no replay is known to fail; {} explain {name} looks for one", crate::program::command()),
+            ));
         }
         _ => {}
     }

@@ -71,10 +71,9 @@ pub fn run(args: HistoryArgs) -> Result<Exit> {
     }
     ci::print(&match test {
         Some(test) => one_test(&view, test, records.first())?,
-        None if view.runs.is_empty() => format!(
-            "{} holds no runs yet; hunt, run `cargo deflake gate`, or `cargo deflake history import FILE`",
-            history.path().display()
-        ),
+        None if view.runs.is_empty() => {
+            format!("{} holds no runs yet; hunt, run the gate, or use `history import FILE`", history.path().display())
+        }
         None => ranking(&view, &records, &Quarantine::load(&project.root)?, args.all),
     });
     Ok(Exit::Clean)
@@ -131,10 +130,14 @@ fn ranking(view: &View, records: &[Record], quarantine: &Quarantine, all: bool) 
         page += &format!("`--all` lists the other {}\n", records.len() - shown.len());
     }
     if let Some(first) = shown.iter().find(|record| record.standing == Standing::Flaky) {
-        page += &format!("fix first: cargo deflake explain {}\n", text::shell_command(&[text::one_line(&first.id)]));
+        page += &format!(
+            "fix first: {} explain {}\n",
+            crate::program::command(),
+            text::shell_command(&[text::one_line(&first.id)])
+        );
     }
     if shown.iter().any(|record| record.standing == Standing::Flaky && !is_quarantined(record)) {
-        page += "set the flaky ones aside: cargo deflake quarantine add --from-history\n";
+        page += &crate::program::respelled("set the flaky ones aside: cargo deflake quarantine add --from-history\n");
     }
     page
 }

@@ -16,6 +16,7 @@ use crate::history::{Origin, Record, Recording, Run, Standing, View};
 use crate::quarantine::Quarantine;
 use crate::report::{Report, TestReport, picture, terminal};
 use crate::stats::Tally;
+use crate::sys::RealPath;
 use crate::team::quarantine::review;
 use crate::{secrets, text};
 
@@ -76,9 +77,9 @@ fn hunt_data(hunt: &Report, out: &Path) -> Value {
 
 /// A report may come from a CI artifact, so it cannot pull in a file from outside its folder.
 fn attachment(out: &Path, name: &str) -> String {
-    let inside = |path: &std::path::PathBuf| out.canonicalize().is_ok_and(|out| path.starts_with(out));
+    let inside = |path: &std::path::PathBuf| out.real_path().is_ok_and(|out| path.starts_with(out));
     let mut bytes = Vec::new();
-    let file = out.join(name).canonicalize().ok().filter(inside).and_then(|path| File::open(path).ok());
+    let file = out.join(name).real_path().ok().filter(inside).and_then(|path| File::open(path).ok());
     match file.and_then(|file| file.take(8 * LONGEST_ATTACHMENT as u64).read_to_end(&mut bytes).ok()) {
         Some(_) => shortened(&String::from_utf8_lossy(&bytes), LONGEST_ATTACHMENT),
         None => format!("{name} is not in the output folder"),

@@ -38,13 +38,13 @@ function section(id, items, render, whenEmpty) {
 
 /** @type {import("./types.d.ts").Data} */
 const data = JSON.parse(find("#data").textContent ?? "");
-const noFindings = data.hunt ? "The hunt saw no test fail." : "There is no hunt in this folder. Run cargo deflake.";
+const noFindings = data.hunt ? "The hunt saw no test fail." : "There is no hunt in this folder.";
 const sections = [
   section("findings", data.hunt?.findings ?? [], findingsByCause, noFindings),
   section("runs", data.grid.rows, (rows) => runsGrid(data.grid.runs, rows), "No run is on record."),
   section("trends", data.records, ranking, "No test has failed in a recorded run."),
   section("quarantine", data.quarantine, quarantineTable, "Nothing is quarantined."),
-  section("fixes", data.hunt?.fixes ?? [], fixCards, "No fix has been tried. Run cargo deflake fix."),
+  section("fixes", data.hunt?.fixes ?? [], fixCards, "No fix has been tried. The fix subcommand tries them."),
 ];
 const search = /** @type {HTMLInputElement} */ (find("#search"));
 

@@ -112,7 +112,7 @@ fn describe(Review { entry, state, note, .. }: &Review) -> String {
     details.push(("now", note.clone()));
     if matches!(state, State::Gone | State::Release) {
         let subject = text::shell_command(&[entry.subject.name()]);
-        details.push(("next", format!("cargo deflake quarantine remove {subject}")));
+        details.push(("next", format!("{} quarantine remove {subject}", crate::program::command())));
     }
     layout::finding(&style(state.name().to_uppercase()).bold().to_string(), entry.subject.name(), &details)
 }

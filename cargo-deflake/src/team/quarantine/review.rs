@@ -156,14 +156,14 @@ impl Review {
     pub fn replay(&mut self, project: &Project) -> Result<()> {
         let (State::Candidate, Some(replay)) = (self.state, &self.entry.replay) else { return Ok(()) };
         let clean = &self.passed;
-        let words = shlex::split(replay).unwrap_or_default();
-        if words.get(..3).is_none_or(|start| start != ["cargo", "deflake", "replay"]) {
-            (self.state, self.note) = (State::Held, format!("{clean}, but its `replay` is no `cargo deflake replay`"));
+        let Some(words) = crate::program::replay_arguments(replay) else {
+            (self.state, self.note) =
+                (State::Held, format!("{clean}, but its `replay` is no `{} replay`", crate::program::command()));
             return Ok(());
-        }
+        };
         text::say(&format!("replaying {}", self.entry.subject));
         let mut command = Command::new(env::current_exe()?);
-        command.args(&words[2..]).current_dir(&project.root).stdin(Stdio::null());
+        command.args(words).current_dir(&project.root).stdin(Stdio::null());
         let output = command.output().context("cannot start the replay")?;
         (self.state, self.note) = match output.status.code() {
             Some(code) if code == Exit::Clean as i32 => (State::Release, format!("{clean}, and its recorded failure")),

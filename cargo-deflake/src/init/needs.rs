@@ -1,0 +1,221 @@
+//! What the project's suites need in a fresh clone, read from its own lock files and version files.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::model::Language::{self, Go, JavaScript, Python, Rust};
+use crate::runners::relative;
+use crate::text;
+
+/// The oldest Go that the hooks fit.
+const LEAST_GO: u32 = 24;
+
+/// A folder whose dependencies are installed together.
+#[derive(Debug, PartialEq)]
+pub struct Need {
+    pub language: Language,
+    /// From the top of the repository.
+    pub folder: String,
+    /// From the top too.
+    pub lock_file: Option<String>,
+    /// Of Node or Go, as the project spells it.
+    pub version: Option<String>,
+    /// Shell commands for that folder.
+    pub commands: Vec<String>,
+}
+
+/// `tests` are the language and the file, or else the folder, of each test.
+pub fn of(top: &Path, tests: impl Iterator<Item = (Language, PathBuf)>) -> Vec<Need> {
+    let (mut seen, mut needs) = (BTreeSet::new(), Vec::<Need>::new());
+    for (language, file) in tests {
+        let start = if file.is_dir() { &file } else { file.parent().unwrap_or(top) };
+        let need =
+            seen.insert((language as u8, start.to_owned())).then(|| Place { top, start }.need(language)).flatten();
+        needs.extend(need.filter(|need| !needs.contains(need)));
+    }
+    needs
+}
+
+struct Place<'a> {
+    top: &'a Path,
+    start: &'a Path,
+}
+
+impl Place<'_> {
+    /// The nearest of these files, in the first folder or above it.
+    fn find(&self, names: &[&str]) -> Option<PathBuf> {
+        let folders = self.start.ancestors().take_while(|folder| folder.starts_with(self.top));
+        folders.flat_map(|folder| names.iter().map(|name| folder.join(name))).find(|file| file.exists())
+    }
+
+    fn need(&self, language: Language) -> Option<Need> {
+        let (locks, manifests): (&[&str], &[&str]) = match language {
+            Python => (&["uv.lock", "poetry.lock"], &["pyproject.toml", "setup.py", "setup.cfg", "requirements.txt"]),
+            JavaScript => {
+                (&["bun.lock", "bun.lockb", "pnpm-lock.yaml", "yarn.lock", "package-lock.json"], &["package.json"])
+            }
+            Go => (&["go.sum"], &["go.mod"]),
+            Rust => (&["Cargo.lock"], &["Cargo.toml"]),
+            Language::Other => return None,
+        };
+        let lock = self.find(locks);
+        let marker = if language == Go { self.find(manifests) } else { lock.clone().or_else(|| self.find(manifests)) };
+        let folder = marker.as_deref().and_then(Path::parent).unwrap_or(self.top);
+        let name = lock.as_deref().and_then(|lock| lock.file_name()?.to_str()).unwrap_or_default();
+        let (commands, version) = match language {
+            Python => (python(folder, name), None),
+            JavaScript => (javascript(folder, name), self.node_version(folder)),
+            Go => (vec!["go mod download".to_owned()], go_version(&read(&folder.join("go.mod")))),
+            _ => (Vec::new(), None),
+        };
+        let lock_file = lock.as_deref().or(marker.as_deref()).map(|file| relative(file, self.top));
+        Some(Need { language, folder: relative(folder, self.top), lock_file, version, commands })
+    }
+
+    fn node_version(&self, folder: &Path) -> Option<String> {
+        let pinned = Place { start: folder, ..*self }.find(&[".nvmrc", ".node-version", ".tool-versions"]);
+        let found = |pattern, text: &str| Some(text::pattern(pattern).captures(text)?[1].to_owned());
+        let pinned =
+            pinned.and_then(|file| found(r"(?m)^\s*(?:node(?:js)?\s+)?v?(\d+(?:\.\d+){0,2})\s*$", &read(&file)));
+        // A range that is open upwards allows the default.
+        pinned.or_else(|| found(r"^[\^~v=]?(\d+)[.\dx*]*$", package(folder)["engines"]["node"].as_str()?))
+    }
+}
+
+fn read(file: &Path) -> String {
+    String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).trim_start_matches('\u{feff}').to_owned()
+}
+
+fn package(folder: &Path) -> serde_json::Value {
+    serde_json::from_str(&read(&folder.join("package.json"))).unwrap_or_default()
+}
+
+fn go_version(module: &str) -> Option<String> {
+    let stated = text::pattern(r"(?m)^(?:go |toolchain go)1\.(\d+)(?:\.(\d+))?\s*$");
+    let number = |part: Option<regex::Match>| part.and_then(|it| it.as_str().parse().ok()).unwrap_or(0);
+    let (minor, patch): (u32, u32) =
+        stated.captures_iter(module).map(|it| (number(it.get(1)), number(it.get(2)))).max()?;
+    (minor >= LEAST_GO).then(|| format!("1.{minor}.{patch}"))
+}
+
+fn javascript(folder: &Path, lock: &str) -> Vec<String> {
+    let (manifest, locked) = (package(folder), read(&folder.join(lock)));
+    let pinned = manifest["packageManager"].as_str().unwrap_or_default().split('+').next().unwrap_or_default();
+    let get =
+        |tool: &str, package: &str| format!("command -v {tool} || npm install -g {}", text::shell_command(&[package]));
+    let pinned_or = |tool: &str, otherwise: &str| get(tool, if pinned.starts_with(tool) { pinned } else { otherwise });
+    match lock {
+        "bun.lock" | "bun.lockb" => vec![pinned_or("bun", "bun"), "bun install --frozen-lockfile".to_owned()],
+        "pnpm-lock.yaml" => {
+            let fitting = if locked.starts_with("lockfileVersion: '6") { "pnpm@8" } else { "pnpm@10" };
+            vec![pinned_or("pnpm", fitting), "pnpm install --frozen-lockfile".to_owned()]
+        }
+        // Images and runners come with Yarn 1.
+        "yarn.lock" if locked.contains("__metadata:") => vec![
+            "yarn --version | grep -qv '^1\\.' || { npm install -g --force corepack && corepack enable; }".to_owned(),
+            "yarn install --immutable".to_owned(),
+        ],
+        "yarn.lock" => vec![get("yarn", "yarn@1"), "yarn install --frozen-lockfile".to_owned()],
+        "package-lock.json" => vec!["npm ci".to_owned()],
+        _ => vec!["npm install".to_owned()],
+    }
+}
+
+/// uv makes `.venv` with the Python that the project asks for, and deflake finds it there.
+fn python(folder: &Path, lock: &str) -> Vec<String> {
+    let manifest: toml::Value =
+        toml::from_str(&read(&folder.join("pyproject.toml"))).unwrap_or(toml::Table::new().into());
+    let table = |path: &str| path.split('.').try_fold(&manifest, |table, key| table.get(key))?.as_table();
+    let for_tests = |paths: &[&str]| -> BTreeSet<String> {
+        let lists = paths.iter().filter_map(|path| table(path)).flatten();
+        let is_for_tests =
+            |(name, list): &(&String, &toml::Value)| name.starts_with("test") || list.to_string().contains("pytest");
+        lists.filter(is_for_tests).map(|(name, _)| name.clone()).collect()
+    };
+    let groups = for_tests(&["dependency-groups", "tool.poetry.group"]);
+    let extras = for_tests(&["project.optional-dependencies", "tool.poetry.extras"]);
+    let each = |flag: &str, names: &BTreeSet<String>| {
+        Vec::from_iter(names.iter().flat_map(|name| [flag.to_owned(), name.clone()]))
+    };
+    let command = |start: &str, rest: &[Vec<String>]| {
+        format!("{start} {}", text::shell_command(&rest.concat())).trim_end().to_owned()
+    };
+    match lock {
+        "uv.lock" => {
+            let members = Vec::from_iter(table("tool.uv.workspace").map(|_| "--all-packages".to_owned()));
+            vec![command("uv sync --frozen", &[members, each("--group", &groups), each("--extra", &extras)])]
+        }
+        "poetry.lock" => vec![
+            "uv venv --allow-existing".to_owned(),
+            command("VIRTUAL_ENV=$PWD/.venv uvx poetry install", &[each("--with", &groups), each("--extras", &extras)]),
+        ],
+        _ => {
+            let names = ["", "-dev", "_dev", "-test", "_test", "-tests", "/dev", "/test", "/tests"]
+                .map(|it| format!("requirements{it}.txt"));
+            let lists = names.into_iter().chain(["dev-", "test-", "tests/"].map(|it| format!("{it}requirements.txt")));
+            let lists = each("-r", &lists.filter(|list| folder.join(list).is_file()).collect());
+            let own = match Vec::from_iter(extras.iter().map(String::as_str)).join(",") {
+                _ if table("build-system").is_none() && !folder.join("setup.py").exists() => match table("project") {
+                    Some(_) => [vec!["-r".to_owned(), "pyproject.toml".to_owned()], each("--extra", &extras)].concat(),
+                    None => Vec::new(),
+                },
+                extras if extras.is_empty() => vec!["-e".to_owned(), ".".to_owned()],
+                extras => vec!["-e".to_owned(), format!(".[{extras}]")],
+            };
+            let groups = each("--group", &for_tests(&["dependency-groups"]));
+            vec!["uv venv --allow-existing".to_owned(), command("uv pip install pytest", &[own, lists, groups])]
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Of tests in `a/b`.
+    fn need(language: Language, files: &[(&str, &str)]) -> Need {
+        let top = tempfile::tempdir().unwrap();
+        fs::create_dir_all(top.path().join("a/b")).unwrap();
+        for (path, content) in files {
+            fs::write(top.path().join(path), format!("\u{feff}{}", content.replace('\n', "\r\n"))).unwrap();
+        }
+        let tests = ["a/b/one", "a/b/two", "a/three"].map(|file| (language, top.path().join(file)));
+        let [need] = of(top.path(), tests.into_iter()).try_into().unwrap();
+        need
+    }
+
+    #[test]
+    fn python_gets_the_groups_and_extras_that_tests_use() {
+        let manifest = "[project.optional-dependencies]\ngpu = ['torch']\ntesting = ['six']\n\
+                        [dependency-groups]\ndocs = ['sphinx']\n'q a' = ['pytest']\n";
+        let last = |files: &[(&str, &str)]| need(Python, files).commands.pop().unwrap();
+        assert_eq!(
+            last(&[("uv.lock", ""), ("pyproject.toml", manifest)]),
+            "uv sync --frozen --group 'q a' --extra testing"
+        );
+        assert!(last(&[("poetry.lock", ""), ("pyproject.toml", manifest)]).ends_with("--with 'q a' --extras testing"));
+        assert_eq!(
+            last(&[("a/setup.py", ""), ("a/pyproject.toml", manifest), ("a/requirements-dev.txt", "")]),
+            "uv pip install pytest -e '.[testing]' -r requirements-dev.txt --group 'q a'"
+        );
+    }
+
+    #[test]
+    fn a_member_is_installed_from_its_workspaces_lock_file() {
+        let manifest = r#"{ "packageManager": "pnpm@9.1.0+sha512.abc", "engines": { "node": ">=18" } }"#;
+        let files =
+            [("pnpm-lock.yaml", ""), ("package.json", manifest), ("a/package.json", "{}"), (".nvmrc", "v22.3\n")];
+        let found = need(JavaScript, &files);
+        assert_eq!((&*found.folder, found.version.as_deref()), ("", Some("22.3")));
+        assert_eq!(found.commands, ["command -v pnpm || npm install -g pnpm@9.1.0", "pnpm install --frozen-lockfile"]);
+        assert_eq!(need(JavaScript, &files[..3]).version, None);
+    }
+
+    #[test]
+    fn go_is_as_new_as_the_module_and_the_hooks_need() {
+        let version = |module| need(Go, &[("a/go.mod", module)]).version;
+        assert_eq!(version("module a\ngo 1.22\ntoolchain go1.25.3\n").as_deref(), Some("1.25.3"));
+        assert_eq!(version("module a\ngo 1.21.0\n"), None);
+    }
+}
