@@ -2,6 +2,7 @@
 
 use super::fake_github::{Fault, refusal};
 use super::{Checkout, installed};
+use crate::support::DEFLAKE;
 
 const GITHUB: &str = ".github/workflows/deflake.yml";
 
@@ -45,6 +46,25 @@ fn settings_in_the_manifest_and_a_ci_file_that_exists_are_respected() {
     assert!(!checkout.path("deflake.toml").exists());
 }
 
+/// A copy of the program, with cargo's record of where it came from.
+fn installed_from_git(checkout: &Checkout) -> std::path::PathBuf {
+    let source = format!("cargo-deflake {} (git+https://me:secret@git.test/deflake#abc)", env!("CARGO_PKG_VERSION"));
+    checkout.write("../tool/.crates2.json", &serde_json::json!({ "installs": { source: {} } }).to_string());
+    checkout.write("../tool/bin/.keep", "");
+    let program = checkout.path("../tool/bin/cargo-deflake");
+    // A file that this process has written may still be open in another test's child, and so could not be run.
+    checkout.run("cp".as_ref(), &[DEFLAKE.as_ref(), program.as_os_str()]).exits(0);
+    program
+}
+
+#[test]
+fn gitlabs_jobs_use_a_stage_that_the_project_has_and_an_unknown_origin_is_said() {
+    let checkout = project(".");
+    checkout.write(".gitlab-ci.yml", "stages: [.pre, check, ship]\n");
+    checkout.deflake("init").exits(0).says("the workflow cannot install deflake yet").says("DEFLAKE_SCHEDULE");
+    assert!(checkout.read(".gitlab/deflake.yml").contains("stage: \"check\""));
+}
+
 #[test]
 fn every_workflow_passes_its_checker() {
     let [Some(actionlint), Some(schemas), Some(_)] = ["actionlint", "check-jsonschema", "shellcheck"].map(installed)
@@ -61,13 +81,16 @@ fn every_workflow_passes_its_checker() {
         let mut checkout = project(folder);
         checkout.write(".forgejo/workflows/.keep", "");
         if !flags.is_empty() {
+            checkout.write(".gitmodules", "");
             checkout.write("the app/deflake.toml", "[forge]\nurl = 'http://127.0.0.1/acme/shop'\nkind = 'gitea'\n");
         }
         for (ci, file, schema) in systems {
             checkout.start = folder;
-            checkout.deflake(&format!("init --ci {ci} {flags}")).exits(0);
+            let program = if flags.is_empty() { DEFLAKE.into() } else { installed_from_git(&checkout) };
+            checkout.run(&program, &shlex::split(&format!("init --ci {ci} {flags}")).unwrap()).exits(0);
             checkout.start = "";
             assert_eq!(checkout.read(file).contains("deflake fix"), !flags.is_empty(), "{file}");
+            assert_eq!(checkout.read(file).contains("--git https://git.test/deflake --rev abc"), !flags.is_empty());
             checkout.run(&schemas, &["--builtin-schema", &format!("vendor.{schema}"), file]).exits(0);
         }
         checkout.run(&actionlint, &[GITHUB]).exits(0);
@@ -89,11 +112,11 @@ fn scripts(workflow: &str) -> Vec<String> {
 fn the_steps_of_githubs_workflow_do_their_job() {
     let (github, mut checkout) = super::pulls::start("");
     checkout.write_crate(".", super::POLLUTED_SUITE);
-    checkout.deflake("init --shards 2").exits(0);
+    checkout.deflake("init --shards 2 --install true").exits(0);
     checkout.commit();
     checkout.git(&["push", "-q", "../forge.git", "main"]);
     let [hunt, merge, sync] = scripts(&checkout.read(GITHUB)).try_into().unwrap();
-    let tools = std::path::Path::new(crate::support::DEFLAKE).parent().unwrap().display();
+    let tools = std::path::Path::new(DEFLAKE).parent().unwrap().display();
     checkout.variables.push(("PATH", format!("{tools}:{}", std::env::var("PATH").unwrap())));
     let step = |script: &str| checkout.run("bash".as_ref(), &["-e", "-c", script]);
     let shard = |index| {
@@ -103,6 +126,8 @@ fn the_steps_of_githubs_workflow_do_their_job() {
     step(&shard(1)).exits(0);
     step(&shard(2)).exits(0);
     step(&merge).exits(0);
+    // The stand-in's repository is reached only through a rewritten address, and CircleCI's rewrite is undone.
+    step(&format!("CIRCLECI=true {sync}")).exits(5).says("could not read Username");
     step(&sync).exits(0);
     assert_eq!(github.titles(), ["Flaky: totals", "Update the quarantine of flaky tests"]);
     github.state().faults.push(Fault::always(("GET", "/issues"), refusal(401, "Bad credentials")));

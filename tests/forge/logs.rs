@@ -55,17 +55,21 @@ fn giteas_page_numbers_are_turned_into_ids_and_forgejo_is_read_beside_the_page()
             |id, page| json!({ "id": id, "html_url": format!("http://127.0.0.1/acme/shop/actions/runs/{page}") });
         match request.path.trim_start_matches("/api/v1/repos") {
             "/acme/shop/actions/runs" => {
-                Response::new(200, json!({ "total_count": 1, "workflow_runs": [item(70, "7")] }))
+                Response::new(200, json!({ "total_count": 2, "workflow_runs": [item(70, "7"), item(80, "8")] }))
             }
             "/acme/shop/actions/runs/70/jobs" => {
                 Response::new(200, json!({ "total_count": 2, "jobs": [item(90, "7/jobs/0"), item(91, "7/jobs/1")] }))
             }
             "/acme/shop/actions/jobs/91/logs" | "/acme/shop/actions/runs/3/jobs/0/logs" => Response::new(200, LOG),
+            "/acme/shop/actions/runs/80/jobs" => {
+                Response::new(200, json!([{ "id": 5, "status": "success" }, { "id": 91, "status": "failure" }]))
+            }
+            "/acme/shop/actions/runs/4/jobs/0/attempt/2/logs" => Response::new(200, LOG),
             _ => refusal(404, "Not Found"),
         }
     });
     let checkout = project(&url, "forgejo");
-    for page in ["7/jobs/1", "3/jobs/0"] {
+    for page in ["7/jobs/1", "3/jobs/0", "8", "8/jobs/1", "4/jobs/0/attempt/2"] {
         checkout.deflake(&format!("explain --log {url}/acme/shop/actions/runs/{page}")).exits(1).says("polluted");
     }
 }

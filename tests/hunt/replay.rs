@@ -40,6 +40,92 @@ fn without_the_probe_order_is_still_explained_and_the_loss_is_stated() {
     unprobed(DEFLAKE, &["replay", "b", "--with", "listing=sorted"]).exits(5).says("not available");
 }
 
+#[test]
+fn without_the_probe_short_orders_are_exact() {
+    let test = |nth| format!("#[test]\nfn t{nth}() {{\n    assert_eq!(NEXT.fetch_sub(1, SeqCst), {nth});\n}}\n");
+    let start = "#![cfg(test)]\nuse std::sync::atomic::{AtomicU8, Ordering::SeqCst};\nstatic NEXT: AtomicU8 = AtomicU8::new(5);\n";
+    let project = Project::rust(&(1..=5).map(test).fold(start.to_owned(), |all, test| all + &test));
+    let replay = "DEFLAKE_NO_PROBE=1 cargo-deflake replay t1 --after t5 --after t4 --after t3 --after t2 --lib";
+    project.shell(&format!("{replay} --seed 1 && {replay} --seed 99999")).exits(0);
+}
+
+#[test]
+fn without_the_probe_linked_pauses_prove_a_race_and_a_sleep_and_a_count_of_threads_leaves_randomness() {
+    let project = Project::rust(
+        r#"#![cfg(test)]
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::{thread, time::Duration};
+
+fn count(add: fn(&AtomicU32)) {
+    let count = AtomicU32::new(0);
+    thread::scope(|scope| drop([scope.spawn(|| add(&count)), scope.spawn(|| add(&count))]));
+    assert_eq!(count.load(SeqCst), 2);
+}
+
+#[test]
+fn races() {
+    count(|count| count.store(count.load(SeqCst) + 1, SeqCst));
+}
+
+#[test]
+fn steady() {
+    count(|count| drop(count.fetch_add(1, SeqCst)));
+    assert!(std::env::var_os("DEFLAKE_PAUSES").is_none());
+}
+
+#[test]
+fn sleeps() {
+    let (sender, receiver) = std::sync::mpsc::channel();
+    thread::spawn(move || sender.send(()));
+    thread::sleep(Duration::from_millis(90));
+    receiver.try_recv().unwrap();
+}
+
+#[test]
+fn hashes() {
+    assert_eq!(Vec::from_iter(std::collections::HashSet::from([1, 2])), [1, 2]);
+}
+"#,
+    );
+    let unprobed = |command: &str| project.shell(&format!("export DEFLAKE_NO_PROBE=1; {command}"));
+    unprobed("cargo-deflake --runs 20 --seed 1 --lib --without load --out out").exits(1).says("in a container");
+    let report = project.report();
+    assert_eq!(report.named("flaky"), ["hashes", "races", "sleeps"]);
+    for (test, cause) in [("races", "race"), ("sleeps", "timing")] {
+        let diagnosis = &report.test(test)["diagnosis"];
+        assert!(diagnosis["cause"] == cause && diagnosis["proof"].is_object(), "{diagnosis:#}");
+        unprobed(report.replay(test)).exits(1);
+    }
+    assert_eq!(report.test("hashes")["diagnosis"]["cause"], "randomness");
+    unprobed("cargo-deflake replay sleeps --lib --with stall=wait:0:50ms").says("needs the probe");
+}
+
+#[test]
+fn commands_are_printed_as_the_user_spells_them() {
+    let project = Project::rust(POLLUTED);
+    project.shell("deflake --runs 8 --seed 1 --plain --lib --out out").exits(1).says(" deflake replay shop::");
+    let replay = project.report().replay("a_victim").to_owned();
+    assert!(replay.starts_with("deflake replay"), "{replay}");
+    project.shell(&replay).exits(1).says("FAILED a_victim");
+    let help = project.shell("UV_RUN_RECURSION_DEPTH=1 deflake quarantine remove --help");
+    assert!(!help.says("Usage: uv run deflake quarantine remove").stdout.contains("cargo deflake"));
+    project.shell("cargo deflake --help").says("  cargo deflake replay");
+}
+
+#[test]
+fn bash_completes_every_spelling() {
+    let project = Project::empty();
+    for (words, function) in
+        [("deflake", "_deflake"), ("cargo-deflake", "_deflake"), ("cargo deflake", "_deflake_in_cargo")]
+    {
+        let script = format!(
+            "source <(deflake completions bash); COMP_WORDS=({words} lint --upd); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+             complete -p $COMP_WORDS | grep -qw {function} && {function} $COMP_WORDS --upd lint; echo $COMPREPLY"
+        );
+        Ran::of(project.command("bash").args(["-c", &script])).says("--update-baseline");
+    }
+}
+
 /// Commits each library in turn, and bisects with the replay of the last one's finding. Gives the bad commit's number.
 fn first_bad(libraries: &[String], hunt: &str, victim: &str) -> String {
     let project = Project::rust("");

@@ -25,7 +25,9 @@ pub fn guess(experiments: &Experiments, witness: &Witness, was_cut_short: bool) 
     };
     // A condition is not in the replay of a test that the whole search saw fail without it.
     let fails_plain = !was_cut_short && failing.clone().any(|(trial, _)| trial.is_plain());
-    let candidates = failing.clone().filter(|(trial, _)| trial.is_plain() || !fails_plain || has_pauses(trial));
+    let has_threads = footprint.counted_threads != Some(0);
+    let candidates =
+        failing.clone().filter(|(trial, _)| trial.is_plain() || !fails_plain || (has_threads && has_pauses(trial)));
     let (trial, tally) =
         candidates.max_by_key(strength).unwrap_or((&witness.trial, experiments.counts(&witness.trial).of_tries()));
     let trial = trial.clone();

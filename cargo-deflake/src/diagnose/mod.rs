@@ -250,6 +250,9 @@ async fn explain(experiments: &mut Experiments<'_>, witness: &Witness) -> Result
         if let Some(reseeded) = solo::failing_under_another_seed(experiments, &alone, witness).await? {
             return solo::explain(experiments, reseeded).await;
         }
+        if let Some(napping) = solo::failing_under_other_naps(experiments, &alone).await? {
+            return solo::explain(experiments, napping).await;
+        }
         // Where every trial runs every test, only an earlier pass is company that can be left out.
         let runs_whole = experiments.case.unit.abilities.runs_whole;
         let differs = |together: &Trial| *together != alone && !(runs_whole && together.earlier.is_empty());

@@ -241,7 +241,10 @@ fn summary(case: &Case, finding: &Finding, shared: &BTreeSet<Resource>, places: 
             format!("it fails on what an earlier run of {culprits} left in {}", thing("files or processes"))
         }
         (Cause::Port, _) => format!("it and {culprits} both need {}", thing("one fixed port")),
-        (Cause::Contention, _) => format!("it fails while {culprits} runs beside it; they share {}", thing("memory")),
+        (Cause::Contention, _) => {
+            let unseen = if case.footprint(case.test).is_unknown() { "memory or a file" } else { "memory" };
+            format!("it fails while {culprits} runs beside it; they share {}", thing(unseen))
+        }
         (Cause::Timing, Some(Condition::Stall { at: StallPoint::Outlast(wait), .. })) => {
             let work = match case.footprint(case.test) {
                 _ if is_script => "background work",

@@ -259,6 +259,17 @@ pub async fn failing_under_another_seed(
     Ok(None)
 }
 
+/// Linked naps go by a thread's number, which any company shifts.
+pub async fn failing_under_other_naps(experiments: &mut Experiments<'_>, alone: &Trial) -> Result<Option<Trial>, Halt> {
+    let case = experiments.case;
+    let has_naps = matches!(alone.condition(Kind::Preempt), Some(Condition::Preempt(Preempt::Seeded(_))));
+    if !(has_naps && case.unit.has(Trait::LinkedPauses)) || case.footprint(case.test).counted_threads == Some(0) {
+        return Ok(None);
+    }
+    let best = strongest_naps(experiments, alone.clone()).await?;
+    Ok((experiments.counts(&best).tally.failures > 0).then_some(best))
+}
+
 async fn blame_seed(experiments: &mut Experiments<'_>, trial: &Trial) -> Result<Option<Finding>, Halt> {
     let known = experiments.case.known[experiments.case.test]
         .pass

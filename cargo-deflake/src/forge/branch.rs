@@ -127,9 +127,8 @@ impl BranchRepo {
         let header = format!("http.{}.extraHeader", self.remote);
         // CircleCI has git rewrite HTTPS to SSH, with a key that can only read. The longest such rule wins.
         let rewrites = ["insteadOf", "pushInsteadOf"].map(|rule| format!("url.{}.{rule}", self.remote));
-        let config = [
-            (rewrites[0].as_str(), self.remote.as_str()),
-            (&rewrites[1], &self.remote),
+        let rewrites = rewrites.iter().filter(|_| std::env::var_os("CIRCLECI").is_some());
+        let mut config = vec![
             (header.as_str(), ""),
             (&header, &self.authorization),
             ("http.followRedirects", "false"),
@@ -139,6 +138,7 @@ impl BranchRepo {
             ("core.hooksPath", "no-hooks"),
             ("maintenance.auto", "false"),
         ];
+        config.extend(rewrites.map(|rule| (rule.as_str(), self.remote.as_str())));
         git.env("GIT_CONFIG_COUNT", config.len().to_string());
         for (at, (key, value)) in config.into_iter().enumerate() {
             git.env(format!("GIT_CONFIG_KEY_{at}"), key).env(format!("GIT_CONFIG_VALUE_{at}"), value);

@@ -155,6 +155,7 @@ impl Ledger {
         let earlier = runs.iter().filter_map(|run| run.failed_earlier.as_deref()).map(|run| (run, true));
         for (run, is_earlier) in earlier.chain(runs.iter().map(|run| (run, false))) {
             let (trial, mut order) = (Arc::new(run.trial.clone()), None);
+            let as_it_ran = unit.abilities.is_order_loose.then(|| Arc::new(trial.with_tests(run.started().collect())));
             if task.purpose != Purpose::Experiment && trial.schedule().is_none() {
                 self.learn(hunt, run, is_fresh);
             }
@@ -168,7 +169,7 @@ impl Ledger {
                     continue;
                 }
                 let was_mixed = entry.is_mixed();
-                entry.count(outcome, &trial, task, is_earlier);
+                entry.count(outcome, as_it_ran.as_ref().unwrap_or(&trial), task, is_earlier);
                 if let Some(failure) = outcome.failure.as_deref() {
                     let was_quiet = was_quiet && is_fresh;
                     if let Some(at) = entry.place_for(&trial, failure, was_quiet) {

@@ -95,16 +95,7 @@ impl Decoder for LibtestDecoder {
             return;
         }
         if text.ends_with(linked::MARK) {
-            if let Some((test, marks)) = &mut self.counted {
-                *marks += 1;
-                emit(Event::Touched(Touch::of(
-                    *test,
-                    What::AllThreads,
-                    marks.saturating_sub(linked::OWN_THREADS),
-                    None,
-                )));
-            }
-            return;
+            return self.counted.iter_mut().for_each(|(_, marks)| *marks += 1);
         }
         let Some((line, &test)) =
             Line::parse(text).and_then(|line| self.names.get(&*line.name).map(|test| (line, test)))
@@ -125,6 +116,13 @@ impl Decoder for LibtestDecoder {
             ("ignored", Some(at)) => (Status::Skipped, at),
             _ => return,
         };
+        if let Some((key, marks)) = self.counted {
+            let threads = marks.saturating_sub(linked::OWN_THREADS);
+            // A test that failed may have ended before its first thread began.
+            if status == Status::Passed || threads > 0 {
+                emit(Event::Touched(Touch::of(key, What::AllThreads, threads, None)));
+            }
+        }
         let stamped = self.now.zip(self.running.swap_remove(at).1).map(|(now, start)| now.saturating_sub(start));
         let mut output = if line.rest.len() > 2 { line.output() } else { String::new() };
         if status == Status::Passed && !output.is_empty() {
