@@ -12,6 +12,7 @@ use crate::config::Format;
 use crate::project::{NoFiles, Project};
 use crate::report::Lines;
 use crate::rules::{self, Hit};
+use crate::style::Style;
 use crate::{Files, Finding, Language, Notice, Report, suppression, syntax, with_large_stack};
 
 /// A longer text is not linted.
@@ -96,7 +97,7 @@ impl Linter {
             (None, None) => Ok(Scan::default()),
         };
         match scan {
-            Ok(scan) => report(body, text.len() - body.len(), scan, language.unwrap_or(Language::JavaScript)),
+            Ok(scan) => report(body, text.len() - body.len(), scan),
             Err(why) => {
                 Report { notice: Some(Notice { line: 1, message: format!("not linted: {why}") }), ..Report::default() }
             }
@@ -113,23 +114,33 @@ impl Linter {
             let syntax::Parsed { tree, trouble, comments } = syntax::parse(text, language, rules::interest(test_file));
             let modules = RefCell::new(HashMap::new());
             let foreign = |dotted: &str| {
-                let (module, name) = dotted.rsplit_once('.')?;
+                let (module, name) = dotted.rsplit_once('.').unwrap_or(("", dotted));
                 let mut modules = modules.borrow_mut();
                 let exports =
                     modules.entry(module.to_owned()).or_insert_with(|| self.project.exports(path, language, module));
                 exports.as_ref()?.get(name).cloned()
             };
-            Scan {
-                hits: rules::check(&Code::new(&tree, language, test_file, &foreign), &self.options),
-                comments,
-                trouble,
-            }
+            let mut hits = rules::check(&Code::new(&tree, language, test_file, &foreign), &self.options);
+            self.fit_to_runner(&mut hits, path, text, language);
+            Scan { hits, comments, trouble }
         })
+    }
+
+    fn fit_to_runner(&self, hits: &mut [Hit], path: &Path, text: &str, language: Language) {
+        let is_javascript = language == Language::JavaScript && !hits.is_empty();
+        let runner = is_javascript.then(|| Style::runner(text, || self.project.package_json(path))).flatten();
+        for hit in hits {
+            hit.styles.extend(runner);
+            let test = hit.test.take().filter(|_| hit.styles.iter().any(|style| style.is_hunted()));
+            // Python's tests often share a name with those of other files.
+            hit.test = test
+                .map(|name| if language == Language::Python { format!("{}::{name}", file_name(path)) } else { name });
+        }
     }
 }
 
 /// Checks the limits on the text, and keeps a bug that one file meets from ending the run.
-fn guarded<T: Send>(text: &str, work: impl FnOnce() -> T + Send) -> Result<T, String> {
+pub(crate) fn guarded<T: Send>(text: &str, work: impl FnOnce() -> T + Send) -> Result<T, String> {
     if text.len() > MAX_BYTES {
         return Err(format!("it is larger than {} MiB", MAX_BYTES >> 20));
     }
@@ -142,17 +153,23 @@ fn guarded<T: Send>(text: &str, work: impl FnOnce() -> T + Send) -> Result<T, St
 }
 
 /// `shift` is the length of the byte-order mark that was cut from `text`.
-fn report(text: &str, shift: usize, scan: Scan, language: Language) -> Report {
+fn report(text: &str, shift: usize, scan: Scan) -> Report {
     let (standing, suppressed) = suppression::apply(text, &scan.comments, scan.hits, scan.trouble.is_none());
     if standing.is_empty() && suppressed.is_empty() && scan.trouble.is_none() {
         return Report::default();
     }
+    let (doubtful, standing) = standing.into_iter().partition(|hit| hit.is_doubtful);
     let lines = Lines::new(text);
     let finish = |mut hits: Vec<Hit>| {
         hits.sort_by(|a, b| (a.span.start, a.rule, &a.message).cmp(&(b.span.start, b.rule, &b.message)));
         // `a || b || c` is one retry, and `x == now().year || x == now().year + 1` one reading to fix.
         hits.dedup_by(|b, a| {
-            a.rule == b.rule && a.message == b.message && lines.line(a.span.start) == lines.line(b.span.start)
+            let is_same =
+                a.rule == b.rule && a.message == b.message && lines.line(a.span.start) == lines.line(b.span.start);
+            if is_same {
+                a.reruns = a.reruns.zip(b.reruns).map(|(first, second)| first.saturating_add(second));
+            }
+            is_same
         });
         let finding = |hit: Hit| {
             let start = text.floor_char_boundary(hit.span.start);
@@ -163,9 +180,14 @@ fn report(text: &str, shift: usize, scan: Scan, language: Language) -> Report {
                 start: lines.position(start),
                 end: lines.position(end),
                 statement_line: lines.line(hit.anchor.min(start)),
-                scope: hit.scope,
+                scope_span: text.floor_char_boundary(hit.scope.span.start) + shift
+                    ..text.floor_char_boundary(hit.scope.span.end) + shift,
+                scope: hit.scope.name,
+                test: hit.test,
+                form: hit.form,
+                reruns: hit.reruns,
                 message: hit.message,
-                help: hit.rule.advice(language),
+                help: hit.rule.advice(&hit.styles),
                 duration: hit.millis.map(|millis| Duration::from_nanos((millis * 1e6).round() as u64)),
             }
         };
@@ -175,5 +197,5 @@ fn report(text: &str, shift: usize, scan: Scan, language: Language) -> Report {
         line: lines.line(at),
         message: format!("does not parse ({why}), so findings may be missing"),
     });
-    Report { findings: finish(standing), suppressed: finish(suppressed), notice }
+    Report { findings: finish(standing), suppressed: finish(suppressed), doubtful: finish(doubtful), notice }
 }

@@ -12,6 +12,8 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// Findings that a `deflake: allow(…)` comment hides.
     pub suppressed: Vec<Finding>,
+    /// Sleeps, clock readings and timeouts that are not findings, since nothing shows that they can fail a test.
+    pub doubtful: Vec<Finding>,
     /// Set if the file could not be read in full.
     pub notice: Option<Notice>,
 }
@@ -26,13 +28,21 @@ pub struct Finding {
     pub end: Position,
     /// The line above which a suppression comment can go: where the statement starts.
     pub statement_line: usize,
-    /// The name of the function around it, or the title of its JavaScript test; empty outside one.
+    /// The name of the function around it, or the title of its JavaScript test; in config, its job, target, script
+    /// or section. Empty outside one.
     pub scope: String,
+    pub scope_span: Range<usize>,
+    /// How `cargo deflake explain` names the test around it, if it can run that test.
+    pub test: Option<String>,
+    /// Tells one rule's findings of different kinds apart, whatever their variables are called. It may be empty.
+    pub form: String,
     pub message: String,
-    /// What to write instead, in the file's language.
+    /// What to write instead, in the file's language and framework.
     pub help: &'static str,
     /// The length of the sleep, timeout or bound, if it is known.
     pub duration: Option<Duration>,
+    /// How many times a retry runs a failed test again, if that is known.
+    pub reruns: Option<u32>,
 }
 
 /// Both start at 1. Columns count characters, and a byte-order mark is not one.

@@ -5,8 +5,9 @@ use std::str::FromStr;
 
 use crate::code::Code;
 use crate::rules::Hit;
+use crate::style::Style;
 use crate::syntax::Node;
-use crate::{Language, Options, Rule};
+use crate::{Options, Rule};
 
 /// How much a finding matters. Only errors fail a run.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
@@ -26,24 +27,13 @@ pub(crate) struct Definition {
     /// Examples, in Rust.
     pub bad: &'static str,
     pub good: &'static str,
-    pub advice: Advice,
+    /// What to write instead. `cargo deflake verify` must not refuse it.
+    pub advice: &'static [(Style, &'static str)],
     /// Asked of each call, attribute, field, member, assignment, arm and binary operation.
     pub check: for<'a> fn(&Code<'a>, Node<'a>, &Options) -> Option<Hit>,
     /// Given a word and the source after it: whether a Rust function with that word could have a finding, or bear on
     /// one. Other functions are not parsed.
     pub is_rust_trigger: fn(&str, &str) -> bool,
-}
-
-/// What to write instead; empty for a language that the rule does not check.
-pub(crate) enum Advice {
-    Any(&'static str),
-    ByLanguage {
-        rust: &'static str,
-        python: &'static str,
-        go: &'static str,
-        javascript: &'static str,
-        jvm: &'static str,
-    },
 }
 
 impl Rule {
@@ -65,35 +55,18 @@ impl Rule {
         self.definition().why
     }
 
-    pub(crate) fn advice(self, language: Language) -> &'static str {
-        match self.definition().advice {
-            Advice::Any(advice) => advice,
-            Advice::ByLanguage { rust, python, go, javascript, jvm } => match language {
-                Language::Rust => rust,
-                Language::Python => python,
-                Language::Go => go,
-                Language::JavaScript => javascript,
-                Language::Java | Language::Kotlin => jvm,
-            },
-        }
+    /// The advice for the last of these styles that has any.
+    pub(crate) fn advice(self, styles: &[Style]) -> &'static str {
+        let of = |wanted: &Style| self.definition().advice.iter().find(|(style, _)| style == wanted);
+        styles.iter().rev().chain([&Style::Any]).find_map(of).map_or("", |&(_, advice)| advice)
     }
 
     /// The rule's section of the manual, in Markdown.
     pub fn explanation(self) -> String {
         let Definition { id, level, summary, why, silent, bad, good, advice, .. } = self.definition();
-        let advice = match advice {
-            Advice::Any(advice) => format!("What to do: {advice}.\n"),
-            Advice::ByLanguage { rust, python, go, javascript, jvm } => [
-                ("Rust", rust),
-                ("Python", python),
-                ("Go", go),
-                ("JavaScript, TypeScript", javascript),
-                ("Java, Kotlin", jvm),
-            ]
-            .iter()
-            .filter(|(_, advice)| !advice.is_empty())
-            .map(|(language, advice)| format!("- {language}: {advice}.\n"))
-            .collect(),
+        let advice: String = match advice {
+            [(_, advice)] => format!("What to do: {advice}.\n"),
+            _ => advice.iter().map(|(style, advice)| format!("- {}: {advice}.\n", style.name())).collect(),
         };
         format!(
             "## {id}\n\n{summary} Default: {level}.\n\n{why}\n\n```rust\n{bad}\n```\n\nInstead:\n\n```rust\n{good}\n```\n\n\

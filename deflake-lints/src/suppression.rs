@@ -1,12 +1,13 @@
 //! `deflake: allow(rule) reason`
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::Path;
 
 use crate::report::Lines;
-use crate::rule::{Advice, Definition};
+use crate::rule::Definition;
 use crate::rules::Hit;
+use crate::style::Style;
 use crate::{Language, Level, Rule, config};
 
 pub(crate) const MARKER: &str = "deflake:";
@@ -19,7 +20,7 @@ pub(crate) const BAD: Definition = Definition {
     silent: "a comment that only mentions the syntax after other words.",
     bad: "// deflake: allow(fixed-sleep)\nthread::sleep(TICK);",
     good: "// deflake: allow(fixed-sleep) file times have a resolution of one tick\nthread::sleep(TICK);",
-    advice: Advice::Any("write `deflake: allow(RULE) REASON`"),
+    advice: &[(Style::Any, "write `deflake: allow(RULE) REASON`")],
     check: |_, _, _| None,
     is_rust_trigger: |_, _| false,
 };
@@ -29,10 +30,10 @@ pub(crate) const STALE: Definition = Definition {
     level: Level::Warning,
     summary: "A `deflake: allow` comment that hides no finding.",
     why: "It would hide the next flake that someone writes on that line.",
-    silent: "a comment in a file that does not parse.",
+    silent: "a comment in a file that does not parse, and one on a sleep or clock reading that the lint only doubts.",
     bad: "// deflake: allow(fixed-sleep) the worker has no handle\nworker.join().unwrap();",
     good: "worker.join().unwrap();",
-    advice: Advice::Any("remove the comment, or move it to the line above the finding"),
+    advice: &[(Style::Any, "remove the comment, or move it to the line above the finding")],
     check: |_, _, _| None,
     is_rust_trigger: |_, _| false,
 };
@@ -89,14 +90,14 @@ pub(crate) fn apply(text: &str, comments: &[Range<usize>], hits: Vec<Hit>, repor
             Err(fault) => standing.push(Hit::new(Rule::BadSuppression, comment.clone(), fault)),
         }
     }
+    // A comment that hides nothing on its own line covers the function that starts there.
+    let own_lines = |hit: &Hit| [hit.span.start, hit.anchor, hit.span.end].map(|at| (lines.line(at), hit.rule));
+    let taken: HashSet<_> = hits.iter().flat_map(own_lines).collect();
     let mut suppressed = Vec::new();
     for hit in hits {
-        let first = lines.line(hit.span.start);
-        let mut covered = [first, lines.line(hit.anchor), lines.line(hit.span.end)].into_iter();
-        match covered
-            .find(|&line| allowed.contains_key(&(line, hit.rule)))
-            .and_then(|line| allowed.get_mut(&(line, hit.rule)))
-        {
+        let heads = hit.heads.iter().map(|&at| (lines.line(at), hit.rule)).filter(|place| !taken.contains(place));
+        let place = own_lines(&hit).into_iter().chain(heads).find(|place| allowed.contains_key(place));
+        match place.and_then(|place| allowed.get_mut(&place)) {
             Some((_, used)) => {
                 *used = true;
                 suppressed.push(hit);

@@ -1,4 +1,5 @@
 //! A case is a small project in one text file. `=== PATH` starts a file, and `<<< RULE` ends a line that has a finding.
+//! `RULE?` is one that the lint only doubts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -14,6 +15,10 @@ pub const CASES: &[&str] = &[
     include_str!("cases/javascript.txt"),
     include_str!("cases/jvm.txt"),
     include_str!("cases/libraries.txt"),
+    include_str!("cases/sleep_purposes.txt"),
+    include_str!("cases/calendar.txt"),
+    include_str!("cases/own_helpers.txt"),
+    include_str!("cases/bounds.txt"),
     include_str!("cases/config.txt"),
     include_str!("cases/scripts.txt"),
     include_str!("cases/suppressions.txt"),
@@ -63,6 +68,7 @@ fn check(save: impl Fn(&str) -> String) {
             found.extend(
                 report.findings.iter().map(|finding| format!("{path}:{} {}", finding.start.line, finding.rule)),
             );
+            found.extend(report.doubtful.iter().map(|it| format!("{path}:{} {}?", it.start.line, it.rule)));
             found.extend(report.notice.map(|notice| format!("{path}:{} notice", notice.line)));
         }
         wrong.extend(labels.difference(&found).map(|label| format!("missed {label}")));
@@ -89,7 +95,8 @@ fn leaving_idle_functions_out_of_a_large_rust_file_changes_nothing() {
 
 #[test]
 fn a_finding_gives_its_place_scope_and_duration() {
-    let text = "\u{feff}fn waits() { let _ = \"é📦\"; std::thread::sleep(Duration::from_micros(1_500)); }";
+    let text =
+        "\u{feff}fn waits() { let _ = \"é📦\"; std::thread::sleep(Duration::from_micros(1_500)); assert!(up()); }";
     let finding = &Linter::default().lint("tests/a.rs".as_ref(), text).findings[0];
     assert_eq!(&text[finding.span.clone()], "std::thread::sleep(Duration::from_micros(1_500))");
     assert_eq!(finding.start, Position { line: 1, column: 28 });
@@ -112,4 +119,29 @@ fn the_limit_for_a_tight_bound_can_move() {
 fn a_suppressed_finding_is_still_on_record() {
     let report = Linter::default().lint("conftest.py".as_ref(), "time.sleep(1)  # deflake: allow(fixed-sleep) mtime\n");
     assert_eq!((report.findings.len(), report.suppressed.len()), (0, 1));
+}
+
+#[test]
+fn advice_fits_the_framework_and_names_a_test_only_if_deflake_can_run_it() {
+    let javascript =
+        |import: &str| format!("{import}\nit('saves', async () => {{ await sleep(50); assert.ok(saved) }})");
+    let rust =
+        |attr: &str, sleep: &str| format!("mod cart {{ #[{attr}] fn saves() {{ {sleep}; assert!(saved()); }} }}");
+    let python = |sleep: &str| format!("class TestCart:\n def test_saves(self):\n  {sleep}\n  assert saved()\n");
+    let package = Tree([("web/package.json".into(), r#"{ "devDependencies": { "jest": "30" } }"#.to_owned())].into());
+    for (path, text, advice, test) in [
+        ("a.test.js", javascript("import { it } from 'vitest'"), "vi.waitFor", Some("saves")),
+        ("web/a.test.js", javascript("const { it } = require('node:test')"), "t.waitFor", None),
+        ("web/a.test.js", javascript(""), "jest.advance", Some("saves")),
+        ("a.test.js", javascript(""), "poll the condition", None),
+        ("tests/a.rs", rust("test", "thread::sleep(SOON)"), "join the thread", Some("cart::saves")),
+        ("tests/a.rs", rust("tokio::test", "tokio::time::sleep(SOON).await"), "start_paused", Some("cart::saves")),
+        ("test_a.py", python("time.sleep(1)"), "threading.Event", Some("test_a.py::TestCart::test_saves")),
+        ("test_a.py", python("await asyncio.sleep(1)"), "await the task", Some("test_a.py::TestCart::test_saves")),
+        ("ATest.java", "class A { @Test @RetryingTest(3) void saves() {} }".to_owned(), "remove the retry", None),
+        ("pytest.ini", "[pytest]\ntimeout = 0.1\n".to_owned(), "allow seconds:", None),
+    ] {
+        let found = &Linter::new("", Options::default(), package.clone()).lint(path.as_ref(), &text).findings[0];
+        assert!(found.help.contains(advice) && found.test.as_deref() == test, "{found:?}");
+    }
 }

@@ -150,7 +150,7 @@ fn the_deepest_rust_that_syn_is_given_fits_the_stack() {
 #[test]
 fn rust_too_deep_for_syn_gets_a_notice_and_the_patterns() {
     let text = format!(
-        "fn a() {{ {}1{} }}\nfn b() {{ thread::sleep(Duration::from_secs(1)); }}",
+        "fn a() {{ {}1{} }}\nfn b() {{ thread::sleep(Duration::from_secs(1)); assert!(up()); }}",
         "(".repeat(5000),
         ")".repeat(5000)
     );

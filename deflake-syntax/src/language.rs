@@ -67,8 +67,11 @@ impl Language {
                 let is_test_set = |set: &str| {
                     matches!(set, "test" | "it" | "testFixtures" | "integration-test") || set.ends_with("Test")
                 };
+                // Kotlin's multiplatform projects also have `jvm/test` beside `jvm/src`.
+                let mut outer = folders.iter().take_while(|folder| !matches!(**folder, "src" | "main" | "java"));
                 folders.windows(2).any(|pair| pair[0] == "src" && is_test_set(pair[1]))
                     || folders.first() == Some(&"test")
+                    || (self == Self::Kotlin && outer.any(|folder| *folder == "test"))
             }
         }
     }

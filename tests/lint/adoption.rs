@@ -72,6 +72,34 @@ fn the_baseline_survives_moves_and_reformatting_and_blames_the_copy() {
 }
 
 #[test]
+fn a_hook_that_is_given_one_file_follows_a_test_from_another() {
+    let project = Project::with(&[("tests/a.rs", &format!("{SLEEP}{TIMEOUT}"))]);
+    project.lint(&["--update-baseline"]);
+    project.write("tests/b.rs", TIMEOUT.replace("rx", "replies"));
+    assert_eq!(project.findings(&["tests/b.rs"]), ["tests/b.rs:3 tight-bound error"]);
+    project.write("tests/a.rs", SLEEP);
+    assert_eq!(project.findings(&["tests/b.rs"]), [""; 0]);
+    project.write("tests/b.rs", TIMEOUT.replace("50", "49"));
+    assert_eq!(project.findings(&["tests/b.rs"]), ["tests/b.rs:3 tight-bound error"]);
+}
+
+#[test]
+fn a_baseline_of_format_1_holds_what_it_held_even_after_a_partial_update() {
+    let released = "format = 1\n\n[files]\n\
+        \"tests/a.rs\" = [\n  { in = \"old\", rule = \"tight-bound\", code = \"rx.recv_timeout(Duration::from_millis(50))\" },\n]\n\
+        \"Makefile\" = [\n  { in = \"\", rule = \"retry\", code = \"--reruns 2\" },\n]\n";
+    let files = [(BASELINE, released), ("tests/a.rs", TIMEOUT), ("Makefile", "test:\n\tpytest --reruns 2\n")];
+    let project = Project::with(&files);
+    assert_eq!(project.findings(&[]), [""; 0]);
+    project.write("tests/b.rs", SLEEP);
+    project.lint(&["--update-baseline", "tests/b.rs"]);
+    assert!(fs::read_to_string(project.path(BASELINE)).unwrap().contains("format = 2"));
+    assert_eq!(project.findings(&[]), [""; 0]);
+    project.write("Makefile", "test:\n\tpytest --reruns 3\n");
+    assert_eq!(project.findings(&[]), ["Makefile:2 retry error"]);
+}
+
+#[test]
 fn updating_part_of_the_baseline_keeps_the_rest() {
     let project = Project::with(&[("tests/a.rs", TIMEOUT), ("tests/b.rs", SLEEP), ("tests/gone.rs", SLEEP)]);
     project.lint(&["--update-baseline"]);
@@ -89,7 +117,7 @@ fn broken_settings_or_a_broken_baseline_stop_the_run() {
         ("deflake.toml", "[lint]\nexclude = ['[a']", "unclosed character class"),
         ("deflake.toml", "[lint]\nexclud = []", "unknown field `exclud`"),
         (BASELINE, "", "missing field `format`"),
-        (BASELINE, "format = 2", "needs a newer deflake"),
+        (BASELINE, "format = 3", "needs a newer deflake"),
         (BASELINE, "format = 1\n<<<<<<< HEAD\n", "merge conflict"),
     ] {
         let project = Project::with(&[(file, text)]);

@@ -66,13 +66,45 @@ fn unsaved_text_gets_utf16_positions_and_a_suppression_in_its_own_style() {
     let project = Project::with(&[]);
     let mut editor = Editor::start(&project, "test_a.py");
     let range =
-        editor.open("def test_a():\r\n\tcheck(\r\n\t\t'é📦', time.time())\r\n")["diagnostics"][0]["range"].take();
-    assert_eq!(range, json!({ "start": { "line": 2, "character": 9 }, "end": { "line": 2, "character": 20 } }));
+        editor.open("def test_a():\r\n\tassert_equal(\r\n\t\tf('é📦'), date.today())\r\n")["diagnostics"][0]["range"]
+            .take();
+    assert_eq!(range, json!({ "start": { "line": 2, "character": 12 }, "end": { "line": 2, "character": 24 } }));
     let reply = editor.ask("textDocument/codeAction", json!({ "textDocument": { "uri": editor.uri }, "range": range }));
     let edit = &reply["result"][0]["edit"]["changes"][&editor.uri][0];
     assert_eq!(edit["newText"], "\t# deflake: allow(real-clock) TODO: say why this cannot flake\r\n");
     assert_eq!(edit["range"]["start"], json!({ "line": 1, "character": 0 }));
     editor.quit();
+}
+
+#[test]
+fn a_safe_repair_is_the_first_quick_fix() {
+    let rust = |limit| {
+        format!(
+            "const SOON: Duration = Duration::from_millis(5);\n#[test] fn a() {{ rx.recv_timeout({limit}).unwrap(); }}"
+        )
+    };
+    for (file, text, repaired) in [
+        ("tests/a.rs", rust("Duration::from_millis(5)"), Some(rust("Duration::from_secs(10)"))),
+        ("tests/a.rs", rust("SOON"), None),
+        ("a.test.js", "\nit('é', () => f(50), 50)".into(), Some("\nit('é', () => f(50), 10_000)".into())),
+        ("test_a.py", "\r\n@pytest.mark.flaky\r\ndef test_a(): pass".into(), Some("\r\ndef test_a(): pass".into())),
+        ("test_a.py", "def test_a(start):\n assert time.time() - start < 0.1".into(), None),
+    ] {
+        let project = Project::with(&[]);
+        let mut editor = Editor::start(&project, file);
+        let range = editor.open(&text)["diagnostics"][0]["range"].take();
+        let reply =
+            editor.ask("textDocument/codeAction", json!({ "textDocument": { "uri": editor.uri }, "range": range }));
+        let edit = &reply["result"][0]["edit"]["changes"][&editor.uri][0];
+        let offset = |end: &str| {
+            let number = |key: &str| edit["range"][end][key].as_u64().unwrap() as usize;
+            let line: usize = text.split_inclusive('\n').take(number("line")).map(str::len).sum();
+            line + text[line..].chars().take(number("character")).map(char::len_utf8).sum::<usize>()
+        };
+        let edited = [&text[..offset("start")], edit["newText"].as_str().unwrap(), &text[offset("end")..]].concat();
+        assert_eq!((reply["result"][0]["isPreferred"] == true).then_some(edited), repaired, "{text}");
+        editor.quit();
+    }
 }
 
 #[test]

@@ -62,3 +62,11 @@ fn sarif_points_at_its_rule_and_an_escaped_uri() {
     assert_eq!(place["artifactLocation"]["uri"], "tests/5%25%2C%20%C3%A9.rs");
     assert_eq!(place["region"], json!({ "startLine": 2, "startColumn": 24, "endLine": 2, "endColumn": 65 }));
 }
+
+#[test]
+fn help_names_the_command_that_tests_a_finding_and_no_comment_for_json() {
+    assert!(printed("json").json()[0]["help"].as_str().unwrap().ends_with("run `cargo deflake explain a`"));
+    let ran = Project::with(&[("package.json", r#"{ "scripts": { "test": "vitest --retry 2" } }"#)]).lint(&[]);
+    assert!(ran.err.contains("[[lint.path]]") && !ran.err.contains("comment"), "{}", ran.err);
+    assert!(ran.out.contains("remove the retry") && !ran.out.contains("explain"), "{}", ran.out);
+}

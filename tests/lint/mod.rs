@@ -17,7 +17,8 @@ use tempfile::TempDir;
 const DEFLAKE: &str = env!("CARGO_BIN_EXE_cargo-deflake");
 
 /// A warning on line 3.
-const SLEEP: &str = "#[test]\nfn waits() {\n    std::thread::sleep(Duration::from_millis(50));\n}\n";
+const SLEEP: &str =
+    "#[test]\nfn waits() {\n    std::thread::sleep(Duration::from_millis(50));\n    assert!(is_up());\n}\n";
 /// An error on line 3.
 const TIMEOUT: &str = "#[test]\nfn hears() {\n    rx.recv_timeout(Duration::from_millis(50)).unwrap();\n}\n";
 

@@ -75,7 +75,7 @@ pub fn run(args: Args) -> Result<Exit> {
         let linted = project.lint(&input.path, &text);
         Ok((if linted.findings.is_empty() { String::new() } else { text }, linted))
     };
-    let (mut files, mut known) = (Vec::new(), 0);
+    let mut files = Vec::new();
     for (input, result) in inputs.iter().zip(in_parallel::<_, io::Result<_>>(&inputs, lint)?) {
         let name = source::relative(&input.path, &here);
         let is_clean = result.as_ref().is_ok_and(|(_, linted)| linted.findings.is_empty() && linted.notice.is_none());
@@ -101,11 +101,10 @@ pub fn run(args: Args) -> Result<Exit> {
             Some(baseline) if args.update_baseline => {
                 baseline.record(&input.path, &text, &linted.findings, |rule| project.reports(rule));
             }
-            Some(baseline) => known += baseline.remove_known(&input.path, &text, &mut linted.findings),
-            None => {}
+            _ => {}
         }
         linted.findings.iter_mut().filter(|_| args.deny_warnings).for_each(|flagged| flagged.level = Level::Error);
-        files.push(File { name, text, findings: linted.findings });
+        files.push(File { path: input.path.clone(), name, text, findings: linted.findings });
     }
     let incomplete = if unreadable { Exit::Incomplete } else { Exit::Clean };
     if let Some(baseline) = baseline.as_mut().filter(|_| args.update_baseline) {
@@ -116,10 +115,14 @@ pub fn run(args: Args) -> Result<Exit> {
         ));
         return Ok(incomplete);
     }
+    let flagged = files.iter_mut().filter(|file| !file.findings.is_empty());
+    let mut flagged: Vec<_> = flagged.map(|file| (&*file.path, &*file.text, &mut file.findings)).collect();
+    let known = baseline.map_or(0, |baseline| baseline.remove_known(&project, &mut flagged));
     formats::print(args.format, &files);
     let at = |level| files.iter().flat_map(|file| &file.findings).filter(|flagged| flagged.level == level).count();
     if matches!(args.format, Format::Human | Format::Short) {
         say(&summary(at(Level::Error), at(Level::Warning), files.len(), known));
+        hint(&files).into_iter().for_each(|hint| say(&hint));
     }
     Ok(if at(Level::Error) > 0 { Exit::Found } else { incomplete })
 }
@@ -132,11 +135,19 @@ fn summary(errors: usize, warnings: usize, files: usize, known: usize) -> String
     if known > 0 {
         line += &format!("; {known} more in {}", baseline::FILE);
     }
-    if errors + warnings > 0 {
-        line +=
-            "\n`cargo deflake lint --explain RULE` says more; a comment `deflake: allow(RULE) REASON` keeps one line";
-    }
     line
+}
+
+/// What to do about findings, if there are any.
+fn hint(files: &[File]) -> Option<String> {
+    let mut findings =
+        files.iter().flat_map(|file| file.findings.iter().map(move |it| (file, it.finding.rule))).peekable();
+    findings.peek()?;
+    let way_out = match findings.any(|(file, rule)| deflake_lints::suppression_comment(&file.path, rule).is_some()) {
+        true => "a comment `deflake: allow(RULE) REASON`",
+        false => "a `[[lint.path]]` level in deflake.toml",
+    };
+    Some(format!("`cargo deflake lint --explain RULE` says more; if one cannot flake, {way_out} keeps it"))
 }
 
 /// The files to lint, in order, and whether a folder could not be read.

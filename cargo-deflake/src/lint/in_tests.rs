@@ -1,4 +1,4 @@
-//! What the lint finds inside given tests.
+//! What the lint finds, or only doubts, inside given tests. A hint may be wrong where a warning may not.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
@@ -19,8 +19,9 @@ impl InTests {
         let lint_all = || {
             let (project, mut found) = (LintProject::load(root).ok()?, InTests::default());
             for (file, path) in files.into_iter().map(|file| (file, root.join(file))) {
-                for flagged in project.lint(&path, &std::fs::read_to_string(&path).unwrap_or_default()).findings {
-                    found.0.entry((file.to_owned(), flagged.finding.scope.clone())).or_default().push(flagged.finding);
+                let linted = project.lint(&path, &std::fs::read_to_string(&path).unwrap_or_default());
+                for finding in linted.findings.into_iter().map(|flagged| flagged.finding).chain(linted.doubtful) {
+                    found.0.entry((file.to_owned(), finding.scope.clone())).or_default().push(finding);
                 }
             }
             Some(found)

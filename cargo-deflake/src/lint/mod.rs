@@ -7,13 +7,14 @@ mod ignores;
 mod in_tests;
 pub mod lsp;
 mod project;
+mod repair;
 mod source;
 
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use deflake_lints::Report;
+use deflake_lints::{Finding, Report};
 
 pub use command::{Args, run};
 pub use in_tests::InTests;
@@ -25,10 +26,21 @@ pub fn lint_file(path: &Path) -> Result<Vec<Flagged>> {
     Ok(LintProject::load(path.parent().unwrap_or(&path))?.lint(&path, &text).findings)
 }
 
-/// Everything that the rules see in `text`, whatever the levels say, with timeouts of any length as `tight-bound`.
-/// `path` is relative to `top`.
+/// Everything that the rules see in `text`, whatever the levels say: what they only doubt, and timeouts of any length
+/// as `tight-bound`. `path` is relative to `top`.
 pub fn survey(top: &Path, path: &str, text: &str) -> Report {
-    project::linter(top, Some(Duration::MAX)).lint(&top.join(path), text)
+    let mut report = project::linter(top, Some(Duration::MAX)).lint(&top.join(path), text);
+    report.findings.append(&mut report.doubtful);
+    report.findings.sort_by_key(|finding| finding.start);
+    report
+}
+
+/// What to write instead, and the command that would test the finding.
+fn help(finding: &Finding) -> String {
+    let Some(test) = &finding.test else { return finding.help.to_owned() };
+    // A dash would start a flag, and an ending names a test as well.
+    let words = ["cargo", "deflake", "explain", test.trim_start_matches('-')];
+    format!("{}. To test it, run `{}`", finding.help, crate::text::shell_command(&words))
 }
 
 fn read(path: &Path) -> Result<(std::path::PathBuf, String)> {

@@ -18,6 +18,8 @@ pub struct Flagged {
 #[derive(Default)]
 pub struct Linted {
     pub findings: Vec<Flagged>,
+    /// What the rules that are on only doubt.
+    pub doubtful: Vec<Finding>,
     pub notice: Option<Notice>,
 }
 
@@ -64,6 +66,7 @@ impl LintProject {
             let level = self.settings.level(finding.rule, inside).unwrap_or(finding.rule.default_level().max(least));
             (level != Level::Off && self.reports(finding.rule)).then_some(Flagged { finding, level })
         };
-        Linted { findings: report.findings.into_iter().filter_map(flag).collect(), notice: report.notice }
+        let doubtful = report.doubtful.into_iter().filter_map(flag).map(|flagged| flagged.finding).collect();
+        Linted { findings: report.findings.into_iter().filter_map(flag).collect(), doubtful, notice: report.notice }
     }
 }

@@ -1,8 +1,9 @@
 //! Maven, Gradle, Jenkins, Bazel, nox, and Python's INI files.
 
 use super::shell::Style;
-use super::{commands, exceeds, pytest_timeout, retry_at, unquoted};
+use super::{commands, pytest_timeout, reruns, retry_at, unquoted};
 use crate::code::Code;
+use crate::rules::retry::Reruns;
 use crate::rules::{Hit, retry};
 use crate::syntax::{self, Kind, Node};
 use crate::{Language, Options};
@@ -20,7 +21,7 @@ pub(super) fn maven(text: &str) -> Vec<Hit> {
             Some(name) => content(text.find(&format!("<{name}>"))? + name.len() + 2),
             None => count,
         };
-        exceeds(count_now, 0).then(|| retry_at(tag..at + name.len() + count.len()))
+        Some(retry_at(tag..at + name.len() + count.len(), reruns(count_now, 0)?))
     };
     let stays_red = text.contains("<failOnFlakeCount>1<");
     text.match_indices("rerunFailingTestsCount>").take(if stays_red { 0 } else { 1000 }).filter_map(setting).collect()
@@ -57,17 +58,16 @@ pub(super) fn groovy(text: &str) -> Vec<Hit> {
     let mut hits: Vec<Hit> = named("maxRetries")
         .filter(in_retry)
         .filter_map(|setting| {
-            let count = gradle_value(setting).filter(|&count| retry::exceeds(&code, count, 0.0))?;
-            Some(retry_at(setting.span().start..count.span().end))
+            let count = gradle_value(setting)?;
+            Some(retry_at(setting.span().start..count.span().end, retry::counted(&code, count, 0)?))
         })
         .collect();
     // Jenkins: `retry(3) { sh 'make test' }`
     for block in named("retry").filter_map(Node::called) {
         let runs_tests =
             block.walk().take(500).filter(is_string).any(|script| commands::runs_tests(text, script.span()));
-        if runs_tests && block.arg(0).and_then(|count| code.number(count)).is_some_and(|count| count > 1.0) {
-            hits.extend(block.child(0).map(|name| retry_at(name.span())));
-        }
+        let reruns = block.arg(0).and_then(|count| Reruns::above(code.number(count)?, 1)).filter(|_| runs_tests);
+        hits.extend(block.child(0).zip(reruns).map(|(name, reruns)| retry_at(name.span(), reruns)));
     }
     let scripts = code.root.walk().filter(is_string);
     hits.extend(scripts.flat_map(|script| commands::scan(text, unquoted(text, script.span()), Style::Script)));
@@ -88,7 +88,7 @@ pub(super) fn bazel(text: &str) -> Vec<Hit> {
     let flaky = tests
         .filter_map(|test| test.pair("flaky"))
         .filter(|pair| pair.child(0).is_some_and(|flag| matches!(flag.text(), "True" | "1")));
-    flaky.map(|pair| retry_at(pair.span())).collect()
+    flaky.map(|pair| retry_at(pair.span(), Reruns::UNKNOWN)).collect()
 }
 
 pub(super) fn nox(text: &str) -> Vec<Hit> {
@@ -114,8 +114,8 @@ pub(super) fn ini(text: &str, options: &Options) -> Vec<Hit> {
         }
         match key {
             "addopts" => hits.extend(commands::scan_options(text, value)),
-            "reruns" | "retries" if in_pytest && exceeds(&text[value.clone()], 0) => {
-                hits.push(retry_at(key_start..value.end))
+            "reruns" | "retries" if in_pytest => {
+                hits.extend(reruns(&text[value.clone()], 0).map(|reruns| retry_at(key_start..value.end, reruns)))
             }
             "timeout" if in_pytest => hits.extend(pytest_timeout(key_start..value.end, &text[value], options)),
             "commands" | "setenv" | "set_env" => hits.extend(commands::scan(text, value, Style::Script)),

@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use super::shell::{Command, Style, Word, split};
-use super::{exceeds, retry_at, unquoted};
+use super::{reruns, retry_at, unquoted};
 use crate::Rule;
 use crate::rules::Hit;
+use crate::rules::retry::Reruns;
 
 /// Flags and variables that only test runners have, and the largest count that is no retry.
-const RUNNER_SETTINGS: &[(&str, u64)] = &[
+const RUNNER_SETTINGS: &[(&str, u32)] = &[
     ("--reruns", 0),
     ("--force-reruns", 0),
     ("--flaky_test_attempts", 1),
@@ -25,6 +26,12 @@ const RUNNER_SETTINGS: &[(&str, u64)] = &[
 
 /// Flags that many tools have, which count only on a test command.
 const COMMON_FLAGS: &[&str] = &["--retry", "--retries", "--retry.count", "retries"];
+
+/// A task with one of these words in its name serves the tests, and runs none.
+const CHORES: &[&str] = &[
+    "log", "logs", "report", "reports", "results", "clean", "cleanup", "up", "down", "start", "stop", "teardown",
+    "prepare", "compile", "image", "images", "data", "fixtures", "upload", "download", "list", "lint", "env",
+];
 
 pub(super) const RERUN_EACH: &str = "every test is run several times; a gate runs each test once";
 const FALLBACK: &str = "this runs not only when the tool is missing but also when its tests fail; use `if` and `else`";
@@ -49,10 +56,10 @@ fn scan_within(text: &str, range: Range<usize>, style: Style, for_runner: bool, 
     for (index, command) in commands.iter().enumerate().filter(|(_, command)| !only_mentions(&command.words)) {
         let start = hits.len();
         hits.extend(flags(&command.words, if for_runner { Some(0) } else { runners[index] }));
-        if runners[index].is_some_and(|runner| is_repeated(&commands, &runners, index, runner)) {
+        if let Some(reruns) = runners[index].and_then(|runner| repeats(&commands, &runners, index, runner)) {
             let span = command.words[0].span.start..command.words[command.words.len() - 1].span.end;
             let is_fallback = index > 1 && commands[index - 1].after == "&&" && looks_for_a_tool(&commands[index - 2]);
-            hits.push(if is_fallback { Hit::new(Rule::Retry, span, FALLBACK) } else { retry_at(span) });
+            hits.push(if is_fallback { Hit::new(Rule::Retry, span, FALLBACK) } else { retry_at(span, reruns) });
         }
         // `sh -c '…'` and `PYTEST_ADDOPTS="…"`
         for word in command.words.iter().filter(|word| levels > 0 && word.text.contains(['-', '|'])) {
@@ -104,9 +111,26 @@ fn only_mentions(words: &[Word]) -> bool {
 /// The index of the word that names a test runner, if the command runs tests.
 fn runner_at(words: &[Word]) -> Option<usize> {
     let idle = |word: &Word| {
-        matches!(word.text, "--no-run" | "--version" | "--help" | "--collect-only" | "--list" | "-DskipTests")
+        matches!(
+            word.text.trim_end_matches("=true"),
+            "--no-run"
+                | "--notest"
+                | "--version"
+                | "--help"
+                | "--collect-only"
+                | "--co"
+                | "--list"
+                | "--listTests"
+                | "--dry-run"
+                | "--build-only"
+                | "--sdistonly"
+                | "--install-only"
+                | "-DskipTests"
+                | "-Dmaven.test.skip"
+        )
     };
-    if only_mentions(words) || words.iter().any(idle) {
+    let only_builds = |pair: &[Word]| matches!((pair[0].text, pair[1].text), ("test", "-c") | ("-x", "test"));
+    if only_mentions(words) || words.iter().any(idle) || words.windows(2).any(only_builds) {
         return None;
     }
     let fetches = |word: &Word| {
@@ -118,8 +142,8 @@ fn runner_at(words: &[Word]) -> Option<usize> {
     let is_test_task = |task: &str| {
         let task = task.rsplit(':').next().filter(|_| task.starts_with(':')).unwrap_or(task);
         let mut parts = task.split([':', '-', '_']);
-        let prepares =
-            task.contains("build") || task.contains("install") || task.contains("setup") || task.contains("deps");
+        let prepares = ["build", "install", "setup", "deps"].iter().any(|word| task.contains(word))
+            || parts.clone().any(|part| CHORES.contains(&part));
         !task.starts_with('-')
             && !prepares
             && (parts.any(|part| matches!(part, "test" | "tests" | "e2e")) || task.ends_with("Test"))
@@ -164,29 +188,36 @@ fn flags(words: &[Word], runner: Option<usize>) -> Vec<Hit> {
         let span = word.span.start..next.filter(|_| joined.is_none()).unwrap_or(word).span.end;
         let on_tests = runner.is_some_and(|runner| index >= runner);
         match name {
-            "--rerun-each" => exceeds(count, 1).then(|| Hit::new(Rule::Retry, span, RERUN_EACH)),
-            "--rerun-fails" if joined.is_none() => Some(retry_at(word.span.clone())),
-            "--force-flaky" => Some(retry_at(word.span.clone())),
-            "--repeat" => count.starts_with("until-pass").then(|| retry_at(span)),
-            _ if on_tests && COMMON_FLAGS.contains(&name) => exceeds(count, 0).then(|| retry_at(span)),
+            "--rerun-each" => Some(reruns(count, 1)?.on(Hit::new(Rule::Retry, span, RERUN_EACH))),
+            "--rerun-fails" if joined.is_none() => Some(retry_at(word.span.clone(), Reruns(Some(2)))),
+            "--force-flaky" => Some(retry_at(word.span.clone(), Reruns::UNKNOWN)),
+            "--repeat" => Some(retry_at(span, reruns(count.strip_prefix("until-pass:")?, 1)?)),
+            _ if on_tests && COMMON_FLAGS.contains(&name) => Some(retry_at(span, reruns(count, 0)?)),
             _ => {
                 let &(_, floor) = RUNNER_SETTINGS.iter().find(|(setting, _)| *setting == name)?;
                 // Bazel's count may follow a pattern, as in `//net/.*@3`.
-                exceeds(count.rsplit('@').next()?, floor).then(|| retry_at(span))
+                Some(retry_at(span, reruns(count.rsplit('@').next()?, floor)?))
             }
         }
     };
     words.iter().enumerate().filter(|_| !stays_red).filter_map(hit).collect()
 }
 
-/// Whether this test command is run again when tests fail.
-fn is_repeated(commands: &[Command], runners: &[Option<usize>], index: usize, runner: usize) -> bool {
+/// How often this test command is run again when tests fail.
+fn repeats(commands: &[Command], runners: &[Option<usize>], index: usize, runner: usize) -> Option<Reruns> {
     let command = &commands[index];
     let before: Vec<String> = command.words[..runner].iter().map(program).collect();
     let has = |word: &str| before.iter().any(|name| name == word);
-    let is_wrapper = |name: &String| {
-        !name.contains('=') && !name.starts_with('-') && name.split(['_', '-', '.']).any(|part| part == "retry")
+    // What follows a package manager's `workspace` or `--filter` is a package, and no program.
+    let is_wrapper = |at: &usize| {
+        let is_operand = at.checked_sub(1).is_some_and(|it| before[it] == "workspace" || is_selector(&before[it]));
+        let name = &before[*at];
+        !is_operand
+            && !name.contains('=')
+            && !name.starts_with('-')
+            && name.split(['_', '-', '.']).any(|part| part == "retry")
     };
+    let wrapper = (0..before.len()).find(is_wrapper);
     let later = &commands[index + 1..commands.len().min(index + 16)];
     let leaves = |next: &Command| {
         let words: Vec<&str> = next.words.iter().map(|word| word.text).filter(|&word| word != "then").collect();
@@ -197,12 +228,15 @@ fn is_repeated(commands: &[Command], runners: &[Option<usize>], index: usize, ru
             || next.after == "|"
             || (has("if") && !has("!") && !matches!(next.words[0].text, "fi" | "else"))
     });
-    if before.iter().any(is_wrapper)
-        || has("until")
-        || (has("while") && has("!"))
-        || (in_loop(&commands[..=index]) && on_success.any(leaves))
-    {
-        return true;
+    if let Some(wrapper) = wrapper {
+        return Some(before[wrapper..].iter().find_map(|word| reruns(word, 1)).unwrap_or(Reruns::UNKNOWN));
+    }
+    // `until ! tests` and `while tests` go on until the tests fail.
+    if (has("until") && !has("!")) || (has("while") && has("!")) {
+        return Some(Reruns::UNKNOWN);
+    }
+    if let Some(header) = enclosing_loop(&commands[..=index]).filter(|_| on_success.any(leaves)) {
+        return Some(rounds(header).and_then(|rounds| Reruns::above(rounds, 1)).unwrap_or(Reruns::UNKNOWN));
     }
     let fails = |next: &Command| match next.words[..] {
         [ref word] => word.text == "false",
@@ -212,12 +246,38 @@ fn is_repeated(commands: &[Command], runners: &[Option<usize>], index: usize, ru
     let same_line = |next: &&Command| {
         next.after != "||" && (next.after != "\n" || next.depth > 0 || command.words[0].text == "then")
     };
-    follows_failed_tests(commands, runners, index) && !later.iter().take_while(same_line).any(fails)
+    (follows_failed_tests(commands, runners, index) && !later.iter().take_while(same_line).any(fails))
+        .then_some(Reruns::ONCE)
 }
 
-fn in_loop(commands: &[Command]) -> bool {
-    let keywords = commands.iter().rev().take(32).map(|command| command.words[0].text.trim_start_matches('@'));
-    keywords.take_while(|&word| word != "done").any(|word| matches!(word, "for" | "while" | "until"))
+fn is_selector(flag: &str) -> bool {
+    matches!(
+        flag,
+        "--filter"
+            | "-f"
+            | "--workspace"
+            | "-w"
+            | "--prefix"
+            | "--cwd"
+            | "--dir"
+            | "-c"
+            | "--scope"
+            | "-p"
+            | "--package"
+            | "--project"
+            | "--directory"
+    )
+}
+
+fn enclosing_loop<'c, 'a>(commands: &'c [Command<'a>]) -> Option<&'c Command<'a>> {
+    let is = |command: &Command, words: &[&str]| words.contains(&command.words[0].text.trim_start_matches('@'));
+    commands.iter().rev().take(32).take_while(|it| !is(it, &["done"])).find(|it| is(it, &["for", "while", "until"]))
+}
+
+/// How often `for i in 1 2 3`, `for i in {1..3}` or `for i in $(seq 3)` goes round.
+fn rounds(header: &Command) -> Option<f64> {
+    let last = header.words.last().filter(|_| header.words.get(2).is_some_and(|word| word.text == "in"))?;
+    last.text.trim_end_matches(['}', ')', '`']).rsplit(['.', ' ']).next()?.parse().ok()
 }
 
 /// `tests || tests`, `tests || (sleep 5 && tests)` and `if ! tests; then tests; fi`

@@ -63,13 +63,13 @@ fn settings(tree: &Tree, options: &Options, applies: impl Fn(&[&str]) -> bool) -
             );
         let value = pair.child(0).filter(|_| applies(&owners[usize::from(is_inner)..]) && !in_code)?;
         let hit = if is_retry {
-            (!stays_red && retry::exceeds(&code, value, 0.0)).then(|| Hit::at(Rule::Retry, pair, retry::MESSAGE))?
+            retry::counted(&code, value, 0).filter(|_| !stays_red)?.on(Hit::at(Rule::Retry, pair, retry::MESSAGE))
         } else if is_inner {
             tight_bound::timeout_hit(pair, code.number(value)?, options)?
         } else {
             tight_bound::test_limit_hit(pair, code.number(value)?, options)?
         };
-        Some(Hit { anchor: pair.span().start, ..hit })
+        Some(Hit { anchor: pair.span().start, ..hit.of_form(pair.text()) })
     };
     code.root.walk().filter_map(setting).collect()
 }

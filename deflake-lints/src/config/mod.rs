@@ -3,6 +3,7 @@
 mod build_files;
 mod commands;
 mod javascript;
+mod sections;
 mod shell;
 mod toml_files;
 mod yaml;
@@ -11,6 +12,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use crate::linter::{Scan, file_name};
+use crate::rules::retry::Reruns;
 use crate::rules::{Hit, retry, tight_bound};
 use crate::{Language, Options, Rule, suppression};
 
@@ -108,6 +110,11 @@ impl Format {
             Self::Bazel => scan.hits = build_files::bazel(text),
             Self::Nox => scan.hits = build_files::nox(text),
         }
+        let sections = if scan.hits.is_empty() { Vec::new() } else { self.sections(text) };
+        for hit in &mut scan.hits {
+            let before = sections.partition_point(|section| section.span.start <= hit.span.start);
+            hit.scope = sections[..before].last().cloned().unwrap_or_default();
+        }
         if text.contains(suppression::MARKER) {
             scan.comments = suppression::plain_comments(text);
         }
@@ -115,8 +122,8 @@ impl Format {
     }
 }
 
-fn retry_at(span: Range<usize>) -> Hit {
-    Hit::new(Rule::Retry, span, retry::MESSAGE)
+fn retry_at(span: Range<usize>, reruns: Reruns) -> Hit {
+    reruns.on(Hit::new(Rule::Retry, span, retry::MESSAGE))
 }
 
 /// pytest-timeout's setting, which is in seconds.
@@ -125,12 +132,15 @@ fn pytest_timeout(span: Range<usize>, seconds: &str, options: &Options) -> Optio
     tight_bound::configured_limit(span, seconds * 1e3, options)
 }
 
-/// Whether a count, as text, can be more than `floor`. A variable is there to be used, unless its default is not.
-fn exceeds(count: &str, floor: u64) -> bool {
+/// The reruns that a count allows, given as text. A variable is there to be used, unless its default is not.
+fn reruns(count: &str, floor: u32) -> Option<Reruns> {
     let count = count.trim().trim_matches(['"', '\'']);
     let default =
         count.strip_prefix("${").and_then(|name| name.strip_suffix('}')?.split_once(":-")).map(|(_, default)| default);
-    default.unwrap_or(count).parse::<u64>().map_or(count.starts_with(['$', '{']), |count| count > floor)
+    match default.unwrap_or(count).parse::<u64>() {
+        Ok(count) => Reruns::above(count as f64, floor),
+        Err(_) => count.starts_with(['$', '{']).then_some(Reruns::UNKNOWN),
+    }
 }
 
 /// The span of a quoted string without its quotes.

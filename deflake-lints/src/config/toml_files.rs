@@ -4,7 +4,7 @@ use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
 use super::shell::Style;
-use super::{Format, commands, exceeds, pytest_timeout, retry_at, unquoted};
+use super::{Format, commands, pytest_timeout, reruns, retry_at, unquoted};
 use crate::Options;
 use crate::linter::Scan;
 use crate::rules::Hit;
@@ -20,9 +20,9 @@ pub(super) fn scan(format: Format, text: &str, options: &Options, scan: &mut Sca
         Format::Bunfig => {
             scan.hits.extend(table(root, "test").and_then(|test| counted(text, entry(test, "retry")?)));
             let rerun = table(root, "test").and_then(|test| entry(test, "rerunEach"));
-            scan.hits.extend(rerun.filter(|(_, count)| exceeds(&text[count.span()], 1)).map(|(key, count)| {
-                Hit::new(crate::Rule::Retry, key.span().start..count.span().end, commands::RERUN_EACH)
-            }));
+            scan.hits.extend(rerun.filter(|(_, count)| reruns(&text[count.span()], 1).is_some()).map(
+                |(key, count)| Hit::new(crate::Rule::Retry, key.span().start..count.span().end, commands::RERUN_EACH),
+            ));
         }
         _ => {
             commands_in(text, root, false, &mut scan.hits);
@@ -49,7 +49,7 @@ fn counted(text: &str, (key, value): Entry) -> Option<Hit> {
         Some(policy) => entry(policy, "count").or_else(|| entry(policy, "value"))?.1,
         None => value,
     };
-    exceeds(&text[count.span()], 0).then(|| retry_at(key.span().start..value.span().end.max(key.span().end)))
+    Some(retry_at(key.span().start..value.span().end.max(key.span().end), reruns(&text[count.span()], 0)?))
 }
 
 fn nextest<'a>(text: &str, root: &'a DeTable<'a>) -> Vec<Hit> {

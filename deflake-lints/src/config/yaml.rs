@@ -3,8 +3,10 @@
 use std::ops::Range;
 
 use super::shell::Style;
-use super::{commands, exceeds, retry_at, unquoted};
+use super::{commands, reruns, retry_at, unquoted};
+use crate::code::mentions;
 use crate::rules::Hit;
+use crate::rules::retry::Reruns;
 
 /// A `key: value` line, or the dash of a list item (with an empty key), with the lines that continue its value.
 struct Entry<'a> {
@@ -64,32 +66,30 @@ pub(super) fn scan(text: &str, gitlab: bool, mocha: bool) -> Vec<Hit> {
         }
         // A comment inside a folded value would become part of the command.
         hits[start..].iter_mut().filter(|_| !entry.literal).for_each(|hit| hit.anchor = entry.start);
+        let in_tests = |_: &Reruns| document.tests_in(entry.parent);
         let retries = match entry.key {
-            "NEXTEST_RETRIES" => exceeds(value, 0) && document.sibling(index, "NEXTEST_FLAKY_RESULT") != Some("fail"),
-            "retries" if mocha => exceeds(value, 0),
-            "uses" => {
-                let action = value.split('@').next().unwrap_or("").to_ascii_lowercase();
+            "NEXTEST_RETRIES" if document.sibling(index, "NEXTEST_FLAKY_RESULT") != Some("fail") => reruns(value, 0),
+            "retries" if mocha => reruns(value, 0),
+            "uses" if value.split('@').next().is_some_and(|action| mentions(action, &["retry"])) => {
                 let attempts = entry.parent.and_then(|step| document.below(step, &["max_attempts", "attempt_limit"]));
-                action.contains("retry")
-                    && attempts.is_none_or(|count| exceeds(count, 1))
-                    && document.tests_in(entry.parent)
+                // The commonest action makes three attempts by default.
+                reruns(attempts.unwrap_or("3"), 1).filter(in_tests)
             }
-            "retryCountOnTaskFailure" | "max_auto_reruns" => exceeds(value, 0) && document.tests_in(entry.parent),
-            "if" => document.reruns_failed_step(index) == Some(true),
+            "retryCountOnTaskFailure" | "max_auto_reruns" => reruns(value, 0).filter(in_tests),
+            "if" => (document.reruns_failed_step(index) == Some(true)).then_some(Reruns::ONCE),
             "retry" if gitlab => document.gitlab_retries(index),
             // Buildkite
             "retry" => {
-                document.below(index, &["automatic"]).is_some_and(|when| when != "false")
+                let on_test_failure = document.below(index, &["automatic"]).is_some_and(|when| when != "false")
                     && document
                         .below(index, &["exit_status"])
-                        .is_none_or(|status| matches!(status.trim_matches(['"', '\'']), "*" | "1"))
-                    && document.tests_in(entry.parent)
+                        .is_none_or(|status| matches!(status.trim_matches(['"', '\'']), "*" | "1"));
+                reruns(document.below(index, &["limit"]).unwrap_or("2"), 0).filter(|_| on_test_failure).filter(in_tests)
             }
-            _ => false,
+            _ => None,
         };
-        if retries {
-            hits.push(retry_at(entry.start..entry.value.end.max(entry.start + entry.key.len())));
-        }
+        let span = entry.start..entry.value.end.max(entry.start + entry.key.len());
+        hits.extend(retries.map(|reruns| retry_at(span, reruns)));
     }
     hits
 }
@@ -153,7 +153,7 @@ impl<'a> Document<'a> {
     }
 
     /// A job's `retry`, unless it is only for failures of the machinery.
-    fn gitlab_retries(&self, index: usize) -> bool {
+    fn gitlab_retries(&self, index: usize) -> Option<Reruns> {
         let entry = &self.entries[index];
         let last = self.descendants(index).last().unwrap_or(index);
         let body = &self.text[entry.start..self.entries[last].value.end.max(entry.start)];
@@ -167,7 +167,7 @@ impl<'a> Document<'a> {
         } else {
             self.tests_in(entry.parent)
         };
-        on_test_failure && exceeds(inline.unwrap_or(self.value(index)), 0) && tests
+        reruns(inline.unwrap_or(self.value(index)), 0).filter(|_| on_test_failure && tests)
     }
 }
 

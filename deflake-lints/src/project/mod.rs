@@ -2,6 +2,7 @@
 
 mod exports;
 mod rust_modules;
+mod siblings;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -87,6 +88,10 @@ impl Project {
             self.has_manifest.get(folder, || MANIFESTS.iter().any(|name| self.files.exists(&folder.join(name))))
         };
         file.ancestors().skip(1).find(has_manifest).unwrap_or(&self.root)
+    }
+
+    pub fn package_json(&self, file: &Path) -> Option<String> {
+        self.files.read(&self.package_of(file).join("package.json"))
     }
 
     pub fn is_test_path(&self, file: &Path, language: Language, text: &str) -> bool {

@@ -1,11 +1,26 @@
 //! The part of `tight-bound` that finds assertions on elapsed time.
 
+use super::tolerance;
 use crate::Language;
-use crate::code::{Code, Value, matcher_of};
+use crate::code::{Code, Reading, Value, matcher_of};
 use crate::syntax::{Kind, Node};
 
-/// If this node demands that a measured time stay under a limit: the assertion, and the limit in milliseconds.
-pub(super) fn upper_bound<'a>(code: &Code<'a>, node: Node<'a>) -> Option<(Node<'a>, f64)> {
+pub(super) struct Bound<'a> {
+    pub assertion: Node<'a>,
+    pub millis: f64,
+    /// The limit is on how far the time is from an expected one.
+    pub is_tolerance: bool,
+}
+
+/// What this node demands a measured time to stay under.
+pub(super) fn upper_bound<'a>(code: &Code<'a>, node: Node<'a>) -> Option<Bound<'a>> {
+    let tolerating = |assertion, reading: Reading, limit| {
+        let millis = code.millis(limit, reading.unit).filter(|_| !code.is_faked(node, reading.clock))?;
+        Some(Bound { assertion, millis, is_tolerance: true })
+    };
+    if let Some((assertion, reading, limit)) = node.only(Kind::Call).and_then(|it| tolerance::closeness(code, it)) {
+        return tolerating(assertion, reading, limit);
+    }
     let (small, large, assertion) = match node.kind() {
         Kind::Binary => comparison(code, node)?,
         Kind::Call if code.language == Language::Rust && node.receiver().is_some() && node.name() != "contains" => {
@@ -15,6 +30,9 @@ pub(super) fn upper_bound<'a>(code: &Code<'a>, node: Node<'a>) -> Option<(Node<'
         Kind::Call => assertion(code, node)?,
         _ => return None,
     };
+    if let Some(reading) = tolerance::deviation(code, small) {
+        return tolerating(assertion, reading, large);
+    }
     let (reading, millis) = match (code.value(small)?, code.value(large)?) {
         (Value::Elapsed(reading), limit @ (Value::Number(_) | Value::Duration(_))) => {
             (reading, limit.millis(reading.unit)?)
@@ -25,7 +43,7 @@ pub(super) fn upper_bound<'a>(code: &Code<'a>, node: Node<'a>) -> Option<(Node<'
         }
         _ => return None,
     };
-    (!code.is_faked(node, reading.clock)).then_some((assertion, millis))
+    (!code.is_faked(node, reading.clock)).then_some(Bound { assertion, millis, is_tolerance: false })
 }
 
 /// The side that must be smaller, the side that must be larger, and what demands it.

@@ -1,6 +1,7 @@
-use super::{Hit, flow, spell};
-use crate::code::{Code, Value, is_test_function};
-use crate::rule::{Advice, Definition};
+use super::{Hit, flow, sleep_purpose, spell};
+use crate::code::{Clock, Code, Value, is_test_function};
+use crate::rule::Definition;
+use crate::style::Style;
 use crate::syntax::{Kind, Node};
 use crate::{Language, Level, Rule};
 
@@ -9,19 +10,40 @@ pub(super) const RULE: Definition = Definition {
     level: Level::Warning,
     summary: "A real sleep that stands in for synchronisation.",
     why: "The test passes only if the other work ends before the sleep does, and on a busy machine it will not.",
-    silent: "virtual time, a sleep in a loop that ends on a condition, a sleep of zero, a sleep that the test never \
-             waits for, and a sleep that plays slow work in a task, handler or fake. A helper that passes its argument \
-             on is reported where it is called.",
+    silent: "virtual time, a sleep in a loop that ends on a condition, and one that the test never waits for or that \
+             plays slow work. Also a sleep that only lets time pass (for an expiry, a measurement, pacing or jitter), \
+             comes before a real wait or a check that nothing happened, or ends the test. A helper that passes its \
+             argument on is reported where it is called.",
     bad: "worker.start();\nthread::sleep(Duration::from_millis(50));\nassert!(worker.is_done());",
     good: "worker.start().join().unwrap();\nassert!(worker.is_done());",
-    advice: Advice::ByLanguage {
-        rust: "join the thread or receive from a channel, poll with `deflake::eventually`, or pause tokio's clock with \
-               `#[tokio::test(start_paused = true)]`",
-        python: "wait on an `Event`, a future or `join()`, or poll the condition under a long deadline",
-        go: "wait on a channel or `sync.WaitGroup`, poll the condition under a long deadline, or use `testing/synctest`",
-        javascript: "await the event itself, poll with `vi.waitFor` or `expect.poll`, or advance fake timers",
-        jvm: "wait on a `CountDownLatch` or a future, or poll with Awaitility's `await().until(..)`",
-    },
+    advice: &[
+        (Style::Rust, "join the thread or receive from a channel, or poll with `deflake::eventually`"),
+        (Style::Tokio, "await the task or a channel, or pause the clock with `#[tokio::test(start_paused = true)]`"),
+        (Style::AsyncRust, "await the task or a channel, or poll the condition under a long deadline"),
+        (
+            Style::Python,
+            "wait on a `threading.Event`, a future or `join()`, or poll the condition under a long deadline",
+        ),
+        (Style::AsyncPython, "await the task or an event, or poll the condition under a long deadline"),
+        (
+            Style::Go,
+            "wait on a channel or `sync.WaitGroup`, poll the condition under a long deadline, or use `testing/synctest`",
+        ),
+        (Style::JavaScript, "await the event itself, or poll the condition under a long deadline"),
+        (Style::Vitest, "await the event itself, poll with `vi.waitFor` or `expect.poll`, or advance fake timers"),
+        (Style::Jest, "await the event itself, or advance fake timers with `jest.advanceTimersByTimeAsync`"),
+        (Style::NodeTest, "await the event with `events.once`, poll with `t.waitFor`, or advance `t.mock.timers`"),
+        (
+            Style::Playwright,
+            "use an assertion that waits, such as `await expect(locator).toBeVisible()`, or `expect.poll`",
+        ),
+        (
+            Style::Cypress,
+            "wait for the request with `cy.intercept` and an alias, or assert with `.should(..)`, which waits",
+        ),
+        (Style::Jvm, "wait on a `CountDownLatch` or a future, or poll with Awaitility's `await().until(..)`"),
+        (Style::Coroutines, "join the job or await a `CompletableDeferred`, or run on virtual time with `runTest`"),
+    ],
     check: |code, node, _| check(code, node),
     is_rust_trigger: |word, _| {
         word.starts_with("sleep") || matches!(word, "Delay" | "delay_for" | "pause" | "start_paused" | "turmoil")
@@ -61,7 +83,10 @@ fn check<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Hit> {
         Some(millis) => format!("a fixed {} sleep stands in for synchronisation", spell(millis)),
         None => "a fixed sleep stands in for synchronisation".to_owned(),
     };
-    Some(Hit::at(Rule::FixedSleep, site, message).lasting(millis))
+    let is_needed = sleep_purpose::synchronises(code, site, &sleep, millis)
+        && !(sleep.clock == Clock::Timer && flow::in_unknown_wrapper(code, site))
+        && !flow::in_program(code, site);
+    Some(Hit::at(Rule::FixedSleep, site, message).lasting(millis).doubtful_if(!is_needed))
 }
 
 fn is_awaited<'a>(code: &Code<'a>, future: Node<'a>) -> bool {

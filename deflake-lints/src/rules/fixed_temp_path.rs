@@ -1,6 +1,7 @@
 use super::{Hit, first_argument, first_literal};
 use crate::code::{Code, Value};
-use crate::rule::{Advice, Definition};
+use crate::rule::Definition;
+use crate::style::Style;
 use crate::syntax::{Kind, Node};
 use crate::{Level, Rule};
 
@@ -12,13 +13,14 @@ pub(super) const RULE: Definition = Definition {
     silent: "a path with any part that the lint cannot work out, and one that is only named or read.",
     bad: "std::fs::write(\"/tmp/report.txt\", text).unwrap();",
     good: "let folder = tempfile::tempdir().unwrap();\nstd::fs::write(folder.path().join(\"report.txt\"), text).unwrap();",
-    advice: Advice::ByLanguage {
-        rust: "make a fresh folder with `tempfile::tempdir()`, or take a `deflake::TempDir` argument",
-        python: "use pytest's `tmp_path` or `tempfile.TemporaryDirectory()`",
-        go: "use `t.TempDir()`",
-        javascript: "make a fresh folder with `fs.mkdtemp`",
-        jvm: "use JUnit's `@TempDir` or `Files.createTempDirectory`",
-    },
+    advice: &[
+        (Style::Rust, "make a fresh folder with `tempfile::tempdir()`, or take a `deflake::TempDir` argument"),
+        (Style::Python, "use pytest's `tmp_path` or `tempfile.TemporaryDirectory()`"),
+        (Style::Unittest, "use `tempfile.TemporaryDirectory()`"),
+        (Style::Go, "use `t.TempDir()`"),
+        (Style::JavaScript, "make a fresh folder with `fs.mkdtemp`"),
+        (Style::Jvm, "use JUnit's `@TempDir` or `Files.createTempDirectory`"),
+    ],
     check: |code, node, _| check(code, node),
     is_rust_trigger: |word, after| {
         // A constant may hold the path.

@@ -1,7 +1,7 @@
 //! Where a wait stands in a test: in a poll, in the background, or on the test's own path.
 
 use crate::Language;
-use crate::code::{Code, function_name, is_test_function, js_test_call, mentions};
+use crate::code::{Code, Export, function_name, is_test_function, js_test_call, mentions};
 use crate::syntax::{Kind, Node};
 
 /// Whether the node is in a loop that ends on a condition, or never ends.
@@ -64,6 +64,56 @@ pub(super) fn on_test_path<'a>(code: &Code<'a>, node: Node<'a>) -> bool {
     true
 }
 
+/// Whether this call is all that a test does, and is handed the test's code.
+pub(super) fn wraps_test(call: Node) -> bool {
+    let is_all = |test: Node| test.is_test() && (test.body() == call || is_only_statement(call, test));
+    let is_declared = || {
+        call.language() == Language::JavaScript && call.passed_to().is_some_and(|it| matches!(it.name(), "it" | "test"))
+    };
+    call.args().any(|arg| arg.kind() == Kind::Function) && (call.function().is_some_and(is_all) || is_declared())
+}
+
+fn is_only_statement(call: Node, function: Node) -> bool {
+    let statement = call.statement();
+    (statement == call || statement.child(0) == Some(call))
+        && statement.parent() == Some(function.body())
+        && function.body().child(1).is_none()
+}
+
+/// Whether a Kotlin helper runs coroutines on the real clock.
+pub(super) fn runs_blocking(helper: Node) -> bool {
+    let calls = |name: &str| helper.calls().take(100).any(|call| call.name() == name);
+    helper.language() == Language::Kotlin && calls("runBlocking") && !calls("runTest")
+}
+
+/// Whether the node is in a Kotlin test's own wrapper, which may run it on virtual time.
+pub(super) fn in_unknown_wrapper<'a>(code: &Code<'a>, node: Node<'a>) -> bool {
+    let is_real = |call: Node<'a>| match code.local_callee(call) {
+        Some(helper) => runs_blocking(helper),
+        None => runs_inline(call) || matches!(code.imported(call), Some(Export::AroundTest { is_blocking: true, .. })),
+    };
+    code.language == Language::Kotlin && node.ancestors().any(|up| wraps_test(up) && !is_real(up))
+}
+
+/// Whether the node belongs to a program that lives among the tests, and that no runner starts.
+pub(super) fn in_program<'a>(code: &Code<'a>, node: Node<'a>) -> bool {
+    let is_entry = |up: Node| match up.kind() {
+        Kind::If => up.child(0).is_some_and(|test| {
+            test.walk().take(8).any(|part| part.text() == "__name__" || part.chain().take(2).eq(["main", "require"]))
+        }),
+        _ => up.is(Kind::Function, "main"),
+    };
+    let is_script = || {
+        let is_for_runner = |part: Node| {
+            part.is_test() || js_test_call(part).is_some() || matches!(part.text(), "exports" | "pytest" | "assert")
+        };
+        matches!(code.language, Language::Python | Language::JavaScript)
+            && node.function().is_none()
+            && code.once("is a script", code.root, || !code.root.walk().any(is_for_runner))
+    };
+    node.ancestors().any(is_entry) || is_script()
+}
+
 enum Role {
     Test,
     /// A closure that its caller runs and waits for.
@@ -82,7 +132,11 @@ fn role<'a>(code: &Code<'a>, function: Node<'a>) -> Role {
         // In Go, a closure that is handed the test is part of it.
         let takes_test =
             code.language == Language::Go && function.params().next().is_some_and(|first| first.text() == "t");
-        return if takes_test || runs_inline(call) { Role::Inline } else { Role::Background };
+        return if takes_test || runs_inline(call) || (code.language == Language::Kotlin && wraps_test(call)) {
+            Role::Inline
+        } else {
+            Role::Background
+        };
     }
     let parent = function.parent();
     let awaited = parent.is_some_and(|up| up.is(Kind::Unary, "await"));

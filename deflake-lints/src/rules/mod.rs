@@ -1,22 +1,26 @@
 //! One module a rule, with its words and its check, and the table of them all.
 
+mod calendar;
 mod elapsed;
 mod fixed_sleep;
 mod fixed_temp_path;
 mod flow;
 mod hit;
+mod own_retry;
 mod process_state;
 mod real_clock;
 pub(crate) mod retry;
 mod shared_port;
+mod sleep_purpose;
 pub(crate) mod tight_bound;
 mod timeouts;
+mod tolerance;
 mod unseeded_random;
 
 pub(crate) use hit::Hit;
 use hit::spell;
 
-use crate::code::Code;
+use crate::code::{Code, Export, Variable};
 use crate::rule::Definition;
 use crate::syntax::{Interest, Kind, Node};
 use crate::{Options, suppression};
@@ -73,6 +77,16 @@ pub(crate) fn check(code: &Code, options: &Options) -> Vec<Hit> {
         check_node(code, node, options, &mut hits);
     }
     hits
+}
+
+/// What the rules need to know of a name that other files use.
+pub(crate) fn export<'a>(code: &Code<'a>, variable: &Variable<'a>) -> Option<Export> {
+    let (retrier, is_blocking) =
+        (own_retry::retrier(code, variable), variable.function().is_some_and(flow::runs_blocking));
+    if retrier.is_some() || is_blocking {
+        return Some(Export::AroundTest { retrier, is_blocking });
+    }
+    shared_port::listens_on(code, variable.function()?).map(Export::Listens)
 }
 
 pub(crate) fn interest(test_file: bool) -> Interest {

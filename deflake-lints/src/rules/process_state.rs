@@ -1,6 +1,7 @@
 use super::Hit;
 use crate::code::{Code, is_test_function};
-use crate::rule::{Advice, Definition};
+use crate::rule::Definition;
+use crate::style::Style;
 use crate::syntax::{Kind, Node};
 use crate::{Language, Level, Rule};
 
@@ -13,13 +14,15 @@ pub(super) const RULE: Definition = Definition {
              `patch.dict`.",
     bad: "unsafe { std::env::set_var(\"MODE\", \"fast\") };\nassert!(run().is_fast());",
     good: "assert!(run_with(Mode::Fast).is_fast());",
-    advice: Advice::ByLanguage {
-        rust: "pass the value to the code under test, or give the test its own process with `#[deflake::test(isolated)]`",
-        python: "use `monkeypatch.setenv` or `monkeypatch.chdir`, which undo themselves",
-        go: "use `t.Setenv` or `t.Chdir`, which undo themselves",
-        javascript: "",
-        jvm: "",
-    },
+    advice: &[
+        (
+            Style::Rust,
+            "pass the value to the code under test, or give the test its own process with `#[deflake::test(isolated)]`",
+        ),
+        (Style::Python, "use `monkeypatch.setenv` or `monkeypatch.chdir`, which undo themselves"),
+        (Style::Unittest, "use `mock.patch.dict(os.environ, ..)`, or undo the change with `self.addCleanup`"),
+        (Style::Go, "use `t.Setenv` or `t.Chdir`, which undo themselves"),
+    ],
     check: |code, node, _| check(code, node),
     is_rust_trigger: |word, _| matches!(word, "set_var" | "remove_var" | "set_current_dir"),
 };

@@ -1,33 +1,49 @@
-use super::Hit;
+use super::{Hit, calendar};
 use crate::code::{Clock, Code, Value, js_test_call, mentions, names_a_start};
-use crate::rule::{Advice, Definition};
+use crate::rule::Definition;
+use crate::style::Style;
 use crate::syntax::{Kind, Node};
 use crate::{Level, Rule};
 
 pub(super) const RULE: Definition = Definition {
     id: "real-clock",
     level: Level::Warning,
-    summary: "A result that depends on the calendar clock.",
+    summary: "A date or time of day from the real clock, which an assertion compares with one that was read elsewhere.",
     why: "The result can change when a second ticks over between two readings, at midnight, or at the end of a month.",
-    silent: "a reading that only measures elapsed time, sets a deadline, seeds a generator, makes a name unique or is \
-             logged, and any reading under a frozen or injected clock.",
+    silent: "a reading that is handed to the code under test, as test data, a certificate's validity or a fake clock's \
+             seed is; one that is compared by order or with a tolerance; one that only measures, names or is logged; \
+             and any reading under a frozen clock.",
     bad: "assert_eq!(invoice().date, Utc::now().date_naive());",
     good: "let now = Utc.with_ymd_and_hms(2024, 5, 6, 12, 0, 0).unwrap();\nassert_eq!(invoice_at(now).date, now.date_naive());",
-    advice: Advice::ByLanguage {
-        rust: "give the code under test a fixed time, or a clock such as `deflake::ManualClock`",
-        python: "use a fixed `datetime`, or freeze the clock with `time_machine.travel` or `freezegun.freeze_time`",
-        go: "use a fixed `time.Date(..)` and pass it or a clock to the code under test, or use `testing/synctest`",
-        javascript: "use a fixed `new Date(\"…\")`, or fake the clock with `useFakeTimers()` and `setSystemTime(..)`",
-        jvm: "pass `Clock.fixed(..)` to the code under test, and read it with `now(clock)`",
-    },
+    advice: &[
+        (Style::Rust, "give the code under test a fixed time, or a clock such as `deflake::ManualClock`"),
+        (
+            Style::Python,
+            "use a fixed `datetime`, or freeze the clock with `time_machine.travel` or `freezegun.freeze_time`",
+        ),
+        (
+            Style::Go,
+            "use a fixed `time.Date(..)` and pass it or a clock to the code under test, or use `testing/synctest`",
+        ),
+        (Style::JavaScript, "give the code under test a fixed `new Date(..)`, or a clock that the test controls"),
+        (Style::Vitest, "fix the clock with `vi.setSystemTime(..)`"),
+        (Style::Jest, "fix the clock with `jest.useFakeTimers({ now })`"),
+        (Style::Bun, "fix the clock with `setSystemTime(..)` from `bun:test`"),
+        (Style::NodeTest, "fix the clock with `t.mock.timers.enable({ apis: ['Date'], now })`"),
+        (Style::Playwright, "use a fixed date, and give it to the page with `page.clock.setFixedTime(..)`"),
+        (Style::Cypress, "use a fixed date, and give it to the page with `cy.clock(..)`"),
+        (Style::Jvm, "pass `Clock.fixed(..)` to the code under test, and read it with `now(clock)`"),
+    ],
     check: |code, node, _| check(code, node),
     is_rust_trigger: |word, _| matches!(word, "now" | "now_utc" | "now_local" | "today"),
 };
 
 fn check<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Hit> {
     code.reading(call).filter(|reading| reading.clock == Clock::Calendar)?;
-    (!cleans_up(call) && !code.is_faked(call, Clock::Calendar) && Flow { code, fuel: 200 }.matters(call))
-        .then(|| Hit::at(Rule::RealClock, call, "the test depends on the calendar clock"))
+    (!cleans_up(call) && !code.is_faked(call, Clock::Calendar) && Flow { code, fuel: 200 }.matters(call)).then(|| {
+        let hit = Hit::at(Rule::RealClock, call, "the test depends on the calendar clock");
+        hit.doubtful_if(!calendar::can_change_result(code, call))
+    })
 }
 
 /// What runs after a test has no part in its result.

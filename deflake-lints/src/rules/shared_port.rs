@@ -1,6 +1,7 @@
-use super::{Hit, first_argument, first_literal};
-use crate::code::{Code, UNKNOWN, Value, mentions};
-use crate::rule::{Advice, Definition};
+use super::{Hit, first_argument, first_literal, flow};
+use crate::code::{Code, Export, Param, UNKNOWN, Value, mentions, says};
+use crate::rule::Definition;
+use crate::style::Style;
 use crate::syntax::{Kind, Node};
 use crate::{Language, Level, Rule};
 
@@ -9,17 +10,21 @@ pub(super) const RULE: Definition = Definition {
     level: Level::Warning,
     summary: "Listening on a fixed port.",
     why: "Another test, a second run or any other program can hold the port, and then the bind fails.",
-    silent: "port 0, a port whose value the lint cannot work out, a bind that is expected to fail, and addresses that \
-             are only parsed, stored or connected to.",
+    silent: "port 0, a port whose value the lint cannot work out, a bind that is expected to fail, addresses that are only \
+             parsed, stored or connected to, and a program that lives among the tests. A helper that passes its argument \
+             on is reported where it is called.",
     bad: "let listener = TcpListener::bind(\"127.0.0.1:8080\").unwrap();",
     good: "let listener = TcpListener::bind(\"127.0.0.1:0\").unwrap();\nlet address = listener.local_addr().unwrap();",
-    advice: Advice::ByLanguage {
-        rust: "bind port 0 and read the port back with `local_addr()`, or take a `TcpListener` argument in a `#[deflake::test]`",
-        python: "bind port 0 and read the port back with `getsockname()` or `server_address`",
-        go: "listen on `127.0.0.1:0` and read the port back with `Addr()`, or use `httptest.NewServer`",
-        javascript: "listen on port 0 and read the port back with `server.address().port`",
-        jvm: "bind port 0 and read the port back with `getLocalPort()`",
-    },
+    advice: &[
+        (
+            Style::Rust,
+            "bind port 0 and read the port back with `local_addr()`, or take a `TcpListener` argument in a `#[deflake::test]`",
+        ),
+        (Style::Python, "bind port 0 and read the port back with `getsockname()` or `server_address`"),
+        (Style::Go, "listen on `127.0.0.1:0` and read the port back with `Addr()`, or use `httptest.NewServer`"),
+        (Style::JavaScript, "listen on port 0 and read the port back with `server.address().port`"),
+        (Style::Jvm, "bind port 0 and read the port back with `getLocalPort()`"),
+    ],
     check: |code, node, _| check(code, node),
     is_rust_trigger: |word, after| {
         matches!(word, "bind" | "try_bind" | "serve" | "serve_with_shutdown" | "listen" | "run" | "http")
@@ -59,7 +64,10 @@ const LISTENERS: &[(&str, usize)] = &[
 const REAL_MOCKS: &[&str] = &["wiremock", "mockwebserver"];
 
 fn check<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Hit> {
-    let port = port_of(code, address_of(code, call.only(Kind::Call)?)?, 6)?;
+    let port = match address_of(code, call.only(Kind::Call)?) {
+        Some(address) => port_of(code, address, 6),
+        None => through_helper(code, call),
+    }?;
     let expected_to_fail = match code.language {
         Language::Rust => code.needs_ok(call) == Some(false),
         Language::Go => call.passed_to().is_some_and(|check| check.name() == "Error"),
@@ -68,8 +76,43 @@ fn check<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Hit> {
     let simulated = code.path(call).is_some_and(|path| {
         mentions(&path.text, &["turmoil", "madsim", "mock", "fake"]) && !mentions(&path.text, REAL_MOCKS)
     });
-    (!expected_to_fail && !simulated)
+    (!expected_to_fail && !simulated && !flow::in_program(code, call))
         .then(|| Hit::at_call(Rule::SharedPort, call, format!("the test listens on the fixed port {port}")))
+}
+
+/// The fixed port that this call gives to a helper which listens on it.
+fn through_helper<'a>(code: &Code<'a>, call: Node<'a>) -> Option<u16> {
+    // Other files are read only for a call that could be given a port.
+    let given = call
+        .children()
+        .skip(1)
+        .take(8)
+        .filter_map(|arg| if arg.kind() == Kind::Pair { arg.child(0) } else { Some(arg) });
+    given.filter_map(|arg| port_of(code, arg, 2)).find(|&port| port >= 80)?;
+    let param = match code.local_callee(call) {
+        Some(helper) => listens_on(code, helper)?,
+        None if let Export::Listens(param) = code.imported(call)? => param,
+        None => return None,
+    };
+    port_of(code, param.given(call)?, 6)
+}
+
+/// The parameter that holds the port or address on which a helper listens.
+pub(super) fn listens_on<'a>(code: &Code<'a>, helper: Node<'a>) -> Option<Param> {
+    let addresses = helper.walk().take(300).filter_map(|call| address_of(code, call.only(Kind::Call)?));
+    let parts =
+        addresses.flat_map(|address| address.walk().take(32)).flat_map(|part| code.follow(part).walk().take(32));
+    // A port that is added to is only a base.
+    let is_whole = |part: &Node<'a>| {
+        part.parent().is_none_or(|up| up.kind() != Kind::Binary || matches!(code.value(up), Some(Value::Text(_))))
+    };
+    let mut params = parts.filter(is_whole).filter_map(|part| code.param(part, helper));
+    params.find(|param| says(&param.name, &["port", "addr", "endpoint", "bind", "listen"]))
+}
+
+/// A socket's `listen` takes the length of its queue, which is small or round.
+fn is_backlog(number: f64) -> bool {
+    number <= 1024.0 || (number as u32).is_power_of_two() || number >= 65535.0
 }
 
 /// What this call listens on, if it listens.
@@ -101,6 +144,9 @@ fn address_of<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Node<'a>> {
         }
         (Language::Rust, "listen") => call.arg(0).filter(|&address| code.number(address).is_none()),
         (Language::Python, "bind") if !on(&["mock"]) => call.arg(0).filter(|address| has_host(address) || on_network()),
+        (Language::Python, "listen") if !on(&["mock", "sock"]) => {
+            argument(0).filter(|&port| code.number(port).is_none_or(|port| !is_backlog(port)))
+        }
         (Language::Python, "create_server") if on(&["loop"]) => argument(2),
         (Language::Python, "run" | "run_app") if on(&["app", "web"]) => call.field("port"),
         (Language::Python, "create_datagram_endpoint") => call.field("local_addr"),

@@ -1,27 +1,45 @@
 use std::ops::Range;
 
 use super::{Hit, elapsed, first_argument, spell, timeouts};
-use crate::code::{Code, js_test_call};
-use crate::rule::{Advice, Definition};
+use crate::code::{Code, Origin, js_test_call};
+use crate::rule::Definition;
+use crate::style::Style;
 use crate::syntax::{Kind, Node};
 use crate::{Language, Level, Options, Rule};
 
 pub(super) const RULE: Definition = Definition {
     id: "tight-bound",
     level: Level::Error,
-    summary: "A timeout or an elapsed-time assertion under 200 ms. The setting `tight-bound` moves the limit.",
+    summary: "A timeout, or a limit or tolerance on elapsed time, under 200 ms. The setting `tight-bound` moves the limit.",
     why: "A busy machine can stall any thread for longer than this, and then correct code fails the test.",
-    silent: "a timeout that the test expects to fire or whose result it ignores, a lower bound on elapsed time, a \
+    silent: "a timeout that the test expects to fire or whose result it ignores, one that waits for what the test \
+             has already supplied, a lower bound on elapsed time, a \
              comparison of values that no clock gave, and virtual time.",
     bad: "let reply = replies.recv_timeout(Duration::from_millis(50)).unwrap();",
     good: "let reply = replies.recv_timeout(Duration::from_secs(10)).unwrap();",
-    advice: Advice::ByLanguage {
-        rust: "allow seconds, as `Duration::from_secs(10)`: a passing test never waits that long. Measure speed in a benchmark",
-        python: "allow seconds, as `timeout=10`: a passing test never waits that long. Measure speed in a benchmark",
-        go: "allow seconds, as `10 * time.Second`: a passing test never waits that long. Measure speed in a benchmark",
-        javascript: "allow seconds, as `10_000`: a passing test never waits that long. Measure speed in a benchmark",
-        jvm: "allow seconds, as `Duration.ofSeconds(10)`: a passing test never waits that long. Measure speed in a benchmark",
-    },
+    advice: &[
+        (
+            Style::Rust,
+            "allow seconds, as `Duration::from_secs(10)`: a passing test never waits that long. Measure speed in a benchmark",
+        ),
+        (
+            Style::Python,
+            "allow seconds, as `timeout=10`: a passing test never waits that long. Measure speed in a benchmark",
+        ),
+        (
+            Style::Go,
+            "allow seconds, as `10 * time.Second`: a passing test never waits that long. Measure speed in a benchmark",
+        ),
+        (
+            Style::JavaScript,
+            "allow seconds, as `10_000`: a passing test never waits that long. Measure speed in a benchmark",
+        ),
+        (
+            Style::Jvm,
+            "allow seconds, as `Duration.ofSeconds(10)`: a passing test never waits that long. Measure speed in a benchmark",
+        ),
+        (Style::Any, "allow seconds: a passing test never waits that long. Measure speed in a benchmark"),
+    ],
     check,
     is_rust_trigger: |word, after| match word {
         "after" | "default" => first_argument(after).is_some(),
@@ -34,12 +52,19 @@ fn check<'a>(code: &Code<'a>, node: Node<'a>, options: &Options) -> Option<Hit> 
     if let Some((at, millis)) = test_limit(code, node) {
         return test_limit_hit(at, millis, options);
     }
-    if let Some((at, millis)) = elapsed::upper_bound(code, node).filter(|&(_, millis)| is_tight(millis, options)) {
-        let message = format!("the test fails if this takes more than {}", spell(millis));
-        return Some(Hit::at(Rule::TightBound, at, message).lasting(Some(millis)));
+    if let Some(bound) = elapsed::upper_bound(code, node).filter(|bound| is_tight(bound.millis, options)) {
+        let message = match bound.is_tolerance {
+            true => format!("the test fails if this runs more than {} late", spell(bound.millis)),
+            false => format!("the test fails if this takes more than {}", spell(bound.millis)),
+        };
+        return Some(
+            Hit::at(Rule::TightBound, bound.assertion, message).lasting(Some(bound.millis)).of_form("elapsed"),
+        );
     }
     let millis = timeouts::fatal_timeout(code, node, &|millis| is_tight(millis, options))?;
-    timeout_hit(if node.kind() == Kind::Arm { node.child(0)? } else { node }, millis, options)
+    let hit = timeout_hit(if node.kind() == Kind::Arm { node.child(0)? } else { node }, millis, options)?;
+    let form = if node.kind() == Kind::Arm { "select" } else { node.name() };
+    Some(hit.of_form(form).doubtful_if(timeouts::is_harmless(code, node)))
 }
 
 pub(crate) fn timeout_hit(at: Node, millis: f64, options: &Options) -> Option<Hit> {
@@ -121,7 +146,15 @@ pub(super) fn is_test_option<'a>(code: &Code<'a>, pair: Node<'a>) -> bool {
     let configures = |options: Node<'a>| {
         options.passed_to().is_some_and(|call| {
             let expected_to_fail = call.chain().any(|name| matches!(name, "fails" | "failing"));
-            (js_test_call(call).is_some() && !expected_to_fail) || call.chain().take(2).eq(["configure", "describe"])
+            // A project's own `flakyTest(title, body)` hands its parameters on.
+            let is_handed_on = matches!(call.name(), "it" | "test" | "describe")
+                && call
+                    .args()
+                    .last()
+                    .and_then(|body| code.variable(body))
+                    .is_some_and(|it| matches!(it.origin, Origin::Param(_)));
+            ((js_test_call(call).is_some() || is_handed_on) && !expected_to_fail)
+                || call.chain().take(2).eq(["configure", "describe"])
         })
     };
     pair.parent().and_then(|up| up.only(Kind::Record)).is_some_and(|options| {

@@ -1,6 +1,7 @@
 use super::Hit;
 use crate::code::Code;
-use crate::rule::{Advice, Definition};
+use crate::rule::Definition;
+use crate::style::Style;
 use crate::syntax::{Kind, Node};
 use crate::{Level, Rule};
 
@@ -11,14 +12,17 @@ pub(super) const RULE: Definition = Definition {
     why: "Each run tests other inputs, so a failure comes and goes and cannot be replayed.",
     silent: "a generator that is given a seed.",
     bad: "let mut rng = rand::rng();",
-    good: "let mut rng = StdRng::seed_from_u64(7);",
-    advice: Advice::ByLanguage {
-        rust: "seed it, as `StdRng::seed_from_u64(7)`, or take a `deflake::SeededRng` argument in a `#[deflake::test]`",
-        python: "seed it, as `random.Random(7)` or `default_rng(7)`",
-        go: "",
-        javascript: "",
-        jvm: "seed it, as `new Random(7)`",
-    },
+    good: "let seed = RandomState::new().hash_one(0);\nprintln!(\"seed {seed}\");\nlet mut rng = StdRng::seed_from_u64(seed);",
+    advice: &[
+        (
+            Style::Rust,
+            "take a `deflake::SeededRng` argument in a `#[deflake::test]`, or draw a new seed each run and print it",
+        ),
+        (
+            Style::Any,
+            "draw a new seed each run and print it, so that a failure can be replayed. A constant seed only hides the values that fail",
+        ),
+    ],
     check: |code, node, _| check(code, node),
     is_rust_trigger: |word, _| matches!(word, "thread_rng" | "rng" | "random" | "from_entropy" | "from_os_rng"),
 };

@@ -1,8 +1,9 @@
 //! Durations and their units, as each language spells them.
 
 use super::value::{Folder, arithmetic};
-use super::{Reading, Value};
-use crate::syntax::Node;
+use super::{Code, Reading, Value};
+use crate::Language::{Go, Python, Rust};
+use crate::syntax::{Kind, Node};
 
 /// Milliseconds in the unit that ends a name such as `from_secs_f64`, `ofMillis`, `Microsecond` or `total_seconds`.
 pub(super) fn unit_named(name: &str) -> Option<f64> {
@@ -19,6 +20,27 @@ pub(super) fn unit_named(name: &str) -> Option<f64> {
         "day" => 864e5,
         _ => return None,
     })
+}
+
+impl<'a> Code<'a> {
+    /// Ten seconds, spelled as this limit of `millis` is.
+    pub fn ten_seconds(&self, limit: Node<'a>, millis: f64) -> Option<String> {
+        Some(match (self.value(limit)?, self.language) {
+            (Value::Number(count), _) => match (1e4 * count / millis).round() as u64 {
+                10 if self.follow(limit).written().contains('.') && self.language == Rust => "10.0".to_owned(),
+                10_000 => "10_000".to_owned(),
+                other => other.to_string(),
+            },
+            (_, Rust) => {
+                // A project may have a type of its own with the same constructors.
+                let made = self.follow(limit).calls().find(|call| call.name().starts_with("from_"));
+                format!("{}::from_secs(10)", made.and_then(Node::receiver).map_or("std::time::Duration", Node::written))
+            }
+            (_, Go) => if limit.written().contains(' ') { "10 * time.Second" } else { "10*time.Second" }.to_owned(),
+            (_, Python) => format!("{}(seconds=10)", self.follow(limit).only(Kind::Call)?.child(0)?.written()),
+            _ => return None,
+        })
+    }
 }
 
 impl<'a> Folder<'_, 'a> {

@@ -4,6 +4,7 @@ mod clocks;
 mod durations;
 mod expectation;
 mod names;
+mod params;
 mod paths;
 mod sleeps;
 mod test_scope;
@@ -16,6 +17,7 @@ use std::collections::HashMap;
 
 pub use clocks::{Clock, Reading, names_a_start};
 pub use names::{Origin, Variable};
+pub use params::Param;
 pub use paths::Path;
 pub use sleeps::{Sleep, Wrapper};
 pub use test_scope::{is_test_function, is_test_only, js_test_call};
@@ -34,7 +36,23 @@ pub enum Export {
     Duration(f64),
     /// A function that returns this reading of a clock.
     Clock(Value),
+    /// A function that listens on the port or address that it is given.
+    Listens(Param),
+    /// Something that is put around a test. A Kotlin one `is_blocking` if it runs coroutines on the real clock.
+    AroundTest {
+        retrier: Option<Retrier>,
+        is_blocking: bool,
+    },
     Other,
+}
+
+/// A decorator, a set of options or a function that gives a test more than one try.
+#[derive(Clone)]
+pub struct Retrier {
+    /// How many reruns it allows, if that is fixed and known.
+    pub reruns: Option<u32>,
+    /// The parameter that counts them.
+    pub count: Option<Param>,
 }
 
 /// Looks up a dotted path in the project's other files.
@@ -80,9 +98,10 @@ impl<'a> Code<'a> {
         found
     }
 
-    /// What the file offers under each of its top-level names.
-    pub fn exports(&self) -> HashMap<String, Export> {
+    /// What the file offers under each of its top-level names. The caller's `own` reading of a name comes first.
+    pub fn exports(&self, own: impl Fn(&Variable<'a>) -> Option<Export>) -> HashMap<String, Export> {
         let export = |variable: &Variable<'a>| match variable.function() {
+            _ if let Some(export) = own(variable) => Some(export),
             Some(function) => {
                 let clock = || self.clock_of(function).map_or(Export::Other, Export::Clock);
                 let duration = || self.unit_of(function).map_or_else(clock, Export::Duration);
@@ -91,11 +110,17 @@ impl<'a> Code<'a> {
             None => self.value(variable.constant()?).map(Export::Value),
         };
         let top_level = self.names.variables.iter().filter(|variable| variable.declared.function().is_none());
-        top_level.filter_map(|variable| Some((variable.declared.text().to_owned(), export(variable)?))).collect()
+        let mut exports = HashMap::new();
+        for (variable, export) in top_level.filter_map(|variable| Some((variable, export(variable)?))) {
+            // Go declares a name twice under different build tags.
+            let is_ambiguous = self.language == Language::Go && exports.contains_key(variable.declared.text());
+            exports.insert(variable.declared.text().to_owned(), if is_ambiguous { Export::Other } else { export });
+        }
+        exports
     }
 
     /// What another file exports under the name that this node refers to.
-    fn imported(&self, node: Node<'a>) -> Option<Export> {
+    pub fn imported(&self, node: Node<'a>) -> Option<Export> {
         let path = self.path(node)?;
         let globbed = || self.names.globs.iter().find_map(|glob| (self.foreign)(&format!("{glob}.{}", path.text)));
         (self.foreign)(&path.text).or_else(|| (!path.imported).then(globbed).flatten())
@@ -105,6 +130,22 @@ impl<'a> Code<'a> {
 /// Whether any of the words occurs in the name, ignoring case.
 pub fn mentions(name: &str, words: &[&str]) -> bool {
     words.iter().any(|word| name.as_bytes().windows(word.len()).any(|part| part.eq_ignore_ascii_case(word.as_bytes())))
+}
+
+/// Whether a word of a name or a sentence starts with one of the stems, so that `settle` does not say `ttl`.
+pub fn says(text: &str, stems: &[&str]) -> bool {
+    let bytes = text.as_bytes();
+    let starts_word = |&at: &usize| {
+        let before = at.checked_sub(1).map_or(b' ', |before| bytes[before]);
+        !before.is_ascii_alphabetic() || (before.is_ascii_lowercase() && bytes[at].is_ascii_uppercase())
+    };
+    // A stem that ends in a space is a whole word.
+    let is_at = |at: usize, stem: &str| {
+        let (word, end) = (stem.trim_end(), at + stem.trim_end().len());
+        bytes.get(at..end).is_some_and(|part| part.eq_ignore_ascii_case(word.as_bytes()))
+            && (word == stem || !bytes.get(end).is_some_and(u8::is_ascii_lowercase))
+    };
+    (0..bytes.len()).filter(starts_word).any(|at| stems.iter().any(|stem| is_at(at, stem)))
 }
 
 /// The name of a function, or of the variable or field that holds a closure.

@@ -35,7 +35,8 @@ impl<'a> Code<'a> {
         }
     }
 
-    fn is_check(&self, node: Node<'a>) -> bool {
+    /// Whether this call is named like an assertion, or fails the test.
+    pub fn is_check(&self, node: Node<'a>) -> bool {
         let starts =
             |name: &str| ["assert", "expect", "require", "verify", "should"].iter().any(|word| name.starts_with(word));
         let on_tap = || self.language == Language::JavaScript && node.receiver().is_some_and(|on| on.text() == "t");

@@ -18,6 +18,10 @@ struct Quoting<'a> {
 impl<'a> Lexer<'a> {
     /// Reads `r"…"`, `f'…'` and the like, if the word of this length is such a prefix.
     pub fn prefixed_string(&mut self, length: usize) -> bool {
+        if self.language == Kotlin && length > 1 && self.byte(length) == b'"' {
+            let prefix = &self.text[self.at..self.at + length];
+            return prefix.bytes().all(|byte| byte == b'$').then(|| self.quoted(prefix)).is_some();
+        }
         if length > 2 || !matches!(self.byte(length), b'"' | b'\'' | b'#') {
             return false;
         }
@@ -53,6 +57,8 @@ impl<'a> Lexer<'a> {
                 return self.take(Class::Word, length.map_or(1, |length| length + 2));
             }
             (_, b'`') => return self.take(Class::Punct, 1),
+            // After `$$`, one dollar opens no hole. The rare hole with more is read as text.
+            (Kotlin, b'"') if !prefix.is_empty() => quoting.escapes = !triple,
             (Kotlin, b'"') => (quoting.hole, quoting.escapes) = (Some(DOLLAR_HOLE), !triple),
             (Python, _) if prefix.contains(['f', 'F', 't', 'T']) => quoting.hole = Some(b"{"),
             // An apostrophe in JSX text opens nothing.

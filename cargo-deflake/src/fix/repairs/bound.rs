@@ -1,7 +1,6 @@
 //! A generous time limit in place of the tight one that failed, or a stopwatch that starts in time.
 
 use deflake_lints::Rule;
-use deflake_syntax::Language::{Go, Python, Rust};
 use deflake_syntax::code::Value;
 use deflake_syntax::{Edit, Kind, Node};
 
@@ -92,27 +91,12 @@ fn measured<'a>(flake: &Flake<'a>) -> Vec<Limit<'a>> {
     flake.failed_checks().into_iter().filter_map(limit).collect()
 }
 
-/// Ten seconds in the limit's own unit. A name that has no other use is changed where it is defined.
+/// A name that has no other use is changed where it is defined.
 fn widen<'a>(flake: &Flake<'a>, (limit, millis): Limit<'a>) -> Option<Edit> {
     let code = flake.code(limit);
     let only_value = |name: &Node<'a>| code.variable(*name).filter(|it| it.uses.len() == 1)?.constant();
     let place = std::iter::successors(Some(limit), only_value).take(4).last()?;
-    let text = match (code.value(place)?, flake.language) {
-        (Value::Number(count), _) => match (1e4 * count / millis).round() as u64 {
-            10 if code.follow(place).written().contains('.') && flake.language == Rust => "10.0".to_owned(),
-            10_000 => "10_000".to_owned(),
-            other => other.to_string(),
-        },
-        (_, Rust) => {
-            // A project may have a type of its own with the same constructors.
-            let made = code.follow(place).calls().find(|call| call.name().starts_with("from_"));
-            format!("{}::from_secs(10)", made.and_then(Node::receiver).map_or("std::time::Duration", Node::written))
-        }
-        (_, Go) => if place.written().contains(' ') { "10 * time.Second" } else { "10*time.Second" }.to_owned(),
-        (_, Python) => format!("{}(seconds=10)", code.follow(place).only(Kind::Call)?.child(0)?.written()),
-        _ => return None,
-    };
-    Some(place.replace(&text))
+    Some(place.replace(&code.ten_seconds(place, millis)?))
 }
 
 /// For a lower bound: the stopwatch moves up by one statement, or to the top of its block.

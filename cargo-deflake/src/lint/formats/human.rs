@@ -6,7 +6,7 @@ use miette::{
     Severity, SourceCode, SourceSpan, SpanContents,
 };
 
-use super::{File, Flagged, lines_of};
+use super::{File, Flagged, help, lines_of};
 use crate::text::one_line;
 
 /// Bytes of a line shown on each side of a finding, and of the finding itself.
@@ -54,7 +54,7 @@ pub fn render(file: &File, Flagged { finding, level }: &Flagged) -> String {
     let diagnostic = MietteDiagnostic::new(format!("{level}[{}]: {}", finding.rule, one_line(&finding.message)))
         .with_severity(if *level == Level::Error { Severity::Error } else { Severity::Warning })
         .with_label(LabeledSpan::new_primary_with_span(None, (before.len(), code.len())))
-        .with_help(format!("{}\nTo fix it, {}.", finding.rule.why(), finding.help));
+        .with_help(format!("{}\nTo fix it, {}.", finding.rule.why(), one_line(&help(finding))));
     let excerpt = Excerpt { name: one_line(&file.name), text: before + &code + &after, start: finding.start };
     let theme = if console::colors_enabled() { GraphicalTheme::unicode() } else { GraphicalTheme::none() };
     let width = console::Term::stdout().size_checked().map_or(120, |(_, columns)| usize::from(columns).clamp(40, 120));

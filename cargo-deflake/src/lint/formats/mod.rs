@@ -4,9 +4,11 @@ mod human;
 mod rustc;
 mod sarif;
 
+use std::path::PathBuf;
+
 use serde_json::json;
 
-use super::Flagged;
+use super::{Flagged, help};
 use crate::text::{self, one_line};
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -27,6 +29,7 @@ pub enum Format {
 }
 
 pub struct File {
+    pub path: PathBuf,
     /// Relative to the current folder, with `/`.
     pub name: String,
     pub text: String,
@@ -65,7 +68,7 @@ fn object(file: &File, Flagged { finding, level }: &Flagged) -> serde_json::Valu
         "rule": finding.rule.id(),
         "level": level.to_string(),
         "message": finding.message,
-        "help": finding.help,
+        "help": help(finding),
     })
 }
 
@@ -76,7 +79,7 @@ fn github(file: &File, Flagged { finding, level }: &Flagged) -> String {
     // GitHub takes columns only for an annotation on one line.
     let columns =
         if start.line == end.line { format!(",col={},endColumn={}", start.column, end.column) } else { String::new() };
-    let message = data(&format!("{}\n{}\nhelp: {}", finding.message, finding.rule.why(), finding.help));
+    let message = data(&format!("{}\n{}\nhelp: {}", finding.message, finding.rule.why(), help(finding)));
     one_line(&format!(
         "::{level} file={name},line={},endLine={}{columns},title=deflake {}::{message}",
         start.line, end.line, finding.rule

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{File, Flagged, lines_of, short};
+use super::{File, Flagged, help, lines_of, short};
 
 pub fn render(file: &File, flagged: &Flagged) -> String {
     let Flagged { finding, level } = flagged;
@@ -36,8 +36,8 @@ pub fn render(file: &File, flagged: &Flagged) -> String {
         "code": { "code": format!("deflake::{}", finding.rule), "explanation": null },
         "level": level.to_string(),
         "spans": [span],
-        "children": [child("note", finding.rule.why()), child("help", finding.help)],
-        "rendered": format!("{}\n  note: {}\n  help: {}\n", short(file, flagged), finding.rule.why(), finding.help),
+        "children": [child("note", finding.rule.why()), child("help", &help(finding))],
+        "rendered": format!("{}\n  note: {}\n  help: {}\n", short(file, flagged), finding.rule.why(), help(finding)),
     })
     .to_string()
 }

@@ -3,7 +3,7 @@
 use deflake_lints::{Level, Rule};
 use serde_json::{Value, json};
 
-use super::{File, Flagged};
+use super::{File, Flagged, help};
 
 pub fn log<'a>(findings: impl Iterator<Item = (&'a File, &'a Flagged)>) -> Value {
     let driver = json!({
@@ -38,7 +38,7 @@ fn result(file: &File, Flagged { finding, level }: &Flagged) -> Value {
         "ruleId": finding.rule.id(),
         "ruleIndex": Rule::ALL.iter().position(|&rule| rule == finding.rule),
         "level": level.to_string(),
-        "message": { "text": format!("{}; {}", finding.message, finding.help) },
+        "message": { "text": format!("{}; {}", finding.message, help(finding)) },
         "locations": [{ "physicalLocation": { "artifactLocation": { "uri": percent_encode(&file.name) }, "region": region } }],
     })
 }

@@ -4,13 +4,13 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use deflake_lints::{Level, Rule, suppression_comment};
+use deflake_lints::{Finding, Level, Rule, suppression_comment};
 use serde_json::{Value, json};
 
 use super::positions::{Positions, path_of};
 use crate::lint::baseline::Baseline;
 use crate::lint::ignores::Ignores;
-use crate::lint::{Flagged, LintProject};
+use crate::lint::{Flagged, LintProject, help, repair};
 
 pub struct Document {
     path: PathBuf,
@@ -49,7 +49,7 @@ impl Document {
         {
             return Ok(());
         }
-        baseline.remove_known(&self.path, &self.text, &mut linted.findings);
+        baseline.remove_known(&project, &mut [(&self.path, &self.text, &mut linted.findings)]);
         let identity = |flagged: &Flagged| (flagged.finding.rule, self.text[flagged.finding.span.clone()].to_owned());
         match (linted.notice, &self.settled) {
             (None, _) => self.settled = Some(linted.findings.iter().map(identity).collect()),
@@ -66,29 +66,51 @@ impl Document {
         self.findings.iter().map(|flagged| diagnostic(flagged, &positions)).collect()
     }
 
-    /// A code action for each finding on the lines of the range.
-    pub fn suppressions(&self, uri: &str, range: &Value) -> Vec<Value> {
+    /// The quick fixes of the findings on the lines of the range: a repair if one is safe, and a suppression.
+    pub fn actions(&self, uri: &str, range: &Value) -> Vec<Value> {
         let positions = Positions::new(&self.text);
         let Some(asked) = positions.span(range) else { return Vec::new() };
         let lines = positions.line_of(asked.start)..=positions.line_of(asked.end);
-        let action = |flagged: &Flagged| {
-            let finding = &flagged.finding;
-            let touches = positions.line_of(finding.span.start) <= *lines.end()
-                && positions.line_of(finding.span.end) >= *lines.start();
-            let (opening, closing) = suppression_comment(&self.path, finding.rule).filter(|_| touches)?;
-            let line = self.text.split('\n').nth(finding.statement_line - 1)?.trim_start_matches('\u{feff}');
-            let indent = &line[..line.len() - line.trim_start().len()];
-            let newline = if self.text.contains("\r\n") { "\r\n" } else { "\n" };
-            let at = json!({ "line": finding.statement_line - 1, "character": 0 });
-            let comment = format!("{indent}{opening}TODO: say why this cannot flake{closing}{newline}");
-            Some(json!({
-                "title": format!("Allow {} here", finding.rule),
-                "kind": "quickfix",
-                "diagnostics": [diagnostic(flagged, &positions)],
-                "edit": { "changes": { uri: [{ "range": { "start": at, "end": at }, "newText": comment }] } },
-            }))
+        let touches = |Flagged { finding, .. }: &&Flagged| {
+            positions.line_of(finding.span.start) <= *lines.end()
+                && positions.line_of(finding.span.end) >= *lines.start()
         };
-        self.findings.iter().filter_map(action).collect()
+        let actions = |flagged: &Flagged| {
+            let action = |title: &str, range: Value, text: &str, is_preferred: bool| {
+                json!({
+                    "title": title,
+                    "kind": "quickfix",
+                    "isPreferred": is_preferred,
+                    "diagnostics": [diagnostic(flagged, &positions)],
+                    "edit": { "changes": { uri: [{ "range": range, "newText": text }] } },
+                })
+            };
+            let finding = &flagged.finding;
+            let repair = repair::of(finding, &self.path, &self.text);
+            let above = json!({ "line": finding.statement_line - 1, "character": 0 });
+            let allow = |comment: String| {
+                action(
+                    &format!("Allow {} here", finding.rule),
+                    json!({ "start": above, "end": above }),
+                    &comment,
+                    false,
+                )
+            };
+            [
+                repair.map(|it| action(it.title, positions.range(&it.edit.range), &it.edit.text, true)),
+                self.suppression(finding).map(allow),
+            ]
+        };
+        self.findings.iter().filter(touches).flat_map(actions).flatten().collect()
+    }
+
+    /// The line of a comment that allows a finding.
+    fn suppression(&self, finding: &Finding) -> Option<String> {
+        let (opening, closing) = suppression_comment(&self.path, finding.rule)?;
+        let line = self.text.split('\n').nth(finding.statement_line - 1)?.trim_start_matches('\u{feff}');
+        let indent = &line[..line.len() - line.trim_start().len()];
+        let newline = if self.text.contains("\r\n") { "\r\n" } else { "\n" };
+        Some(format!("{indent}{opening}TODO: say why this cannot flake{closing}{newline}"))
     }
 }
 
@@ -98,6 +120,6 @@ fn diagnostic(Flagged { finding, level }: &Flagged, positions: &Positions) -> Va
         "severity": if *level == Level::Error { 1 } else { 2 },
         "code": finding.rule.id(),
         "source": "deflake",
-        "message": format!("{}\n{}\nhelp: {}", finding.message, finding.rule.why(), finding.help),
+        "message": format!("{}\n{}\nhelp: {}", finding.message, finding.rule.why(), help(finding)),
     })
 }

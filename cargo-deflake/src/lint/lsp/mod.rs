@@ -116,7 +116,7 @@ impl Server {
             "shutdown" => Response::new_ok(id, Value::Null),
             "textDocument/codeAction" => {
                 let uri = params["textDocument"]["uri"].as_str().unwrap_or("");
-                let actions = self.documents.get(uri).map(|document| document.suppressions(uri, &params["range"]));
+                let actions = self.documents.get(uri).map(|document| document.actions(uri, &params["range"]));
                 Response::new_ok(id, actions.unwrap_or_default())
             }
             _ => Response::new_err(id, ErrorCode::MethodNotFound as i32, format!("deflake does not offer {method}")),

@@ -1,7 +1,7 @@
 //! Go's contexts, and the errors that come of them.
 
-use super::{Needed, Timeout};
-use crate::code::{Clock, Code};
+use super::{Needed, Timeout, names_a_wait};
+use crate::code::{Clock, Code, Value};
 use crate::syntax::{Kind, Node};
 
 pub(super) fn timeout<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Timeout> {
@@ -14,6 +14,11 @@ pub(super) fn timeout<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Timeout> {
         "Eventually" if call.method_call().is_some() => (call.arg(1)?, true),
         "WithTimeout" | "Within" if call.chain().any(|name| name == "Eventually") => (call.arg(0)?, true),
         "Eventually" | "EventuallyWithT" if call.receiver().is_some() => (call.arg(2)?, true),
+        // A library's own wait.
+        name if names_a_wait(name) && call.receiver().is_some() => {
+            let limit = call.args().last().filter(|&last| matches!(code.value(last), Some(Value::Duration(_))))?;
+            (limit, error_is_fatal(code, call)?)
+        }
         _ => return None,
     };
     needed.then_some((code.millis(limit, 1e-6)?, Clock::Blocking, Needed::Always))
@@ -56,7 +61,9 @@ fn error_is_fatal<'a>(code: &Code<'a>, call: Node<'a>) -> Option<bool> {
         (Kind::Binary, _) if parent.children().any(|side| side.text() == "nil") => {
             Some(code.demanded(parent)?.0 == (parent.text() == "=="))
         }
-        (Kind::Call, "NoError" | "NoErrorf" | "Nil" | "NilError") => Some(true),
+        (Kind::Call, name) if name.ends_with("NoError") || matches!(name, "NoErrorf" | "Nil" | "NilError") => {
+            Some(true)
+        }
         (Kind::Binary, _)
         | (Kind::Call, "Is" | "As" | "Error" | "ErrorIs" | "ErrorAs" | "ErrorContains" | "EqualError") => Some(false),
         _ => None,

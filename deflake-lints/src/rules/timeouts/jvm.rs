@@ -17,7 +17,7 @@ pub(super) fn timeout<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Timeout> {
             return Some((first()?, Clock::Timer, Needed::IfUncaught));
         }
         "timeout" if call.passed_to()?.name() == "verify" => (first()?, Needed::IfUncaught),
-        "atMost" if call.chain().any(|name| name == "await") => (counted().or_else(first)?, Needed::IfUncaught),
+        "atMost" if is_awaitility(call) => (counted().or_else(first)?, Needed::IfUncaught),
         "get" | "orTimeout" => (counted()?, Needed::IfUncaught),
         "await" | "tryAcquire" | "tryLock" | "awaitTermination" | "waitFor" | "offer" => (counted()?, Needed::IfTrue),
         "poll" if call.passed_to().is_some_and(|outer| outer.name() == "assertEquals") => {
@@ -28,4 +28,10 @@ pub(super) fn timeout<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Timeout> {
         _ => return None,
     };
     Some((millis, Clock::Blocking, needed))
+}
+
+/// A project's helper may start the chain, but `until` always ends it.
+fn is_awaitility(call: Node) -> bool {
+    let mut later = std::iter::successors(call.method_call(), |link| link.method_call()).take(16);
+    call.chain().any(|name| name == "await") || later.any(|link| link.name().starts_with("until"))
 }

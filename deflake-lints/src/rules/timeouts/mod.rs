@@ -4,7 +4,10 @@ mod go;
 mod javascript;
 mod jvm;
 mod python;
+mod ready;
 mod rust;
+
+pub(super) use ready::is_harmless;
 
 use super::flow;
 use crate::Language;
@@ -31,7 +34,8 @@ pub(super) fn fatal_timeout<'a>(code: &Code<'a>, node: Node<'a>, tight: &dyn Fn(
         }
         Needed::IfTrue => code.demanded(node).is_some_and(|(truth, _)| truth),
     };
-    (tight(millis) && !code.is_faked(node, clock) && fatal()).then_some(millis)
+    let may_be_virtual = || clock == Clock::Timer && flow::in_unknown_wrapper(code, node);
+    (tight(millis) && !code.is_faked(node, clock) && !may_be_virtual() && fatal()).then_some(millis)
 }
 
 /// How the test comes to need an operation to finish in time.
@@ -89,6 +93,16 @@ fn select_arm<'a>(code: &Code<'a>, arm: Node<'a>) -> Option<Timeout> {
     let only_looks = events.iter().any(|other| other.is(Kind::Name, "default"))
         && arm.local_ancestors().all(|up| up.kind() != Kind::Loop);
     (code.fails(arm.child(1)?) && !races_timer && !only_looks).then_some((millis, clock, Needed::Always))
+}
+
+/// Whether a function of this name waits for something, so that a duration given to it is a timeout.
+fn names_a_wait(name: &str) -> bool {
+    const VERBS: &[&str] = &[
+        "next", "wait", "await", "recv", "receive", "read", "request", "fetch", "poll", "flush", "accept", "dial",
+        "connect",
+    ];
+    let starts = |verb: &&str| name.get(..verb.len()).is_some_and(|start| start.eq_ignore_ascii_case(verb));
+    VERBS.iter().filter(|verb| starts(verb)).any(|verb| !name[verb.len()..].starts_with(char::is_lowercase))
 }
 
 /// The statement of this node and the next few.

@@ -1,6 +1,7 @@
 //! Python's timeouts, which raise or return false.
 
-use super::{Needed, Timeout, must_have_ended};
+use super::ready::needs_value;
+use super::{Needed, Timeout, must_have_ended, names_a_wait};
 use crate::code::{Clock, Code, mentions};
 use crate::syntax::{Kind, Node};
 
@@ -44,6 +45,10 @@ pub(super) fn timeout<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Timeout> {
         "wait" => (limit(0)?, Needed::IfTrue),
         "acquire" | "wait_for" => (limit(1)?, Needed::IfTrue),
         "join" if must_have_ended(code, call) => (limit(0)?, Needed::Always),
+        // A library's own wait, which may raise or give nothing.
+        name if names_a_wait(name) && !is(&["mock"]) && needs_value(code, call) == Some(true) => {
+            (code.millis(call.field("timeout")?, 1e3)?, Needed::IfUncaught)
+        }
         _ => return None,
     };
     Some((millis, Clock::Blocking, needed))

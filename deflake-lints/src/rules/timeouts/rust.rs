@@ -1,7 +1,7 @@
 //! Rust's timeouts, which give a `Result`.
 
-use super::{Needed, Timeout, following};
-use crate::code::{Clock, Code};
+use super::{Needed, Timeout, following, names_a_wait};
+use crate::code::{Clock, Code, Value};
 use crate::syntax::{Kind, Node};
 
 pub(super) fn timeout<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Timeout> {
@@ -30,6 +30,12 @@ pub(super) fn timeout<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Timeout> {
             (call.arg(0)?, Clock::Timer)
         }
         _ if code.is(call, TIMERS) => (call.arg(0)?, Clock::Timer),
+        // A library's own wait. A builder's setting is not unwrapped.
+        name if name.ends_with("_timeout") && names_a_wait(name) => {
+            let is_duration = |&last: &Node<'a>| matches!(code.value(last), Some(Value::Duration(_)));
+            let clock = if call.parent()?.text() == "await" { Clock::Timer } else { Clock::Blocking };
+            (call.args().last().filter(is_duration)?, clock)
+        }
         _ => return None,
     };
     Some((code.millis(limit, 1.0)?, clock, Needed::IfUnwrapped))

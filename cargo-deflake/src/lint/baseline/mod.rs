@@ -1,21 +1,26 @@
-//! The findings that a project had when it adopted the lint. They are known by their code, not their line.
+//! The findings that a project had when it adopted the lint. They may move or get better, but not worse.
 
-use std::collections::{BTreeMap, HashMap};
+mod entry;
+mod ratchet;
+mod sketch;
+
+use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::io::Write as _;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use deflake_lints::{Finding, Rule};
+use deflake_lints::Rule;
 use serde::Deserialize;
 
-use super::{Flagged, source};
+use super::{Flagged, LintProject, source};
 use crate::exit::Problem;
-use crate::settings::Parsed;
 use crate::settings::committed::{self, quoted};
+use entry::Entry;
+use ratchet::Present;
 
 pub const FILE: &str = "deflake-baseline.toml";
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -24,15 +29,6 @@ struct Stored {
     _format: u32,
     #[serde(default)]
     files: BTreeMap<String, Vec<Entry>>,
-}
-
-#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-#[serde(deny_unknown_fields)]
-struct Entry {
-    #[serde(rename = "in", default)]
-    scope: String,
-    rule: Parsed<Rule>,
-    code: String,
 }
 
 pub struct Baseline {
@@ -54,35 +50,35 @@ impl Baseline {
         source::relative(file, self.path.parent().unwrap_or(&self.path))
     }
 
-    /// Removes the findings that the baseline knows, and says how many there were.
-    pub fn remove_known(&self, file: &Path, text: &str, findings: &mut Vec<Flagged>) -> usize {
-        let Some(entries) = self.files.get(&self.key(file)) else { return 0 };
-        let mut unused: HashMap<(Rule, String), Vec<&str>> = HashMap::new();
-        for entry in entries {
-            unused.entry((entry.rule.0, essence(&entry.code))).or_default().push(&entry.scope);
+    /// Removes the findings that the baseline knows from each path and text, and says how many there were.
+    pub fn remove_known(&self, project: &LintProject, files: &mut [(&Path, &str, &mut Vec<Flagged>)]) -> usize {
+        if self.files.is_empty() {
+            return 0;
         }
-        let before = findings.len();
-        // Matching within the same function first pins the blame for a copied line on the copy.
-        for same_scope in [true, false] {
-            findings.retain(|Flagged { finding, .. }| {
-                let Some(scopes) = unused.get_mut(&(finding.rule, essence(&code(finding, text)))) else { return true };
-                let found = scopes.iter().position(|&scope| !same_scope || scope == finding.scope);
-                found.map(|index| scopes.swap_remove(index)).is_none()
-            });
+        let present = |text: &str, findings: &[Flagged]| Present {
+            text: text.to_owned(),
+            found: findings.iter().map(|flagged| Entry::of(&flagged.finding, text)).collect(),
+        };
+        let look = |file: &str| {
+            let path = self.path.with_file_name(file);
+            source::read(&path).map(|text| present(&text, &project.lint(&path, &text).findings)).unwrap_or_default()
+        };
+        let linted: Vec<_> =
+            files.iter().map(|(path, text, findings)| (self.key(path), present(text, findings))).collect();
+        let excused = ratchet::excused(&self.files, &linted, look);
+        for ((_, _, findings), excused) in files.iter_mut().zip(&excused) {
+            let mut excused = excused.iter();
+            findings.retain(|_| excused.next() == Some(&false));
         }
-        before - findings.len()
+        excused.iter().flatten().filter(|&&is_excused| is_excused).count()
     }
 
     /// Replaces a file's entries for the rules that were checked.
     pub fn record(&mut self, file: &Path, text: &str, findings: &[Flagged], checked: impl Fn(Rule) -> bool) {
         let entries = self.files.entry(self.key(file)).or_default();
         entries.retain(|entry| !checked(entry.rule.0));
-        entries.extend(findings.iter().map(|Flagged { finding, .. }| Entry {
-            scope: finding.scope.clone(),
-            rule: Parsed(finding.rule),
-            code: code(finding, text),
-        }));
-        entries.sort();
+        entries.extend(findings.iter().map(|flagged| Entry::of(&flagged.finding, text)));
+        entries.sort_by_cached_key(Entry::line);
     }
 
     /// Writes the baseline, without the files that are gone, and gives its number of entries.
@@ -92,8 +88,8 @@ impl Baseline {
         let mut text = format!("# Written by `cargo deflake lint --update-baseline`.\nformat = {FORMAT}\n\n[files]\n");
         for (file, entries) in &self.files {
             writeln!(text, "{} = [", quoted(file))?;
-            for Entry { scope, rule, code } in entries {
-                writeln!(text, "  {{ in = {}, rule = \"{}\", code = {} }},", quoted(scope), rule.0, quoted(code))?;
+            for entry in entries {
+                writeln!(text, "  {},", entry.line())?;
             }
             text.push_str("]\n");
         }
@@ -108,20 +104,10 @@ impl Baseline {
     }
 }
 
-/// A finding's code on one line, without the body of any closure, which changes for other reasons.
-fn code(finding: &Finding, text: &str) -> String {
-    let words = text[finding.span.clone()].split_whitespace().take_while(|&word| word != "{");
-    words.take(60).collect::<Vec<_>>().join(" ")
-}
-
-/// What a formatter leaves alone.
-fn essence(code: &str) -> String {
-    code.chars().filter(|c| !c.is_whitespace() && !matches!(c, ',' | '"' | '\'' | ';')).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::settings::Parsed;
 
     proptest::proptest! {
         #![proptest_config(crate::model::seed::property_config())]
@@ -129,7 +115,7 @@ mod tests {
         fn any_code_is_read_back_as_it_was_written(code in r#"[\x00-\x7fé📦\u{85}\u{feff}]{0,12}"#) {
             let folder = tempfile::tempdir().unwrap();
             std::fs::write(folder.path().join("a.rs"), "").unwrap();
-            let entry = || Entry { scope: code.clone(), rule: Parsed(Rule::Retry), code: code.clone() };
+            let entry = || Entry { scope: code.clone(), rule: Parsed(Rule::Retry), code: code.clone(), form: code.clone(), reruns: Some(2), ms: Some(1e-6), sketch: Some(sketch::Sketch::of(&code, "")) };
             let files = || BTreeMap::from([("a.rs".to_owned(), vec![entry()])]);
             Baseline { path: folder.path().join(FILE), files: files() }.save().unwrap();
             assert!(Baseline::load(folder.path(), folder.path()).unwrap().files == files());

@@ -1,0 +1,109 @@
+//! Timeouts that cannot fire, because what they wait for is already there, or whose firing the test expects.
+
+use crate::Language;
+use crate::code::{Code, Variable, says};
+use crate::syntax::{Kind, Node};
+
+pub(in crate::rules) fn is_harmless<'a>(code: &Code<'a>, call: Node<'a>) -> bool {
+    match code.language {
+        Language::Rust => waits_on_itself(code, call),
+        Language::Python => was_supplied(code, call).or_else(|| expects_nothing(code, call)),
+        Language::Go => has_arrived(code, call),
+        _ => None,
+    }
+    .is_some()
+}
+
+/// A lock or channel that the test makes and hands to no one: no other thread or task can be late.
+fn waits_on_itself<'a>(code: &Code<'a>, call: Node<'a>) -> Option<()> {
+    const PRIMITIVES: &[&str] =
+        &["Mutex", "RwLock", "Semaphore", "Notify", "channel", "unbounded_channel", "sync_channel"];
+    let awaited = call.arg(1).filter(|_| call.name().starts_with("timeout")).unwrap_or(call);
+    let declared = code.variable(awaited.receiver().unwrap_or(awaited))?.declared;
+    let binding = declared.ancestors().take(2).find(|up| up.kind() == Kind::Let)?;
+    binding.child(1)?.chain().take(2).any(|name| PRIMITIVES.contains(&name)).then_some(())?;
+    let stays_here = |variable: &Variable<'a>| {
+        variable.uses.iter().take(64).all(|&read| {
+            let is_kept = read.method_call().is_some_and(|it| !matches!(it.name(), "clone" | "subscribe"));
+            let is_dropped = read.passed_to().is_some_and(|it| it.name() == "drop");
+            read.function() == call.function() && (is_kept || is_dropped || read == awaited)
+        })
+    };
+    binding.child(0)?.walk().filter_map(|name| code.variable(name)).all(stays_here).then_some(())
+}
+
+/// The test has sent on or closed the channel of another arm, or has waited until the receiver has something pending.
+fn has_arrived<'a>(code: &Code<'a>, wait: Node<'a>) -> Option<()> {
+    let earlier = |subject: Node<'a>| {
+        let uses = code.variable(subject).map_or(&[][..], |variable| &variable.uses).iter().take(64).copied();
+        uses.filter(move |read| read.id < subject.id && read.function() == wait.function())
+    };
+    let has = if wait.kind() == Kind::Arm {
+        let mut channels = wait
+            .parent()?
+            .children()
+            .filter_map(|arm| arm.child(0)?.walk().find(|it| it.is(Kind::Unary, "<-"))?.child(0));
+        let is_filled = |read: Node| {
+            read.passed_to().is_some_and(|it| it.name() == "close")
+                || read.parent().is_some_and(|up| up.is(Kind::Binary, "|") && up.child(0) == Some(read))
+        };
+        channels.any(|channel| earlier(channel).last().is_some_and(is_filled))
+    } else {
+        let mut helpers = earlier(wait.receiver()?).filter_map(Node::passed_to);
+        helpers.any(|helper| says(helper.name(), &["pending", "buffered", "queued"]))
+    };
+    has.then_some(())
+}
+
+/// The test itself has filled the queue, or set the event, before it waits.
+fn was_supplied<'a>(code: &Code<'a>, call: Node<'a>) -> Option<()> {
+    // A queue between processes hands its items to a thread first.
+    const IN_PROCESS: &[&str] = &[
+        "queue.Queue",
+        "queue.SimpleQueue",
+        "queue.LifoQueue",
+        "queue.PriorityQueue",
+        "asyncio.Queue",
+        "threading.Event",
+        "asyncio.Event",
+    ];
+    let wait = call.arg(0).filter(|_| call.name() == "wait_for").unwrap_or(call);
+    let subject = wait.receiver()?;
+    code.is(code.follow(subject), IN_PROCESS).then_some(())?;
+    let earlier = code.variable(subject)?.uses.iter().take(64).filter(|read| read.id < wait.id);
+    let calls = earlier.filter_map(|read| read.method_call()).filter(|it| it.function() == call.function());
+    let supplies: i32 = calls
+        .map(|earlier| match earlier.name() {
+            "put" | "put_nowait" | "set" => 1,
+            "get" | "get_nowait" | "clear" => -1,
+            _ => 0,
+        })
+        .sum();
+    (supplies > 0).then_some(())
+}
+
+/// `assert tray.get(timeout=0.02) is None`, or a future that is awaited where it must fail.
+fn expects_nothing<'a>(code: &Code<'a>, call: Node<'a>) -> Option<()> {
+    let is_expected =
+        |read: &Node<'a>| read.parent().is_some_and(|up| up.text() == "await") && !code.raises_to_test(*read);
+    let fails_later = || code.bound_to(call).is_some_and(|future| future.uses.iter().take(8).any(is_expected));
+    (matches!(call.name(), "get" | "result") && (needs_value(code, call) == Some(false) || fails_later())).then_some(())
+}
+
+/// `true` if the test demands something of a Python call's result, and `false` if it demands that there be none.
+pub(super) fn needs_value<'a>(code: &Code<'a>, call: Node<'a>) -> Option<bool> {
+    let result = call.parent().filter(|up| up.is(Kind::Unary, "await")).unwrap_or(call);
+    let read = match code.bound_to(result) {
+        Some(variable) => *variable.reads_of(result).iter().find(|read| read.id > result.id)?,
+        None => result,
+    };
+    if let Some((truth, _)) = code.demanded(read) {
+        return Some(truth);
+    }
+    let check = code.check(read.statement()).filter(|check| check.is_equality())?;
+    let other = check.operands.iter().find(|operand| !operand.contains(read))?;
+    let is_empty = matches!(other.text(), "None" | "False" | "0")
+        || (matches!(other.kind(), Kind::List | Kind::Record) && other.child(0).is_none())
+        || other.is(Kind::Text, "");
+    Some(!is_empty)
+}
