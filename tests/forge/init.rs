@@ -8,7 +8,7 @@ const GITHUB: &str = ".github/workflows/deflake.yml";
 fn project(folder: &str) -> Checkout {
     let checkout = Checkout::new();
     checkout
-        .write_crate(folder, "#[test]\nfn naps() {\n    std::thread::sleep(std::time::Duration::from_millis(5));\n}\n");
+        .write_crate(folder, "#[test]\nfn naps() {\n    std::thread::sleep(std::time::Duration::from_millis(5));\n    assert_eq!(1 + 1, 2);\n}\n");
     checkout
 }
 

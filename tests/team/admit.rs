@@ -20,7 +20,7 @@ fn a_sound_test_runs_in_ten_processes_and_its_record_lists_ten_seeds() {
 #[cfg_attr(not(target_os = "linux"), ignore = "needs the probe")]
 fn the_lint_and_the_aimed_trials_each_refuse_what_ten_runs_pass() {
     let repo = Repo::of(Project::rust(
-        "#[test]\nfn sleeps() {\n    std::thread::sleep(std::time::Duration::from_millis(1));\n}\n
+        "#[test]\nfn sleeps() {\n    std::thread::sleep(std::time::Duration::from_millis(5));\n    assert_eq!(1 + 1, 2);\n}\n
 #[test]\nfn zoned() {
     let _ = std::env::var(\"TZ\").map(|zone| assert!(zone.contains(\"UTC\")));
 }\n\n#[test]\nfn sound() {}\n",

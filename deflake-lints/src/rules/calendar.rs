@@ -60,14 +60,18 @@ const CONVERSIONS: &[&str] = &[
 
 pub(super) fn can_change_result<'a>(code: &Code<'a>, reading: Node<'a>) -> bool {
     let mut trace = Trace { code, fuel: 200, comparisons: Vec::new(), is_input: false, can_overflow: false };
-    let is_cut = reading.chain().take(if code.language.is_jvm() { 2 } else { 1 }).any(|name| {
-        matches!(name, "LocalDate" | "Year" | "YearMonth" | "plainDateISO")
-            || (name != "Date" && says(name, CUTS) && !code.language.is_jvm())
-    });
-    trace.follow(reading, is_cut);
+    trace.follow(reading, starts_cut(reading));
     // A comparison that is reached twice has the reading on both sides.
     let is_once = |found: &Node| trace.comparisons.iter().filter(|other| *other == found).count() == 1;
     trace.can_overflow || (!trace.is_input && trace.comparisons.iter().any(is_once))
+}
+
+fn starts_cut(reading: Node) -> bool {
+    match (reading.name(), reading.receiver().map_or("", Node::name)) {
+        (_, "LocalDate" | "Year" | "YearMonth") | ("plainDateISO", _) => true,
+        ("today", "datetime" | "Timestamp") | ("Date" | "GregorianCalendar", _) => false,
+        (name, _) => says(name, CUTS),
+    }
 }
 
 struct Trace<'c, 'a> {
@@ -111,7 +115,7 @@ impl<'a> Trace<'_, 'a> {
                 Some(call) => self.through_call(time, call, is_cut),
                 None => self.follow(parent, is_cut),
             },
-            (Kind::Jump, "return") => self.to_callers(time, is_cut),
+            (Kind::Jump, "return") | (Kind::Function, _) => self.to_callers(time, is_cut),
             (Kind::Block, _) if code.language == Language::Rust && time.next_sibling().is_none() => {
                 self.to_callers(time, is_cut)
             }
@@ -121,6 +125,7 @@ impl<'a> Trace<'_, 'a> {
 
     fn to_callers(&mut self, returned: Node<'a>, is_cut: bool) {
         let helper = returned.function().and_then(|helper| self.code.variable_of(helper));
+        self.is_input |= helper.is_none();
         for read in helper.into_iter().flat_map(|helper| &helper.uses) {
             match read.called() {
                 // Each call reads the clock anew.
@@ -162,8 +167,9 @@ impl<'a> Trace<'_, 'a> {
         if is_equality(name) {
             let is_demanded = self.code.is_check(call) || self.code.demanded(call).is_some_and(|(truth, _)| truth);
             let is_negated = call.chain().any(|name| name == "not");
-            let mut others = call.args().filter(|&arg| arg != time && !arg.is(Kind::Name, "t"));
-            return self.compared(call, others.next(), is_cut && is_demanded && !is_negated);
+            let subject = call.receiver().filter(|on| !matches!(on.name(), "self" | "t" | "assert"));
+            let other = call.args().find(|&arg| arg != time && !arg.is(Kind::Name, "t")).or(subject);
+            return self.compared(call, other, is_cut && is_demanded && !is_negated);
         }
         // A function that both sides go through, such as `day_of`, cuts both.
         let is_shared = || {
@@ -190,7 +196,7 @@ impl<'a> Trace<'_, 'a> {
             matches!(self.code.follow(other).kind(), Kind::Number | Kind::Text)
                 || matches!(other.name(), "approx" | "None")
         };
-        if is_demanded && !other.is_some_and(is_fixed) {
+        if is_demanded && other.is_some_and(|other| !is_fixed(other)) {
             self.comparisons.push(at);
         }
     }

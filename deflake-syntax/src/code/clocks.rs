@@ -120,6 +120,8 @@ impl<'a> Code<'a> {
             Language::Java | Language::Kotlin => JVM,
         };
         let (clock, unit) = match self.lookup(call.only(Kind::Call)?, table) {
+            // It converts the time that it is given.
+            Some(_) if call.name() == "localdate" && call.arg(0).is_some() => return None,
             Some(&known) => known,
             None if self.reads_calendar(call) => (Calendar, self.plain_unit()),
             None if call.name() == "time" && call.chain().any(|name| name.ends_with("loop")) => (Timer, 1e3),

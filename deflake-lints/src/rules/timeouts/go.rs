@@ -13,7 +13,12 @@ pub(super) fn timeout<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Timeout> {
         // Gomega
         "Eventually" if call.method_call().is_some() => (call.arg(1)?, true),
         "WithTimeout" | "Within" if call.chain().any(|name| name == "Eventually") => (call.arg(0)?, true),
-        "Eventually" | "EventuallyWithT" if call.receiver().is_some() => (call.arg(2)?, true),
+        "Eventually" | "EventuallyWithT" if call.receiver().is_some() => {
+            // A suite's method, or that of `require.New(t)`, is not given the test.
+            let takes_test =
+                call.arg(0).is_some_and(|first| matches!(first.name(), "t" | "T" | "tb" | "tt" | "b" | "c"));
+            (call.arg(1 + usize::from(takes_test))?, true)
+        }
         // A library's own wait.
         name if names_a_wait(name) && call.receiver().is_some() => {
             let limit = call.args().last().filter(|&last| matches!(code.value(last), Some(Value::Duration(_))))?;

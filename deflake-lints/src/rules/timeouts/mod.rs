@@ -101,8 +101,12 @@ fn names_a_wait(name: &str) -> bool {
         "next", "wait", "await", "recv", "receive", "read", "request", "fetch", "poll", "flush", "accept", "dial",
         "connect",
     ];
-    let starts = |verb: &&str| name.get(..verb.len()).is_some_and(|start| start.eq_ignore_ascii_case(verb));
-    VERBS.iter().filter(|verb| starts(verb)).any(|verb| !name[verb.len()..].starts_with(char::is_lowercase))
+    starts_with_verb(name, VERBS)
+}
+
+fn starts_with_verb(name: &str, verbs: &[&str]) -> bool {
+    let starts = |verb: &&&str| name.get(..verb.len()).is_some_and(|start| start.eq_ignore_ascii_case(verb));
+    verbs.iter().filter(starts).any(|verb| !name[verb.len()..].starts_with(char::is_lowercase))
 }
 
 /// The statement of this node and the next few.

@@ -1,5 +1,6 @@
 //! Timeouts that cannot fire, because what they wait for is already there, or whose firing the test expects.
 
+use super::{names_a_wait, starts_with_verb};
 use crate::Language;
 use crate::code::{Code, Variable, says};
 use crate::syntax::{Kind, Node};
@@ -7,8 +8,10 @@ use crate::syntax::{Kind, Node};
 pub(in crate::rules) fn is_harmless<'a>(code: &Code<'a>, call: Node<'a>) -> bool {
     match code.language {
         Language::Rust => waits_on_itself(code, call),
-        Language::Python => was_supplied(code, call).or_else(|| expects_nothing(code, call)),
-        Language::Go => has_arrived(code, call),
+        Language::Python => {
+            was_supplied(code, call).or_else(|| is_uncontended(code, call)).or_else(|| expects_nothing(code, call))
+        }
+        Language::Go => has_arrived(code, call).or_else(|| is_never_consulted(code, call)),
         _ => None,
     }
     .is_some()
@@ -53,6 +56,32 @@ fn has_arrived<'a>(code: &Code<'a>, wait: Node<'a>) -> Option<()> {
         helpers.any(|helper| says(helper.name(), &["pending", "buffered", "queued"]))
     };
     has.then_some(())
+}
+
+/// A context can only run out in a call that waits, and many take one that do not.
+fn is_never_consulted<'a>(code: &Code<'a>, call: Node<'a>) -> Option<()> {
+    #[rustfmt::skip]
+    const VERBS: &[&str] = &[
+        "do", "get", "put", "post", "delete", "list", "create", "update", "send", "query", "exec", "ping", "call",
+        "invoke", "run", "sync", "drain", "stop", "close", "shutdown", "acquire", "lock", "watch",
+    ];
+    code.is(call, &["context.WithTimeout", "context.WithDeadline"]).then_some(())?;
+    let waits = |read: &Node<'a>| {
+        read.method_call().is_some()
+            || read.passed_to().is_some_and(|user| {
+                let mut names = [user.name()].into_iter().chain(user.passed_to().map(Node::name));
+                user.name().contains("Request") || names.any(|name| names_a_wait(name) || starts_with_verb(name, VERBS))
+            })
+    };
+    (!code.variable(code.target_of(call)?.child(0)?)?.reads_of(call).iter().take(16).any(waits)).then_some(())
+}
+
+/// A Python lock that the test makes and hands to no one.
+fn is_uncontended<'a>(code: &Code<'a>, call: Node<'a>) -> Option<()> {
+    let lock = call.receiver().filter(|_| call.name() == "acquire")?;
+    let stays_here = |read: &Node| read.method_call().is_some() && read.function() == call.function();
+    let is_made_here = says(code.follow(lock).unwrapped().only(Kind::Call)?.name(), &["lock", "rlock", "semaphore"]);
+    (is_made_here && code.variable(lock)?.uses.iter().take(64).all(stays_here)).then_some(())
 }
 
 /// The test itself has filled the queue, or set the event, before it waits.

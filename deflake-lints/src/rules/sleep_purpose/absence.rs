@@ -1,0 +1,48 @@
+//! Checks that nothing has happened, which a sleep that is too short cannot fail.
+
+use super::steps::{comment, does, preceding};
+use super::words::{DENIAL, EVENTS, REFRAINS, REMOVES, STOPS, UNWANTED};
+use crate::Relation;
+use crate::code::{Code, says};
+use crate::syntax::{Kind, Node};
+
+pub(super) fn denies<'a>(code: &Code<'a>, sleep: Node<'a>, check: Node<'a>) -> bool {
+    let parts = || check.walk().take(200);
+    let is_said = || {
+        let around = [sleep, check].into_iter().chain(sleep.later_statements().next()).chain(preceding(sleep).take(3));
+        around.map(comment).any(|comment| says(&comment, DENIAL))
+            || sleep.owner().is_some_and(|test| says(test.title(), REFRAINS) || says(&test.documentation(), DENIAL))
+            || parts().any(|part| part.kind() == Kind::Text && says(part.text(), UNWANTED))
+    };
+    let is_repeated = || preceding(sleep).take(16).any(|it| it.walk().map(Node::text).eq(check.walk().map(Node::text)));
+    let is_pending = || parts().any(|part| part.text().eq_ignore_ascii_case("pending") && part.kind() != Kind::Member);
+    // Nothing is also what is left once something has been taken away.
+    let awaits_removal = || {
+        let removes = |verbs| says(&comment(sleep), verbs) || preceding(sleep).take(2).any(|it| does(it, verbs));
+        (removes(REMOVES) || removes(STOPS)) && !parts().any(|it| it.kind() != Kind::Text && says(it.text(), EVENTS))
+    };
+    is_said() || is_repeated() || is_pending() || (demands_nothing(code, check) && !awaits_removal())
+}
+
+/// Whether a check demands zero, none, false or empty.
+fn demands_nothing<'a>(code: &Code<'a>, statement: Node<'a>) -> bool {
+    let names = |words| statement.walk().take(64).any(|part| part.kind() != Kind::Text && says(part.text(), words));
+    let is_none = |value: &Node| {
+        matches!(value.text(), "0" | "None" | "null" | "nil" | "undefined" | "false" | "False")
+            || (matches!(value.kind(), Kind::List | Kind::Record) && value.child(0).is_none())
+    };
+    if statement.kind() == Kind::Select {
+        return !statement.children().any(|arm| arm.written().starts_with("default") && code.fails(arm.body()));
+    }
+    let Some(check) = code.checks(statement).into_iter().next().filter(|it| it.relation != Relation::Other) else {
+        return names(&["not ", "no ", "never", "false", "empty", "zero", "nil ", "null", "undefined"])
+            || statement.walk().take(200).any(|part| is_none(&part));
+    };
+    match check.relation {
+        Relation::Truth if check.holds => does(statement, &["empty", "none", "pending", "err "]),
+        Relation::Truth | Relation::Called | Relation::In => !check.holds,
+        Relation::IsNone => check.holds,
+        Relation::Greater | Relation::AtLeast if check.holds => false,
+        _ => (check.holds || check.relation == Relation::Greater) && check.operands.iter().any(is_none),
+    }
+}
