@@ -96,7 +96,7 @@ fn leaving_idle_functions_out_of_a_large_rust_file_changes_nothing() {
 #[test]
 fn a_finding_gives_its_place_scope_and_duration() {
     let text =
-        "\u{feff}fn waits() { let _ = \"é📦\"; std::thread::sleep(Duration::from_micros(1_500)); assert!(up()); }";
+        "\u{feff}fn waits() { start( \"é📦\"); std::thread::sleep(Duration::from_micros(1_500)); assert!(up()); }";
     let finding = &Linter::default().lint("tests/a.rs".as_ref(), text).findings[0];
     assert_eq!(&text[finding.span.clone()], "std::thread::sleep(Duration::from_micros(1_500))");
     assert_eq!(finding.start, Position { line: 1, column: 28 });

@@ -105,6 +105,8 @@ impl<'a> Trace<'_, 'a> {
                 let is_equal = code.demanded(parent).is_some_and(|(truth, _)| truth == (parent.text() != "!="));
                 self.compared(parent, parent.children().find(|&side| side != time), is_cut && is_equal);
             }
+            // The time since something does not depend on the date.
+            (Kind::Binary, "-") if parent.child(1) == Some(time) && !is_cut => {}
             (Kind::Binary, "/") => {
                 self.follow(parent, is_cut || !matches!(code.language, Language::Python | Language::JavaScript));
             }

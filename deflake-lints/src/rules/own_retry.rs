@@ -108,8 +108,13 @@ fn retrier_within<'a>(code: &Code<'a>, variable: &Variable<'a>, steps: u8) -> Op
             retry::setting(code, part).or_else(|| (decorates && is_used()).then(|| used(code, part, steps))?)?;
         Some(Retrier { count: counted_by(part), ..fixed(reruns) })
     };
+    // What a decorator calls is the test. Another helper may repeat an operation as part of the scene that it sets.
+    let means_to_retry = |name: &str| says(name, &["retr", "rerun", "flak", "attempt", "tries"]);
+    let may_loop = code.language == Language::Python
+        || means_to_retry(variable.declared.text())
+        || function.params().any(|param| means_to_retry(param.text()));
     let loops = |part: Node<'a>| {
-        let header = tries_again(code, part, function)?;
+        let header = tries_again(code, part, function).filter(|_| may_loop)?;
         let numbers = header.walk().take(32).filter_map(|bound| code.number(bound));
         let reruns = numbers.reduce(f64::max).and_then(|attempts| Reruns::above(attempts, 1));
         Some(Retrier { count: counted_by(header), ..fixed(reruns.unwrap_or(Reruns::UNKNOWN)) })

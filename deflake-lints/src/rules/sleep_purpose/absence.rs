@@ -19,7 +19,11 @@ pub(super) fn denies<'a>(code: &Code<'a>, sleep: Node<'a>, check: Node<'a>) -> b
     // Nothing is also what is left once something has been taken away.
     let awaits_removal = || {
         let removes = |verbs| says(&comment(sleep), verbs) || preceding(sleep).take(2).any(|it| does(it, verbs));
-        (removes(REMOVES) || removes(STOPS)) && !parts().any(|it| it.kind() != Kind::Text && says(it.text(), EVENTS))
+        // After a cancellation, and in words such as `assertEmpty`, it is the silence that is checked.
+        let is_silence = removes(&["cancel", "dispose", "abort"]) || does(check, &["empty", "no ", "not ", "never"]);
+        (removes(REMOVES) || removes(STOPS))
+            && !is_silence
+            && !parts().any(|it| it.kind() != Kind::Text && says(it.text(), EVENTS))
     };
     is_said() || is_repeated() || is_pending() || (demands_nothing(code, check) && !awaits_removal())
 }

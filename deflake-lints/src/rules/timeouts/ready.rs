@@ -14,7 +14,21 @@ pub(in crate::rules) fn is_harmless<'a>(code: &Code<'a>, call: Node<'a>) -> bool
         Language::Go => has_arrived(code, call).or_else(|| is_never_consulted(code, call)),
         _ => None,
     }
+    .or_else(|| was_completed(call))
     .is_some()
+}
+
+/// The test has itself just completed the future, or opened the latch, that it waits for.
+fn was_completed(wait: Node) -> Option<()> {
+    let subject = wait.receiver()?.only(Kind::Name)?.text();
+    let earlier = std::iter::successors(wait.statement().previous_sibling(), |it| it.previous_sibling());
+    let mut calls = earlier.take(4).filter(|it| it.receiver().is_some_and(|on| on.is(Kind::Name, subject)));
+    let completes = |name: &str| {
+        says(name, &["complete ", "success ", "succeed "])
+            || matches!(name, "countDown" | "set_result" | "set" | "release" | "offer")
+            || (matches!(name, "put" | "add") && wait.language().is_jvm())
+    };
+    calls.any(|call| completes(call.name())).then_some(())
 }
 
 /// A lock or channel that the test makes and hands to no one: no other thread or task can be late.
