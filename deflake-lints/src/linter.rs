@@ -7,6 +7,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use deflake_syntax::char_start;
+
 use crate::code::Code;
 use crate::config::Format;
 use crate::project::{NoFiles, Project};
@@ -172,16 +174,16 @@ fn report(text: &str, shift: usize, scan: Scan) -> Report {
             is_same
         });
         let finding = |hit: Hit| {
-            let start = text.floor_char_boundary(hit.span.start);
-            let end = text.floor_char_boundary(hit.span.end).max(start);
+            let start = char_start(text, hit.span.start);
+            let end = char_start(text, hit.span.end).max(start);
             Finding {
                 rule: hit.rule,
                 span: start + shift..end + shift,
                 start: lines.position(start),
                 end: lines.position(end),
                 statement_line: lines.line(hit.anchor.min(start)),
-                scope_span: text.floor_char_boundary(hit.scope.span.start) + shift
-                    ..text.floor_char_boundary(hit.scope.span.end) + shift,
+                scope_span: char_start(text, hit.scope.span.start) + shift
+                    ..char_start(text, hit.scope.span.end) + shift,
                 scope: hit.scope.name,
                 test: hit.test,
                 form: hit.form,

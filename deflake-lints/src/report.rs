@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use deflake_syntax::char_start;
+
 use crate::Rule;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -76,7 +78,7 @@ impl<'a> Lines<'a> {
 
     /// The text of the offset's line, up to the offset.
     pub fn before(&self, offset: usize) -> &'a str {
-        &self.text[self.starts[self.line(offset) - 1]..self.text.floor_char_boundary(offset)]
+        &self.text[self.starts[self.line(offset) - 1]..char_start(self.text, offset)]
     }
 
     pub fn position(&self, offset: usize) -> Position {

@@ -3,6 +3,7 @@
 //! This crate is a part of `deflake-lints` and `cargo-deflake`, which name its exact version. It promises no one else a
 //! stable interface.
 
+mod boundary;
 mod check;
 pub mod code;
 mod edit;
@@ -13,6 +14,7 @@ mod stack;
 pub mod syntax;
 mod write;
 
+pub use boundary::char_start;
 pub use check::{Check, Relation};
 pub use edit::Edit;
 pub use language::Language;

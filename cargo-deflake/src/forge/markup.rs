@@ -1,5 +1,7 @@
 //! Puts text that came from a test into an issue, so that it stays text and holds no secret.
 
+use deflake_syntax::char_start;
+
 use crate::{secrets, text};
 
 /// Both forges allow about 255 characters, and Gitea counts bytes.
@@ -12,7 +14,7 @@ const LONGEST_LINE: usize = 1000;
 pub fn title(words: &str) -> String {
     let mut title = defuse(&text::one_line(&secrets::mask(words)));
     if title.len() > LONGEST_TITLE {
-        title.truncate(title.floor_char_boundary(LONGEST_TITLE - 3));
+        title.truncate(char_start(&title, LONGEST_TITLE - 3));
         title.push_str("...");
     }
     title.trim().to_owned()
@@ -46,8 +48,7 @@ pub fn block(language: &str, words: &str, bytes: usize) -> String {
         words = words.replace(&"`".repeat(64), "`");
     }
     if words.len() > bytes {
-        let (head, tail) =
-            (words.floor_char_boundary(bytes / 3), words.ceil_char_boundary(words.len() - bytes * 2 / 3));
+        let (head, tail) = (char_start(&words, bytes / 3), char_start(&words, words.len() - bytes * 2 / 3));
         words = format!("{}\n[... {} bytes left out ...]\n{}", &words[..head], tail - head, &words[tail..]);
     }
     text::markdown_block(language, &words)

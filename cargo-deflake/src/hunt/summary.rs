@@ -44,9 +44,8 @@ impl Summary<'_> {
             let unit = &self.hunt.units[run.trial.unit];
             // A crash may cost some tests their turn, but the rest must keep their order.
             let mut asked = unit.contiguous(&run.trial.tests).into_iter();
-            if !(unit.abilities.is_order_loose || unit.abilities.runs_whole)
-                && !run.started().all(|real| asked.any(|test| test == real))
-            {
+            let promises_order = !(unit.abilities.is_order_loose || unit.abilities.runs_whole);
+            if promises_order && !run.started().all(|real| asked.any(|test| test == real)) {
                 let loss = "so failures that depend on order may be missed or not replay";
                 self.notes.insert(format!("the tests of {} did not run in the order asked for, {loss}", unit.id));
             }

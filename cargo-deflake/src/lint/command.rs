@@ -147,7 +147,8 @@ fn hint(files: &[File]) -> Option<String> {
         true => "a comment `deflake: allow(RULE) REASON`",
         false => "a `[[lint.path]]` level in deflake.toml",
     };
-    Some(format!("`cargo deflake lint --explain RULE` says more; if one cannot flake, {way_out} keeps it"))
+    let command = crate::program::command();
+    Some(format!("`{command} lint --explain RULE` says more; if one cannot flake, {way_out} keeps it"))
 }
 
 /// The files to lint, in order, and whether a folder could not be read.

@@ -39,8 +39,8 @@ pub fn survey(top: &Path, path: &str, text: &str) -> Report {
 fn help(finding: &Finding) -> String {
     let Some(test) = &finding.test else { return finding.help.to_owned() };
     // A dash would start a flag, and an ending names a test as well.
-    let words = ["cargo", "deflake", "explain", test.trim_start_matches('-')];
-    format!("{}. To test it, run `{}`", finding.help, crate::text::shell_command(&words))
+    let words = crate::text::shell_command(&["explain", test.trim_start_matches('-')]);
+    format!("{}. To test it, run `{} {words}`", finding.help, crate::program::command())
 }
 
 fn read(path: &Path) -> Result<(std::path::PathBuf, String)> {

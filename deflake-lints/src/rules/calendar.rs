@@ -117,15 +117,15 @@ impl<'a> Trace<'_, 'a> {
                 Some(call) => self.through_call(time, call, is_cut),
                 None => self.follow(parent, is_cut),
             },
-            (Kind::Jump, "return") | (Kind::Function, _) => self.to_callers(time, is_cut),
+            (Kind::Jump, "return") | (Kind::Function, _) => self.follow_callers(time, is_cut),
             (Kind::Block, _) if code.language == Language::Rust && time.next_sibling().is_none() => {
-                self.to_callers(time, is_cut)
+                self.follow_callers(time, is_cut)
             }
             _ => {}
         }
     }
 
-    fn to_callers(&mut self, returned: Node<'a>, is_cut: bool) {
+    fn follow_callers(&mut self, returned: Node<'a>, is_cut: bool) {
         let helper = returned.function().and_then(|helper| self.code.variable_of(helper));
         self.is_input |= helper.is_none();
         for read in helper.into_iter().flat_map(|helper| &helper.uses) {

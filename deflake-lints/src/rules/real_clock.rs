@@ -105,8 +105,8 @@ impl<'a> Flow<'_, 'a> {
             {
                 false
             }
-            (Kind::Jump, "return") if let Some(calls) = calls_of_clock(code, parent) => {
-                calls.into_iter().any(|call| self.matters(call))
+            (Kind::Jump, "return") => {
+                calls_of_clock(code, parent).is_none_or(|calls| calls.into_iter().any(|call| self.matters(call)))
             }
             (Kind::Template, _) => self.spelled(time, parent),
             (Kind::Binary, "+" | "-" | "*" | "/" | "%" | "||") | (Kind::Unary | Kind::Choice, _) => {

@@ -91,8 +91,10 @@ fn through_helper<'a>(code: &Code<'a>, call: Node<'a>) -> Option<u16> {
     given.filter_map(|arg| port_of(code, arg, 2)).find(|&port| port >= 80)?;
     let param = match code.local_callee(call) {
         Some(helper) => listens_on(code, helper)?,
-        None if let Export::Listens(param) = code.imported(call)? => param,
-        None => return None,
+        None => match code.imported(call)? {
+            Export::Listens(param) => param,
+            _ => return None,
+        },
     };
     port_of(code, param.given(call)?, 6)
 }

@@ -100,8 +100,7 @@ impl<'a> Code<'a> {
 
     /// What the file offers under each of its top-level names. The caller's `own` reading of a name comes first.
     pub fn exports(&self, own: impl Fn(&Variable<'a>) -> Option<Export>) -> HashMap<String, Export> {
-        let export = |variable: &Variable<'a>| match variable.function() {
-            _ if let Some(export) = own(variable) => Some(export),
+        let usual = |variable: &Variable<'a>| match variable.function() {
             Some(function) => {
                 let clock = || self.clock_of(function).map_or(Export::Other, Export::Clock);
                 let duration = || self.unit_of(function).map_or_else(clock, Export::Duration);
@@ -109,6 +108,7 @@ impl<'a> Code<'a> {
             }
             None => self.value(variable.constant()?).map(Export::Value),
         };
+        let export = |variable: &Variable<'a>| own(variable).or_else(|| usual(variable));
         let top_level = self.names.variables.iter().filter(|variable| variable.declared.function().is_none());
         let mut exports = HashMap::new();
         for (variable, export) in top_level.filter_map(|variable| Some((variable, export(variable)?))) {

@@ -5,7 +5,7 @@
 
 use deflake_syntax::Language::{Go, Python, Rust};
 use deflake_syntax::code::Code;
-use deflake_syntax::{Edit, Kind, Node, Source};
+use deflake_syntax::{Edit, Kind, Node, Source, char_start};
 
 use super::focus::{Focus, key};
 use crate::fix::project::names;
@@ -346,7 +346,7 @@ impl<'a> Planter<'a> {
                 )
             }
             Kind::Text if is_argument && pattern(r#"^["'][\w ,;:=&?-]+["']$"#).is_match(node.written()) => {
-                let other = format!("\"{}~\"", &node.text()[..node.text().floor_char_boundary(node.text().len() - 1)]);
+                let other = format!("\"{}~\"", &node.text()[..char_start(node.text(), node.text().len() - 1)]);
                 (format!("is {other}"), self.around(node, &format!("{}, ", self.call("pick")), &format!(", {other})")))
             }
             _ => return,

@@ -1,6 +1,7 @@
 //! Findings with their code, drawn by miette.
 
 use deflake_lints::{Level, Position};
+use deflake_syntax::char_start;
 use miette::{
     GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, MietteError, MietteSpanContents, Report,
     Severity, SourceCode, SourceSpan, SpanContents,
@@ -46,10 +47,10 @@ pub fn render(file: &File, Flagged { finding, level }: &Flagged) -> String {
     if text[span.clone()].lines().nth(MAX_LINES).is_some() {
         span.end = lines_of(text, &(span.start..span.start)).end;
     }
-    span.end = text.floor_char_boundary(span.end.min(span.start + 2 * MARGIN));
+    span.end = char_start(text, span.end.min(span.start + 2 * MARGIN));
     let lines = lines_of(text, &span);
-    let before = safe(&text[text.floor_char_boundary(lines.start.max(span.start.saturating_sub(MARGIN)))..span.start]);
-    let after = safe(&text[span.end..text.floor_char_boundary(lines.end.min(span.end + MARGIN))]);
+    let before = safe(&text[char_start(text, lines.start.max(span.start.saturating_sub(MARGIN)))..span.start]);
+    let after = safe(&text[span.end..char_start(text, lines.end.min(span.end + MARGIN))]);
     let code = safe(&text[span]);
     let diagnostic = MietteDiagnostic::new(format!("{level}[{}]: {}", finding.rule, one_line(&finding.message)))
         .with_severity(if *level == Level::Error { Severity::Error } else { Severity::Warning })

@@ -64,7 +64,7 @@ fn has_arrived<'a>(code: &Code<'a>, wait: Node<'a>) -> Option<()> {
             read.passed_to().is_some_and(|it| it.name() == "close")
                 || read.parent().is_some_and(|up| up.is(Kind::Binary, "|") && up.child(0) == Some(read))
         };
-        channels.any(|channel| earlier(channel).last().is_some_and(is_filled))
+        channels.any(|channel| earlier(channel).next_back().is_some_and(is_filled))
     } else {
         let mut helpers = earlier(wait.receiver()?).filter_map(Node::passed_to);
         helpers.any(|helper| says(helper.name(), &["pending", "buffered", "queued"]))
