@@ -33,7 +33,7 @@ with tempfile.TemporaryDirectory() as tree:
     run("git", "checkout", "--quiet", "--force", commits[0])
     lint("--update-baseline")
     blocked = 0
-    for before, commit in zip(commits, commits[1:]):
+    for before, commit in zip(commits, commits[1:], strict=False):
         run("git", "checkout", "--quiet", "--force", commit)
         changed = run("git", "diff", "--name-only", "-z", "--no-renames", "--diff-filter=d", before, commit).split("\0")
         files = [name for name in changed if Path(tree, name).is_file()]

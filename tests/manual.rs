@@ -10,7 +10,8 @@ use crate::{js, suites};
 /// Commands that name someone else's service or program. A unit test parses them, and their features have stand-ins.
 const NOT_RUN: [&str; 4] = ["https://", "--model-url", "--agent", "rspec"];
 /// Pages that need more than a Cargo project. `team::retries_off` follows the last.
-const OTHER_PAGES: [&str; 6] = ["pytest.md", "go.md", "javascript.md", "command.md", "nextest.md", "retries-off.md"];
+const OTHER_PAGES: [&str; 7] =
+    ["install.md", "pytest.md", "go.md", "javascript.md", "command.md", "nextest.md", "retries-off.md"];
 
 fn docs() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/docs"))
@@ -73,6 +74,14 @@ fn the_pages_on_cargo_projects() {
         follow(&page, run);
         run("git reset -q --hard && git clean -qdf && mkdir -p .github").exits(0);
     }
+}
+
+#[test]
+fn the_page_on_installing() {
+    let project = Project::empty();
+    project.shell("mkdir -p home/.zfunc home/.config/fish/conf.d").exits(0);
+    follow("install.md", |command| project.shell(&command.replace("~/", "home/")));
+    assert!(project.read("home/.zfunc/_cargo-deflake").starts_with("#compdef"));
 }
 
 #[test]
