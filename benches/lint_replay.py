@@ -19,13 +19,13 @@ args = parser.parse_args()
 
 with tempfile.TemporaryDirectory() as tree:
 
-    def run(*command, codes=(0,)):
+    def run(*command: str | Path, codes: tuple[int, ...] = (0,)) -> str:
         done = subprocess.run(command, cwd=tree, capture_output=True, text=True)
         if done.returncode not in codes:
             raise SystemExit(f"{' '.join(map(str, command[:4]))} exited with {done.returncode}: {done.stderr}")
         return done.stdout
 
-    def lint(*words):
+    def lint(*words: str) -> str:
         return run(args.binary.resolve(), "lint", *words, codes=(0, 1))
 
     run("git", "clone", "--quiet", "--shared", "--no-checkout", args.repository.resolve(), ".")

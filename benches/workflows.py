@@ -40,7 +40,7 @@ def run_job(workflow: Any, name: str, shard: int, repository: Path, work: Path) 
             subprocess.run(["bash", "-e", "-c", script], cwd=folder, env=env, check=True, stdout=subprocess.DEVNULL)
             for line in taken(home / "path"):
                 env["PATH"] = line + os.pathsep + env["PATH"]
-            env.update(line.split("=", 1) for line in taken(home / "env"))
+            env.update(line.partition("=")[::2] for line in taken(home / "env"))
     return work / "artifacts" / f"{name}-{shard}"
 
 

@@ -42,6 +42,6 @@ fn run(command: &mut Command) -> std::io::Result<ExitCode> {
 /// Ctrl-C reaches both programs, and this one must outlast the other.
 #[cfg(windows)]
 fn run(command: &mut Command) -> std::io::Result<ExitCode> {
-    signal_hook::flag::register(signal_hook::consts::SIGINT, Default::default())?;
+    signal_hook::flag::register(signal_hook::consts::SIGINT, std::sync::Arc::default())?;
     Ok(ExitCode::from(command.status()?.code().unwrap_or(1) as u8))
 }
