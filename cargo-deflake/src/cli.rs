@@ -156,7 +156,7 @@ mod tests {
             let words = shlex::split(command)
                 .unwrap()
                 .into_iter()
-                .take_while(|word| !["|", "||", "&&", ">", "<"].contains(&word.as_str()));
+                .take_while(|word| !["|", "||", "&&", ">", ">>", "<"].contains(&word.as_str()));
             let words: Vec<String> = ["cargo-deflake".to_owned()].into_iter().chain(words).collect();
             if let Err(error) = Cli::try_parse_from(&words) {
                 assert!(command.contains('$'), "cargo deflake{command}\n{error}");

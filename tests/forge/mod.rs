@@ -151,8 +151,7 @@ fn polluted(name: &str, culprit: &str) -> Value {
 fn installed(name: &str) -> Option<PathBuf> {
     let found = env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file());
     if found.is_none() {
-        assert!(env::var_os("CI").is_none(), "{name} is not installed");
-        eprintln!("skipped: {name} is not installed");
+        crate::support::skip(&format!("{name} is not installed"));
     }
     found.map(|path| path.canonicalize().unwrap())
 }

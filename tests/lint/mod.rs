@@ -82,12 +82,7 @@ fn run(command: &mut Command, input: &str) -> Ran {
 }
 
 fn is_installed(tool: &str) -> bool {
-    let found = Command::new(tool).arg("--version").output().is_ok_and(|output| output.status.success());
-    assert!(found || env::var_os("CI").is_none(), "{tool} is not installed");
-    if !found {
-        eprintln!("skipped: {tool} is not installed");
-    }
-    found
+    crate::support::has_tool(tool, &["--version"])
 }
 
 fn repository() -> &'static Path {

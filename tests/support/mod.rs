@@ -1,6 +1,7 @@
 //! A throwaway project, and the built command run inside it.
 
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -165,11 +166,16 @@ impl Report {
 /// Whether an outside tool runs. If it does not, the test must return; under CI it fails instead.
 pub fn has_tool(program: &str, arguments: &[&str]) -> bool {
     let runs = Command::new(program).args(arguments).output().is_ok_and(|output| output.status.success());
-    assert!(runs || std::env::var_os("CI").is_none(), "`{program} {}` is needed under CI", arguments.join(" "));
     if !runs {
-        eprintln!("skipped: `{program} {}` does not run here", arguments.join(" "));
+        skip(&format!("`{program} {}` does not run here", arguments.join(" ")));
     }
     runs
+}
+
+/// Names the test as skipped, past libtest's capture, which would hide that in a test that passes.
+pub fn skip(why: &str) {
+    assert!(std::env::var_os("CI").is_none(), "{why}");
+    writeln!(std::io::stderr(), "SKIPPED {}: {why}", std::thread::current().name().unwrap_or("a test")).unwrap();
 }
 
 fn copy(from: &Path, to: &Path) {

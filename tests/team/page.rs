@@ -52,13 +52,13 @@ fn every_section_shows_its_facts_as_text() {
         &repo,
         "seen.images = all('img').length; seen.causes = all('#findings h3'); seen.output = all('#findings pre');
          seen.rows = all('[role=rowheader]'); seen.trends = all('#trends code'); seen.held = all('#quarantine code');
-         seen.added = all('#fixes .added'); seen.log = all('#fixes pre')[1];",
+         seen.added = all('#fixes .added'); seen.log = all('#fixes pre')[1]; seen.gists = all('#findings summary .gist');",
     );
     let id = format!("shop::lib::{MARKUP}");
     let expected = json!({
         "images": 0, "causes": ["timing 1 test"], "output": [MARKUP], "trends": [id], "held": [id],
         "rows": [id, "shop::lib::waits", "shop::lib::sound"], "added": ["+join();\n"],
-        "log": "../private.txt is not in the output folder",
+        "log": "../private.txt is not in the output folder", "gists": ["late"],
     });
     assert_eq!(seen, expected);
 }

@@ -56,7 +56,12 @@ function findingCard(finding, open) {
   const tallies = `plain ${ratio(finding.plain)}, provoked ${ratio(finding.provoked)}`;
   const sureness = finding.proof ? `confidence ${diagnosis?.confidence.toFixed(2)}` : "a guess, with no experiment behind it";
   return card(
-    [label(finding.verdict), code(finding.id), element("span", { class: "quiet tight" }, tallies)],
+    [
+      label(finding.verdict),
+      code(finding.id),
+      element("span", { class: "quiet tight" }, tallies),
+      element("span", { class: "gist" }, diagnosis?.summary || finding.message),
+    ],
     [
       ["known", diagnosis?.known.join("\n")],
       ["cause", diagnosis?.summary && `${diagnosis.summary} (${sureness})`],

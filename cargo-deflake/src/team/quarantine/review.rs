@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::exit::Exit;
 use crate::history::Project;
-use crate::history::{Known, Origin, Standing, View};
+use crate::history::{Known, Origin, Record, Standing, View};
 use crate::junit::names;
 use crate::quarantine::{Entry, Quarantine, Subject};
 use crate::stats::Tally;
@@ -127,7 +127,10 @@ fn judge_test(test: &Known, index: &Index) -> Result<(State, String)> {
             (all.runs, ran.filter(|sighting| view.runs[sighting.run].source == Origin::Hunt).count() as u32, CLEAN_RUNS)
         }
     };
-    let since = record.map(|record| format!("failed {}, last on {}; since then ", record.plain, record.last_failure));
+    let since = record.map(|Record { plain, provoked, last_failure, .. }| match plain.failures {
+        0 => format!("failed {provoked} when provoked, last on {last_failure}; since then "),
+        _ => format!("failed {plain}, last on {last_failure}; since then "),
+    });
     let clean = format!("{}passed {}", since.unwrap_or_default(), text::count(runs as usize, "run"));
     let clean = format!("{clean} and {}", text::count(hunts as usize, "hunt"));
     // A test that only another runner can run is never hunted, so more runs stand in.
