@@ -28,7 +28,7 @@ class Sequencer {
     const usable = files.filter((file) => file.pool !== 'browser' && file.pool !== 'typescript');
     if (plan.files.length === 0) return usable;
     const planned = plan.files.flatMap(({ path: wanted, project }) =>
-      usable.filter((file) => (plan.lists || file.project.name === project) && path.normalize(file.moduleId) === wanted),
+      usable.filter((file) => (plan.lists || file.project.name === project) && path.normalize(file.moduleId) === path.normalize(wanted)),
     );
     // A file with no test to run can still fail the team's run.
     return plan.gate ? [...new Set([...planned, ...usable])] : planned;
