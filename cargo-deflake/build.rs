@@ -22,7 +22,7 @@ fn main() {
     // Imports are bound at load, since binding one in a signal handler takes kilobytes of its stack.
     rustc.arg("-Crelro-level=full");
     // Before glibc 2.34 some originals are in these, which a program may load late or never. Since then they are empty.
-    rustc.arg("-Clink-arg=-Wl,--no-as-needed,-ldl,-lpthread,-lrt");
+    rustc.arg("-Clink-args=-Wl,--no-as-needed -ldl -lpthread -lrt");
     rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
     let status = rustc.arg("-o").arg(library).status().expect("cargo names a rustc that runs");
     assert!(status.success(), "the probe did not compile");

@@ -13,6 +13,8 @@ mod layers;
 mod lint;
 #[cfg(unix)]
 mod manual;
+#[cfg(target_os = "linux")]
+mod released;
 mod service;
 mod suites;
 mod support;
