@@ -67,7 +67,12 @@ unsafe extern "C" {
     static __stop_deflake_originals: [usize; 0];
     fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
     fn dlvsym(handle: *mut c_void, name: *const c_char, version: *const c_char) -> *mut c_void;
+    fn timer_getoverrun(timer: *mut c_void) -> i32;
 }
+
+/// zig's linker drops a library that nothing is imported from, and before glibc 2.34 `shm_open` is in librt.
+#[used]
+static KEEPS_LIBRT: unsafe extern "C" fn(*mut c_void) -> i32 = timer_getoverrun;
 
 pub fn find_all() {
     let (start, end) = (&raw const __start_deflake_originals, &raw const __stop_deflake_originals);
