@@ -42,7 +42,9 @@ impl Language {
             Self::Rust => folders.iter().take_while(|&&folder| folder != "src").any(|&folder| folder == "tests"),
             Self::Python => {
                 let named = stem.starts_with("test_") || stem.ends_with("_test") || stem == "tests";
-                (named && text.contains("def test")) || stem == "conftest" || under(&["test", "tests"])
+                // A class may inherit all of its tests.
+                let defines_test = || ["def test", "class Test", "class test"].iter().any(|start| text.contains(start));
+                (named && defines_test()) || stem == "conftest" || under(&["test", "tests"])
             }
             Self::Go => stem.ends_with("_test"),
             // These are the inputs of other tests, whatever their names.

@@ -195,7 +195,9 @@ impl<'a> Trace<'_, 'a> {
     /// A test that expects a constant of the clock has frozen it in some way.
     fn compared(&mut self, at: Node<'a>, other: Option<Node<'a>>, is_demanded: bool) {
         let is_fixed = |other: Node<'a>| {
-            matches!(self.code.follow(other).kind(), Kind::Number | Kind::Text)
+            let value = self.code.follow(other);
+            matches!(value.kind(), Kind::Number | Kind::Text)
+                || (value.kind() == Kind::List && value.children().all(|item| self.code.number(item).is_some()))
                 || matches!(other.name(), "approx" | "None")
         };
         if is_demanded && other.is_some_and(|other| !is_fixed(other)) {

@@ -16,16 +16,34 @@ pub(super) fn denies<'a>(code: &Code<'a>, sleep: Node<'a>, check: Node<'a>) -> b
     };
     let is_repeated = || preceding(sleep).take(16).any(|it| it.walk().map(Node::text).eq(check.walk().map(Node::text)));
     let is_pending = || parts().any(|part| part.text().eq_ignore_ascii_case("pending") && part.kind() != Kind::Member);
+    let is_alive = || {
+        let mut looks = parts().filter(|part| matches!(part.name(), "is_alive" | "isAlive"));
+        looks.any(|look| code.demanded(look).is_some_and(|(truth, _)| truth))
+    };
     // Nothing is also what is left once something has been taken away.
     let awaits_removal = || {
         let removes = |verbs| says(&comment(sleep), verbs) || preceding(sleep).take(2).any(|it| does(it, verbs));
+        let drains = || sleep.owner().is_some_and(|it| says(it.title(), &["drain"]));
         // After a cancellation, and in words such as `assertEmpty`, it is the silence that is checked.
         let is_silence = removes(&["cancel", "dispose", "abort"]) || does(check, &["empty", "no ", "not ", "never"]);
-        (removes(REMOVES) || removes(STOPS))
+        (removes(REMOVES) || removes(STOPS) || drains())
             && !is_silence
             && !parts().any(|it| it.kind() != Kind::Text && says(it.text(), EVENTS))
     };
-    is_said() || is_repeated() || is_pending() || (demands_nothing(code, check) && !awaits_removal())
+    let is_unchanged = || is_repeated() || is_pending() || is_alive() || keeps_first_value(code, check);
+    is_said() || is_unchanged() || (demands_nothing(code, check) && !awaits_removal())
+}
+
+/// `let seen = false`, and later a check that `seen` is false.
+fn keeps_first_value<'a>(code: &Code<'a>, statement: Node<'a>) -> bool {
+    let Some(check) = code.checks(statement).into_iter().next().filter(|it| it.holds && it.is_equality()) else {
+        return false;
+    };
+    let starts_as = |name: Node<'a>, value: Node<'a>| {
+        let first = code.variable(name).and_then(|variable| variable.values().next());
+        first.is_some_and(|first| first.calls().next().is_none() && first.written() == value.written())
+    };
+    matches!(check.operands[..], [left, right] if starts_as(left, right) || starts_as(right, left))
 }
 
 /// Whether a check demands zero, none, false or empty.

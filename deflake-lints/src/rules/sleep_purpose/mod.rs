@@ -2,6 +2,7 @@
 //! and the test then takes that work to be done.
 
 mod absence;
+mod prompt;
 mod sequel;
 mod steps;
 mod words;
@@ -9,6 +10,7 @@ mod words;
 use crate::Language;
 use crate::code::{Clock, Code, Sleep, mentions, says};
 use crate::syntax::{Kind, Node};
+use prompt::{is_listening, is_prompt};
 use sequel::{Look, Sequel, sequel};
 use steps::{binds, checks_error, comment, does, following, preceding, starts, waits};
 use words::{AGEING, AWAITING, CONNECTS, DENIAL, SENDS, STARTS, STOPS, TIMING};
@@ -23,6 +25,7 @@ pub(super) fn synchronises<'a>(code: &Code<'a>, site: Node<'a>, sleep: &Sleep<'a
     // Go also polls with `goto`.
     let jumps = |function: Node| code.once("jumps", function, || function.walk().any(|it| it.is(Kind::Name, "goto")));
     if millis.is_some_and(|millis| millis <= least || outlasts_timer(millis))
+        || is_prompt(site, sleep, millis)
         || lets_time_pass(code, site, sleep)
         || site.function().is_some_and(jumps)
     {
@@ -58,8 +61,9 @@ fn lets_time_pass<'a>(code: &Code<'a>, site: Node<'a>, sleep: &Sleep<'a>) -> boo
 
 /// A sleep that ends a helper is judged by up to `callers` levels of its calls.
 fn is_relied_on<'a>(code: &Code<'a>, site: Node<'a>, callers: u8) -> bool {
-    let after_start = || preceding(site).next().is_some_and(starts);
+    let after_start = || preceding(site).next().is_some_and(starts) && !is_listening(code, site);
     match sequel(code, site, following(site)) {
+        Sequel::Checks(_) if preceding(site).next().is_some_and(starts) && is_listening(code, site) => false,
         Sequel::Checks(look) => has_work_under_way(code, site, look),
         Sequel::Acts(action) => after_start() && does(action, CONNECTS) && !says(&comment(site), DENIAL),
         Sequel::NeedsNothing => false,
@@ -70,7 +74,8 @@ fn is_relied_on<'a>(code: &Code<'a>, site: Node<'a>, callers: u8) -> bool {
             };
             let uses = code.variable_of(helper).map_or(&[][..], |variable| &variable.uses);
             let mut calls = uses.iter().take(16).filter_map(|read| read.called());
-            let sets_up = after_start() || (says(helper.title(), STARTS) && preceding(site).next().is_some());
+            let is_starter = says(helper.title(), STARTS) && preceding(site).next().is_some();
+            let sets_up = after_start() || (is_starter && !is_listening(code, site));
             site.local_ancestors().all(|up| up.kind() != Kind::Loop)
                 && (sets_up || (callers > 0 && calls.any(|call| is_relied_on(code, call, callers - 1))))
         }
@@ -82,7 +87,10 @@ fn has_work_under_way<'a>(code: &Code<'a>, site: Node<'a>, look: Look) -> bool {
     if says(&comment(site), AWAITING) {
         return true;
     }
-    let Some(last) = preceding(site).next() else {
+    let only_yields = |step: &Node<'a>| {
+        code.sleep(step.unwrapped()).is_some_and(|it| it.length.and_then(|length| code.number(length)) == Some(0.0))
+    };
+    let Some(last) = preceding(site).find(|step| !only_yields(step)) else {
         // It waits for what a fixture or a caller has started.
         return look == Look::Direct;
     };

@@ -49,6 +49,7 @@ pub(super) fn sequel<'a>(code: &Code<'a>, site: Node<'a>, statements: Vec<Node<'
             _ if asserts && first_action.is_some_and(|it| does(it, &["abort", "cancel"])) => {
                 return Sequel::NeedsNothing;
             }
+            Kind::Select if asserts && denies(code, site, statement) => return Sequel::NeedsNothing,
             _ if asserts && denies(code, site, statement) => saw_absence = true,
             _ if asserts && compares_with_earlier(code, site, statement) => return Sequel::NeedsNothing,
             _ if asserts && has_awaited => return Sequel::Checks(Look::Awaited),

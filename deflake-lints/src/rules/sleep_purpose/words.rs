@@ -24,7 +24,7 @@ pub const AWAITING: &[&str] = &[
 #[rustfmt::skip]
 pub const DENIAL: &[&str] = &[
     "no ", "not ", "never", "nothing", "still", "shouldn", "doesn", "didn", "won ", "isn ", "don ", "haven",
-    "hasn", "remain", "yet ", "unable", "fail",
+    "hasn", "remain", "yet ", "unable", "fail", "blocks", "blocked",
 ];
 
 /// A test's name says so.
@@ -44,7 +44,7 @@ pub const UNWANTED: &[&str] = &[
 pub const EVENTS: &[&str] = &[
     "call", "fired", "invoked", "done", "finished", "complete", "received", "recv", "ran ", "sent", "event",
     "message", "msg", "err", "fail", "trigger", "resolved", "settled", "ready", "executed", "log", "warn",
-    "exception", "emitted", "closed", "stopped", "cancel",
+    "exception", "emitted", "closed", "stopped", "cancel", "reject", "seen",
 ];
 
 /// Calls that start something.

@@ -12,7 +12,8 @@ pub(in crate::rules) fn is_harmless<'a>(code: &Code<'a>, call: Node<'a>) -> bool
             was_supplied(code, call).or_else(|| is_uncontended(code, call)).or_else(|| expects_nothing(code, call))
         }
         Language::Go => has_arrived(code, call).or_else(|| is_never_consulted(code, call)),
-        _ => None,
+        Language::Java | Language::Kotlin => runs_on_one_thread(code, call),
+        Language::JavaScript => None,
     }
     .or_else(|| was_completed(call))
     .is_some()
@@ -29,6 +30,19 @@ fn was_completed(wait: Node) -> Option<()> {
             || (matches!(name, "put" | "add") && wait.language().is_jvm())
     };
     calls.any(|call| completes(call.name())).then_some(())
+}
+
+/// A latch that only the test's own lambdas open, in a test that shows no sign of another thread.
+fn runs_on_one_thread<'a>(code: &Code<'a>, wait: Node<'a>) -> Option<()> {
+    #[rustfmt::skip]
+    const ELSEWHERE: &[&str] = &[
+        "thread", "exec", "submit", "schedul", "async", "start", "pool", "timer", "launch", "dispatch", "parallel",
+        "interval", "server", "client", "connect", "send", "publish", "post", "watch", "worker", "background",
+    ];
+    let (latch, test) = (code.variable(wait.receiver().filter(|_| wait.name() == "await")?)?, wait.function()?);
+    let is_own = test.contains(latch.declared) && latch.uses.iter().all(|read| read.passed_to().is_none());
+    let is_sign = |part: Node| part.kind() != Kind::Text && says(part.text(), ELSEWHERE);
+    (is_own && !test.walk().take_while(|part| part.id < wait.id).any(is_sign)).then_some(())
 }
 
 /// A lock or channel that the test makes and hands to no one: no other thread or task can be late.
