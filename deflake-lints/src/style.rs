@@ -22,6 +22,8 @@ pub(crate) enum Style {
     Cypress,
     Jvm,
     Coroutines,
+    /// An assertion on elapsed time, in any language.
+    Stopwatch,
 }
 
 /// What a file imports, or else a package depends on, to use each JavaScript runner.
@@ -59,6 +61,7 @@ impl Style {
             Self::Cypress => "Cypress",
             Self::Jvm => "Java, Kotlin",
             Self::Coroutines => "Kotlin coroutines",
+            Self::Stopwatch => "A limit on elapsed time",
         }
     }
 

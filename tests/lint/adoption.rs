@@ -97,6 +97,7 @@ fn a_baseline_of_format_1_holds_what_it_held_even_after_a_partial_update() {
     assert_eq!(project.findings(&[]), [""; 0]);
     project.write("Makefile", "test:\n\tpytest --reruns 3\n");
     assert_eq!(project.findings(&[]), ["Makefile:2 retry error"]);
+    assert!(project.lint(&[]).err.contains("whose rules saw less"));
 }
 
 #[test]

@@ -66,6 +66,7 @@ fn sarif_points_at_its_rule_and_an_escaped_uri() {
 #[test]
 fn help_names_the_command_that_tests_a_finding_and_no_comment_for_json() {
     assert!(printed("json").json()[0]["help"].as_str().unwrap().ends_with("run `cargo deflake explain a`"));
+    assert!(printed("human").out.contains("\n  test: cargo deflake explain a\n"));
     let ran = Project::with(&[("package.json", r#"{ "scripts": { "test": "vitest --retry 2" } }"#)]).lint(&[]);
     assert!(ran.err.contains("[[lint.path]]") && !ran.err.contains("comment"), "{}", ran.err);
     assert!(ran.out.contains("remove the retry") && !ran.out.contains("explain"), "{}", ran.out);

@@ -117,12 +117,19 @@ pub fn run(args: Args) -> Result<Exit> {
     }
     let flagged = files.iter_mut().filter(|file| !file.findings.is_empty());
     let mut flagged: Vec<_> = flagged.map(|file| (&*file.path, &*file.text, &mut file.findings)).collect();
-    let known = baseline.map_or(0, |baseline| baseline.remove_known(&project, &mut flagged));
+    let known = baseline.as_ref().map_or(0, |baseline| baseline.remove_known(&project, &mut flagged));
     formats::print(args.format, &files);
     let at = |level| files.iter().flat_map(|file| &file.findings).filter(|flagged| flagged.level == level).count();
     if matches!(args.format, Format::Human | Format::Short) {
         say(&summary(at(Level::Error), at(Level::Warning), files.len(), known));
         hint(&files).into_iter().for_each(|hint| say(&hint));
+        if at(Level::Error) > 0 && baseline.is_some_and(|baseline| baseline.is_outdated()) {
+            say(&format!(
+                "{} is from a deflake whose rules saw less; if these errors are in old code, run `{} lint --update-baseline`",
+                baseline::FILE,
+                crate::program::command()
+            ));
+        }
     }
     Ok(if at(Level::Error) > 0 { Exit::Found } else { incomplete })
 }

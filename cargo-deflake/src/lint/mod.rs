@@ -37,10 +37,16 @@ pub fn survey(top: &Path, path: &str, text: &str) -> Report {
 
 /// What to write instead, and the command that would test the finding.
 fn help(finding: &Finding) -> String {
-    let Some(test) = &finding.test else { return finding.help.to_owned() };
+    match test_command(finding) {
+        Some(command) => format!("{}. To test it, run `{command}`", finding.help),
+        None => finding.help.to_owned(),
+    }
+}
+
+fn test_command(finding: &Finding) -> Option<String> {
     // A dash would start a flag, and an ending names a test as well.
-    let words = crate::text::shell_command(&["explain", test.trim_start_matches('-')]);
-    format!("{}. To test it, run `{} {words}`", finding.help, crate::program::command())
+    let words = crate::text::shell_command(&["explain", finding.test.as_ref()?.trim_start_matches('-')]);
+    Some(format!("{} {words}", crate::program::command()))
 }
 
 fn read(path: &Path) -> Result<(std::path::PathBuf, String)> {

@@ -199,6 +199,7 @@ impl<'a> Trace<'_, 'a> {
             matches!(value.kind(), Kind::Number | Kind::Text)
                 || (value.kind() == Kind::List && value.children().all(|item| self.code.number(item).is_some()))
                 || matches!(other.name(), "approx" | "None")
+                || other.only(Kind::Member).is_some_and(|it| !it.text().contains(char::is_lowercase))
         };
         if is_demanded && other.is_some_and(|other| !is_fixed(other)) {
             self.comparisons.push(at);

@@ -12,8 +12,9 @@ pub(super) const RULE: Definition = Definition {
     why: "The test passes only if the other work ends before the sleep does, and on a busy machine it will not.",
     silent: "virtual time, a sleep in a loop that ends on a condition, and one that the test never waits for or that \
              plays slow work. Also a sleep that only lets time pass (for an expiry, a measurement, pacing or jitter), \
-             comes before a real wait or a check that nothing happened, or ends the test. A helper that passes its \
-             argument on is reported where it is called.",
+             comes before a real wait or a check that nothing happened, or ends the test; and one before a connection \
+             to a socket that the test has already bound. A helper that passes its argument on is reported where it is \
+             called.",
     bad: "worker.start();\nthread::sleep(Duration::from_millis(50));\nassert!(worker.is_done());",
     good: "worker.start().join().unwrap();\nassert!(worker.is_done());",
     advice: &[

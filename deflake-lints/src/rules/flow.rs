@@ -124,7 +124,8 @@ enum Role {
 
 fn role<'a>(code: &Code<'a>, function: Node<'a>) -> Role {
     let by_name = !matches!(code.language, Language::Rust | Language::JavaScript)
-        && function.text().get(..4).is_some_and(|start| start.eq_ignore_ascii_case("test"));
+        && function.text().get(..4).is_some_and(|start| start.eq_ignore_ascii_case("test"))
+        && function.function().is_none();
     if by_name || is_test_function(function) {
         return Role::Test;
     }

@@ -11,12 +11,12 @@ use crate::{Language, Level, Rule};
 pub(super) const RULE: Definition = Definition {
     id: "retry",
     level: Level::Error,
-    summary: "A setting that lets a failed test pass on a rerun: in test code, runner config, scripts or CI workflows. A project's own \
-              retry decorator, helper or options are reported at each test that uses them.",
+    summary: "A setting that lets a failed test pass on a rerun: in test code, runner config, scripts or CI \
+              workflows. A project's own retry decorator, helper or options are reported at each test that uses them.",
     why: "A retry turns a failure green without fixing it, so a race in the product ships, and new flakes go unseen.",
-    silent: "a count of zero, a retry of anything but tests (downloads, health checks, a client's requests), a loop that runs until \
-             tests fail, and a \
-             rerun that leaves the build red, such as nextest's `flaky-result = \"fail\"` or `pytest --lf && exit 1`.",
+    silent: "a count of zero, a retry of anything but tests (downloads, health checks, a client's requests), a loop \
+             that runs until tests fail, and a rerun that leaves the build red, such as nextest's \
+             `flaky-result = \"fail\"` or `pytest --lf && exit 1`.",
     bad: "#[flaky_test]\nfn uploads() {}",
     good: "#[test]\nfn uploads() {}",
     advice: &[(Style::Any, "remove the retry, and mend what makes the test fail")],

@@ -12,9 +12,9 @@ pub(super) const RULE: Definition = Definition {
     level: Level::Error,
     summary: "A timeout, or a limit or tolerance on elapsed time, under 200 ms. The setting `tight-bound` moves the limit.",
     why: "A busy machine can stall any thread for longer than this, and then correct code fails the test.",
-    silent: "a timeout that the test expects to fire or whose result it ignores, one that waits for what the test \
-             has already supplied, a lower bound on elapsed time, a \
-             comparison of values that no clock gave, and virtual time.",
+    silent: "a timeout that the test expects to fire or whose result it ignores, one that waits for what the \
+             test has already supplied or does on its own thread, a lower bound on elapsed time, a comparison of \
+             values that no clock gave, and virtual time.",
     bad: "let reply = replies.recv_timeout(Duration::from_millis(50)).unwrap();",
     good: "let reply = replies.recv_timeout(Duration::from_secs(10)).unwrap();",
     advice: &[
@@ -38,6 +38,7 @@ pub(super) const RULE: Definition = Definition {
             Style::Jvm,
             "allow seconds, as `Duration.ofSeconds(10)`: a passing test never waits that long. Measure speed in a benchmark",
         ),
+        (Style::Stopwatch, "raise the limit to seconds, which still catches a hang. Measure speed in a benchmark"),
         (Style::Any, "allow seconds: a passing test never waits that long. Measure speed in a benchmark"),
     ],
     check,
@@ -57,9 +58,9 @@ fn check<'a>(code: &Code<'a>, node: Node<'a>, options: &Options) -> Option<Hit> 
             true => format!("the test fails if this runs more than {} late", spell(bound.millis)),
             false => format!("the test fails if this takes more than {}", spell(bound.millis)),
         };
-        return Some(
-            Hit::at(Rule::TightBound, bound.assertion, message).lasting(Some(bound.millis)).of_form("elapsed"),
-        );
+        let mut hit = Hit::at(Rule::TightBound, bound.assertion, message);
+        hit.styles.push(Style::Stopwatch);
+        return Some(hit.lasting(Some(bound.millis)).of_form("elapsed"));
     }
     let millis = timeouts::fatal_timeout(code, node, &|millis| is_tight(millis, options))?;
     let hit = timeout_hit(if node.kind() == Kind::Arm { node.child(0)? } else { node }, millis, options)?;

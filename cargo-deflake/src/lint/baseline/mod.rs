@@ -46,6 +46,11 @@ impl Baseline {
         Ok(Self { path, files: stored.map(|(_, stored)| stored.files).unwrap_or_default() })
     }
 
+    /// Whether it was written when the rules saw less, so that old code may have findings that it lacks.
+    pub fn is_outdated(&self) -> bool {
+        self.files.values().flatten().any(Entry::is_format_1)
+    }
+
     fn key(&self, file: &Path) -> String {
         source::relative(file, self.path.parent().unwrap_or(&self.path))
     }

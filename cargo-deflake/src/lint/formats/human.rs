@@ -7,7 +7,8 @@ use miette::{
     Severity, SourceCode, SourceSpan, SpanContents,
 };
 
-use super::{File, Flagged, help, lines_of};
+use super::{File, Flagged, lines_of};
+use crate::lint::test_command;
 use crate::text::one_line;
 
 /// Bytes of a line shown on each side of a finding, and of the finding itself.
@@ -55,7 +56,7 @@ pub fn render(file: &File, Flagged { finding, level }: &Flagged) -> String {
     let diagnostic = MietteDiagnostic::new(format!("{level}[{}]: {}", finding.rule, one_line(&finding.message)))
         .with_severity(if *level == Level::Error { Severity::Error } else { Severity::Warning })
         .with_label(LabeledSpan::new_primary_with_span(None, (before.len(), code.len())))
-        .with_help(format!("{}\nTo fix it, {}.", finding.rule.why(), one_line(&help(finding))));
+        .with_help(format!("{}\nTo fix it, {}.", finding.rule.why(), finding.help));
     let excerpt = Excerpt { name: one_line(&file.name), text: before + &code + &after, start: finding.start };
     let theme = if console::colors_enabled() { GraphicalTheme::unicode() } else { GraphicalTheme::none() };
     let width = console::Term::stdout().size_checked().map_or(120, |(_, columns)| usize::from(columns).clamp(40, 120));
@@ -63,6 +64,8 @@ pub fn render(file: &File, Flagged { finding, level }: &Flagged) -> String {
     let report = Report::new(diagnostic).with_source_code(excerpt);
     // Writing to a string cannot fail, and the excerpt always holds the span.
     let _ = GraphicalReportHandler::new_themed(theme).with_width(width).render_report(&mut shown, report.as_ref());
+    // miette would wrap it, and then it could not be pasted.
+    shown.extend(test_command(finding).map(|command| format!("  test: {}\n", one_line(&command))));
     shown.trim_start_matches('\n').to_owned()
 }
 

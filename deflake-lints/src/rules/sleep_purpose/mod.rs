@@ -10,10 +10,10 @@ mod words;
 use crate::Language;
 use crate::code::{Clock, Code, Sleep, mentions, says};
 use crate::syntax::{Kind, Node};
-use prompt::{is_listening, is_prompt};
+use prompt::{is_detached, is_listening, is_prompt};
 use sequel::{Look, Sequel, sequel};
-use steps::{binds, checks_error, comment, does, following, preceding, starts, waits};
-use words::{AGEING, AWAITING, CONNECTS, DENIAL, SENDS, STARTS, STOPS, TIMING};
+use steps::{binds, checks_error, comment, connects_once, does, following, preceding, starts, waits};
+use words::{AGEING, AWAITING, DENIAL, SENDS, STARTS, STOPS, TIMING};
 
 /// On an event loop so short a sleep only lets the tasks that are ready run.
 const YIELDS_MS: f64 = 10.0;
@@ -65,7 +65,10 @@ fn is_relied_on<'a>(code: &Code<'a>, site: Node<'a>, callers: u8) -> bool {
     match sequel(code, site, following(site)) {
         Sequel::Checks(_) if preceding(site).next().is_some_and(starts) && is_listening(code, site) => false,
         Sequel::Checks(look) => has_work_under_way(code, site, look),
-        Sequel::Acts(action) => after_start() && does(action, CONNECTS) && !says(&comment(site), DENIAL),
+        Sequel::Acts(action) => {
+            let is_starting = after_start() && preceding(site).next().is_some_and(|last| is_detached(code, last));
+            is_starting && connects_once(action) && !says(&comment(site), DENIAL)
+        }
         Sequel::NeedsNothing => false,
         Sequel::Ends => {
             let is_helper = |it: &Node| !it.is_test() && !says(it.title(), &["after", "tear", "clean"]);

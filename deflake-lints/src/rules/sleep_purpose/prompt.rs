@@ -1,6 +1,6 @@
 //! Work that cannot be late for a sleep: it has ended already, or it runs on the test's own thread.
 
-use super::steps::{does, following, preceding, starts};
+use super::steps::{binds, does, following, preceding, starts};
 use crate::Language;
 use crate::code::{Clock, Code, Sleep, says};
 use crate::syntax::{Kind, Node};
@@ -21,7 +21,24 @@ pub(super) fn is_prompt<'a>(site: Node<'a>, sleep: &Sleep<'a>, millis: Option<f6
                 && site.language() == Language::Python
                 && !preceding(site).any(starts))
     };
-    wakes_tasks() || is_spacing() || does(last, &["gc "]) || last.chain().take(2).eq(["collect", "gc"])
+    let collects = || does(last, &["gc "]) || last.chain().take(2).eq(["collect", "gc"]);
+    let has_flushed = || step_name(last).is_some_and(|name| says(name, &["flush"]));
+    wakes_tasks() || is_spacing() || collects() || has_flushed() || drives_a_component(site)
+}
+
+/// A component's timers and the test's are in one queue, and fire in order however busy the machine is.
+fn drives_a_component(site: Node) -> bool {
+    const DRIVERS: &[&str] = &["detectChanges", "fireEvent", "userEvent", "render", "mount", "dispatchEvent", "act"];
+    let drives = |test: Node| test.walk().take(2000).any(|part| DRIVERS.contains(&part.name()));
+    site.language() == Language::JavaScript && site.function().is_some_and(drives)
+}
+
+/// Whether the test itself sends this step to the background. A library's own `start` usually returns when it is ready.
+pub(super) fn is_detached<'a>(code: &Code<'a>, step: Node<'a>) -> bool {
+    const DETACHES: &[&str] = &["spawn", "thread", "popen", "process", "fork", "create_task", "submit"];
+    let starts_thread =
+        || step.receiver().is_some_and(|on| says(on.name(), DETACHES) || does(code.follow(on), DETACHES));
+    step.is(Kind::Unary, "go") || does(step, DETACHES) || starts_thread()
 }
 
 /// The name of the call that a statement makes, or keeps the result of.
@@ -35,11 +52,14 @@ pub(super) fn is_listening<'a>(code: &Code<'a>, site: Node<'a>) -> bool {
     let is_bind = |call: Node<'a>| {
         matches!(call.name(), "bind" | "Listen" | "ListenTCP" | "local_addr" | "getsockname" | "getLocalPort")
             || (call.name().ends_with("Server") && call.arg(1).is_some() && code.language == Language::Python)
-            || call.args().any(|arg| arg.kind() == Kind::Name && says(arg.text(), &["listener", "lis ", "ln "]))
     };
     let binds_here = |call: Node<'a>| {
         let in_helper = || code.local_callee(call).is_some_and(|helper| helper.calls().take(64).any(is_bind));
         call.function() == site.function() && (is_bind(call) || in_helper())
     };
-    preceding(site).flat_map(|step| step.calls().take(64)).any(binds_here)
+    let holds_listener = |step: Node<'a>| {
+        let names = step.child(0).filter(|_| binds(step)).into_iter().flat_map(|pattern| pattern.walk().take(8));
+        names.map(Node::text).any(|name| matches!(name, "listener" | "lis" | "ln"))
+    };
+    preceding(site).any(|step| holds_listener(step) || step.calls().take(64).any(binds_here))
 }

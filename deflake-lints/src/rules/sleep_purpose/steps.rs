@@ -1,6 +1,6 @@
 //! The statements around a sleep, and what each one does.
 
-use super::words::STARTS;
+use super::words::{CONNECTS, STARTS};
 use crate::code::{Code, Value, says};
 use crate::syntax::{Kind, Node};
 
@@ -57,6 +57,7 @@ pub(super) fn waits<'a>(code: &Code<'a>, part: Node<'a>) -> bool {
                 // A helper that expects a message reads until it comes.
                 || (name.starts_with("expect") && name != "expect")
                 || (matches!(name, "join" | "recv" | "result" | "next" | "take" | "accept") && is_bare())
+                || (name.starts_with("recv_") && !says(name, &["nowait", "count", "buf"]))
                 || (name == "poll" && part.chain().last() == Some("expect"))
                 || part.args().take(8).any(|arg| matches!(code.value(arg), Some(Value::Duration(_))))
                 || code.sleep(part).is_some()
@@ -73,6 +74,13 @@ pub(super) fn does(statement: Node, words: &[&str]) -> bool {
 
 pub(super) fn starts(statement: Node) -> bool {
     statement.is(Kind::Unary, "go") || does(statement, STARTS)
+}
+
+/// Whether a statement needs a server to be up at its first try.
+pub(super) fn connects_once(statement: Node) -> bool {
+    // A stream's `request(1)` only asks for more items.
+    let is_demand = statement.arg(0).is_some_and(|count| count.kind() == Kind::Number) && statement.name() == "request";
+    does(statement, CONNECTS) && !does(statement, &["retry"]) && !is_demand
 }
 
 pub(super) fn binds(statement: Node) -> bool {

@@ -12,7 +12,7 @@ pub(in crate::rules) fn is_harmless<'a>(code: &Code<'a>, call: Node<'a>) -> bool
             was_supplied(code, call).or_else(|| is_uncontended(code, call)).or_else(|| expects_nothing(code, call))
         }
         Language::Go => has_arrived(code, call).or_else(|| is_never_consulted(code, call)),
-        Language::Java | Language::Kotlin => runs_on_one_thread(code, call),
+        Language::Java | Language::Kotlin => runs_on_one_thread(code, call).or_else(|| follows_a_wait(call)),
         Language::JavaScript => None,
     }
     .or_else(|| was_completed(call))
@@ -30,6 +30,12 @@ fn was_completed(wait: Node) -> Option<()> {
             || (matches!(name, "put" | "add") && wait.language().is_jvm())
     };
     calls.any(|call| completes(call.name())).then_some(())
+}
+
+/// Of two latches that one event opens, only the first needs any time.
+fn follows_a_wait(wait: Node) -> Option<()> {
+    let before = wait.statement().previous_sibling().filter(|_| wait.name() == "await")?;
+    before.calls().take(8).any(|call| call.name() == "await" && call.arg(1).is_some()).then_some(())
 }
 
 /// A latch that only the test's own lambdas open, in a test that shows no sign of another thread.
