@@ -71,6 +71,7 @@ fn check<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Hit> {
     let expected_to_fail = match code.language {
         Language::Rust => code.needs_ok(call) == Some(false),
         Language::Go => call.passed_to().is_some_and(|check| check.name() == "Error"),
+        _ if call.passed_to().is_some_and(|check| says(check.name(), &["exception", "fail"])) => true,
         _ => call.local_ancestors().all(|up| up.kind() != Kind::Try) && !code.raises_to_test(call),
     };
     let simulated = code.path(call).is_some_and(|path| {
@@ -171,7 +172,9 @@ fn address_of<'a>(code: &Code<'a>, call: Node<'a>) -> Option<Node<'a>> {
         (Language::JavaScript, "bind") if on(&["sock", "udp", "dgram"]) => call.arg(0),
         (Language::Java | Language::Kotlin, name) => match name {
             "ServerSocket" | "DatagramSocket" | "createServerSocket" | "WireMockServer" | "WireMockRule" => call.arg(0),
-            "bind" | "create" | "start" | "forPort" | "listen" if on_network() => call.arg(0),
+            "create" if says(call.receiver()?.name(), &["server"]) => call.arg(0),
+            "listen" if on_network() => call.arg(0).filter(|&port| code.number(port).is_none_or(|it| !is_backlog(it))),
+            "bind" | "start" | "forPort" if on_network() && !on(&["embeddedchannel", "localchannel"]) => call.arg(0),
             "embeddedServer" => argument(1),
             _ => None,
         },

@@ -65,7 +65,8 @@ fn check<'a>(code: &Code<'a>, node: Node<'a>, options: &Options) -> Option<Hit> 
     let millis = timeouts::fatal_timeout(code, node, &|millis| is_tight(millis, options))?;
     let hit = timeout_hit(if node.kind() == Kind::Arm { node.child(0)? } else { node }, millis, options)?;
     let form = if node.kind() == Kind::Arm { "select" } else { node.name() };
-    Some(hit.of_form(form).doubtful_if(timeouts::is_harmless(code, node)))
+    // No other thread could meet a limit under a millisecond, so a test that passes has nothing to wait for.
+    Some(hit.of_form(form).doubtful_if(millis < 1.0 || timeouts::is_harmless(code, node)))
 }
 
 pub(crate) fn timeout_hit(at: Node, millis: f64, options: &Options) -> Option<Hit> {

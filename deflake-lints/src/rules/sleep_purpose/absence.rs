@@ -17,7 +17,7 @@ pub(super) fn denies<'a>(code: &Code<'a>, sleep: Node<'a>, check: Node<'a>) -> b
     let is_repeated = || preceding(sleep).take(16).any(|it| it.walk().map(Node::text).eq(check.walk().map(Node::text)));
     let is_pending = || parts().any(|part| part.text().eq_ignore_ascii_case("pending") && part.kind() != Kind::Member);
     let is_alive = || {
-        let mut looks = parts().filter(|part| matches!(part.name(), "is_alive" | "isAlive"));
+        let mut looks = parts().filter(|part| says(part.name(), &["alive", "running"]) && part.kind() == Kind::Call);
         looks.any(|look| code.demanded(look).is_some_and(|(truth, _)| truth))
     };
     // Nothing is also what is left once something has been taken away.
@@ -25,7 +25,9 @@ pub(super) fn denies<'a>(code: &Code<'a>, sleep: Node<'a>, check: Node<'a>) -> b
         let removes = |verbs| says(&comment(sleep), verbs) || preceding(sleep).take(2).any(|it| does(it, verbs));
         let drains = || sleep.owner().is_some_and(|it| says(it.title(), &["drain"]));
         // After a cancellation, and in words such as `assertEmpty`, it is the silence that is checked.
-        let is_silence = removes(&["cancel", "dispose", "abort"]) || does(check, &["empty", "no ", "not ", "never"]);
+        let is_silence = check.kind() == Kind::Select
+            || removes(&["cancel", "dispose", "abort"])
+            || does(check, &["empty", "no ", "not ", "never"]);
         (removes(REMOVES) || removes(STOPS) || drains())
             && !is_silence
             && !parts().any(|it| it.kind() != Kind::Text && says(it.text(), EVENTS))

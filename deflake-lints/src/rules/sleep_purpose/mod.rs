@@ -12,7 +12,7 @@ use crate::code::{Clock, Code, Sleep, mentions, says};
 use crate::syntax::{Kind, Node};
 use prompt::{is_detached, is_listening, is_prompt};
 use sequel::{Look, Sequel, sequel};
-use steps::{binds, checks_error, comment, connects_once, does, following, preceding, starts, waits};
+use steps::{checks_error, comment, connects_once, does, following, is_aside, preceding, starts, waits};
 use words::{AGEING, AWAITING, DENIAL, SENDS, STARTS, STOPS, TIMING};
 
 /// On an event loop so short a sleep only lets the tasks that are ready run.
@@ -105,9 +105,19 @@ fn has_work_under_way<'a>(code: &Code<'a>, site: Node<'a>, look: Look) -> bool {
     if has_checked || look == Look::Awaited || has_waited() {
         return false;
     }
-    // A call that is not awaited can leave work behind, and so can an object that has just been made.
     let is_awaited = code.language != Language::Rust && last.walk().take(32).any(|it| it.is(Kind::Unary, "await"));
-    let makes = || binds(last) && last.calls().next().is_some() && !does(last, &["get", "read", "now "]);
-    let may_leave_work = !is_awaited && (last.unwrapped().kind() == Kind::Call || makes());
-    preceding(site).take(2).any(sets_off) || (look == Look::Direct && may_leave_work)
+    preceding(site).take(2).any(sets_off) || (look == Look::Direct && !is_awaited && may_leave_work(site, last))
+}
+
+/// A bare command such as `refresh()` may, and so may a call on, or the making of, the object that is checked next.
+fn may_leave_work(site: Node, step: Node) -> bool {
+    let (made, value) = step.binding().map_or((None, step), |(name, value)| (Some(name), value));
+    let Some(call) = value.unwrapped().only(Kind::Call).filter(|&call| !does(call, &["get", "read", "now "])) else {
+        return false;
+    };
+    let is_checked = |object: Node| {
+        let next = following(site).into_iter().find(|next| !is_aside(*next));
+        next.is_some_and(|next| next.walk().take(64).any(|part| part.name() == object.name()))
+    };
+    (made.is_none() && call.child(1).is_none()) || made.or(call.receiver()).is_some_and(is_checked)
 }

@@ -56,7 +56,7 @@ pub(super) fn waits<'a>(code: &Code<'a>, part: Node<'a>) -> bool {
                 || name.starts_with("findBy")
                 // A helper that expects a message reads until it comes.
                 || (name.starts_with("expect") && name != "expect")
-                || (matches!(name, "join" | "recv" | "result" | "next" | "take" | "accept") && is_bare())
+                || (matches!(name, "join" | "recv" | "result" | "next" | "take" | "accept" | "sync") && is_bare())
                 || (name.starts_with("recv_") && !says(name, &["nowait", "count", "buf"]))
                 || (name == "poll" && part.chain().last() == Some("expect"))
                 || part.args().take(8).any(|arg| matches!(code.value(arg), Some(Value::Duration(_))))

@@ -58,7 +58,7 @@ pub const STARTS: &[&str] = &[
 #[rustfmt::skip]
 pub const SENDS: &[&str] = &[
     "send", "put ", "publish", "post", "emit", "notify", "signal", "trigger", "submit", "release", "push", "write",
-    "on ", "dispatch", "schedule", "enqueue", "fire", "async", "task",
+    "on ", "dispatch", "schedule", "enqueue", "queue ", "fire", "async", "task",
 ];
 
 /// Calls that end something.

@@ -87,7 +87,7 @@ fn select_arm<'a>(code: &Code<'a>, arm: Node<'a>) -> Option<Timeout> {
     let events: Vec<_> = arm.parent()?.children().take(16).filter_map(|other| other.child(0)).collect();
     let races_timer = events.iter().any(|&other| {
         !arm.contains(other)
-            && other.walk().take(16).any(|part| matches!(part.name(), "after" | "After" | "sleep" | "tick"))
+            && other.walk().take(16).any(|part| matches!(part.name(), "after" | "After" | "sleep" | "tick" | "C"))
     });
     // With a bare `default` it waits for nothing, unless it polls in a loop.
     let only_looks = events.iter().any(|other| other.is(Kind::Name, "default"))

@@ -100,9 +100,15 @@ fn is_never_consulted<'a>(code: &Code<'a>, call: Node<'a>) -> Option<()> {
         "invoke", "run", "sync", "drain", "stop", "close", "shutdown", "acquire", "lock", "watch",
     ];
     code.is(call, &["context.WithTimeout", "context.WithDeadline"]).then_some(())?;
+    // A call that gives a channel leaves the waiting to its caller.
+    let gives_channel = |user: &Node<'a>| {
+        let result = code.target_of(*user).and_then(|results| code.variable(results.child(0)?));
+        let is_received = |read: &Node| read.parent().is_some_and(|up| up.is(Kind::Unary, "<-"));
+        result.is_some_and(|result| result.uses.iter().take(16).any(is_received))
+    };
     let waits = |read: &Node<'a>| {
         read.method_call().is_some()
-            || read.passed_to().is_some_and(|user| {
+            || read.passed_to().filter(|user| !gives_channel(user)).is_some_and(|user| {
                 let mut names = [user.name()].into_iter().chain(user.passed_to().map(Node::name));
                 user.name().contains("Request") || names.any(|name| names_a_wait(name) || starts_with_verb(name, VERBS))
             })
