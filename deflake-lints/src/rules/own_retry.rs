@@ -86,6 +86,7 @@ fn retrier_within<'a>(code: &Code<'a>, variable: &Variable<'a>, steps: u8) -> Op
     let fixed = |Reruns(reruns)| Retrier { reruns, count: None };
     let Some(function) = variable.function() else {
         let value = variable.constant()?;
+        let value = value.arg(1).filter(|_| code.is(value, &["typing.cast"])).unwrap_or(value);
         let options = || retry::counted(code, value.field("retry").or_else(|| value.field("retries"))?, 0);
         return match (code.language, value.kind()) {
             (Language::JavaScript, Kind::Record) => options(),

@@ -13,7 +13,7 @@ use crate::syntax::{Kind, Node};
 use prompt::{is_detached, is_listening, is_prompt};
 use sequel::{Look, Sequel, sequel};
 use steps::{checks_error, comment, connects_once, does, following, is_aside, preceding, starts, waits};
-use words::{AGEING, AWAITING, DENIAL, SENDS, STARTS, STOPS, TIMING};
+use words::{AGEING, AWAITING, DENIAL, SENDS, STOPS, TIMING};
 
 /// On an event loop so short a sleep only lets the tasks that are ready run.
 const YIELDS_MS: f64 = 10.0;
@@ -61,14 +61,13 @@ fn lets_time_pass<'a>(code: &Code<'a>, site: Node<'a>, sleep: &Sleep<'a>) -> boo
 
 /// A sleep that ends a helper is judged by up to `callers` levels of its calls.
 fn is_relied_on<'a>(code: &Code<'a>, site: Node<'a>, callers: u8) -> bool {
-    let after_start = || preceding(site).next().is_some_and(starts) && !is_listening(code, site);
+    let is_starting = || {
+        preceding(site).next().is_some_and(|last| starts(last) && is_detached(code, last)) && !is_listening(code, site)
+    };
     match sequel(code, site, following(site)) {
         Sequel::Checks(_) if preceding(site).next().is_some_and(starts) && is_listening(code, site) => false,
         Sequel::Checks(look) => has_work_under_way(code, site, look),
-        Sequel::Acts(action) => {
-            let is_starting = after_start() && preceding(site).next().is_some_and(|last| is_detached(code, last));
-            is_starting && connects_once(action) && !says(&comment(site), DENIAL)
-        }
+        Sequel::Acts(action) => is_starting() && connects_once(action) && !says(&comment(site), DENIAL),
         Sequel::NeedsNothing => false,
         Sequel::Ends => {
             let is_helper = |it: &Node| !it.is_test() && !says(it.title(), &["after", "tear", "clean"]);
@@ -77,10 +76,8 @@ fn is_relied_on<'a>(code: &Code<'a>, site: Node<'a>, callers: u8) -> bool {
             };
             let uses = code.variable_of(helper).map_or(&[][..], |variable| &variable.uses);
             let mut calls = uses.iter().take(16).filter_map(|read| read.called());
-            let is_starter = says(helper.title(), STARTS) && preceding(site).next().is_some();
-            let sets_up = after_start() || (is_starter && !is_listening(code, site));
             site.local_ancestors().all(|up| up.kind() != Kind::Loop)
-                && (sets_up || (callers > 0 && calls.any(|call| is_relied_on(code, call, callers - 1))))
+                && (is_starting() || (callers > 0 && calls.any(|call| is_relied_on(code, call, callers - 1))))
         }
     }
 }

@@ -46,6 +46,8 @@ pub(super) fn waits<'a>(code: &Code<'a>, part: Node<'a>) -> bool {
         Kind::Loop if part.text() != "each" && part.child(2).is_none() => true,
         Kind::Loop => part.calls().take(64).any(|call| code.sleep(call).is_some()),
         Kind::Select => !part.children().any(|arm| arm.written().starts_with("default")),
+        // Playwright's assertions try again until they hold.
+        Kind::Unary if part.text() == "await" => part.child(0).is_some_and(|it| it.chain().last() == Some("expect")),
         Kind::Unary => part.text() == "<-" && part.local_ancestors().all(|up| up.kind() != Kind::Select),
         Kind::Pair => says(part.text(), &["timeout"]),
         Kind::Call => {

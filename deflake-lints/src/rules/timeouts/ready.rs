@@ -11,7 +11,9 @@ pub(in crate::rules) fn is_harmless<'a>(code: &Code<'a>, call: Node<'a>) -> bool
         Language::Python => {
             was_supplied(code, call).or_else(|| is_uncontended(code, call)).or_else(|| expects_nothing(code, call))
         }
-        Language::Go => has_arrived(code, call).or_else(|| is_never_consulted(code, call)),
+        Language::Go => {
+            has_arrived(code, call).or_else(|| is_never_consulted(code, call)).or_else(|| sees_closed(call))
+        }
         Language::Java | Language::Kotlin => runs_on_one_thread(code, call).or_else(|| follows_a_wait(call)),
         Language::JavaScript => None,
     }
@@ -90,6 +92,17 @@ fn has_arrived<'a>(code: &Code<'a>, wait: Node<'a>) -> Option<()> {
         helpers.any(|helper| says(helper.name(), &["pending", "buffered", "queued"]))
     };
     has.then_some(())
+}
+
+/// A test that starts no goroutine, and only looks whether an object's own `Done` or `Err` channel has been closed.
+fn sees_closed(timeout: Node) -> Option<()> {
+    let is_signal = |arm: Node| {
+        let channel = arm.child(0).filter(|event| event.is(Kind::Unary, "<-")).and_then(|event| event.child(0));
+        channel.is_some_and(|it| it.kind() != Kind::Name && says(it.name(), &["done", "err ", "close", "quit"]))
+    };
+    let mut others = timeout.parent()?.only(Kind::Select)?.children().filter(|&arm| arm != timeout);
+    let test = timeout.function()?;
+    (others.all(is_signal) && !test.walk().any(|part| part.is(Kind::Unary, "go"))).then_some(())
 }
 
 /// A context can only run out in a call that waits, and many take one that do not.
