@@ -145,6 +145,8 @@ impl<'a> Trace<'_, 'a> {
             let is_demanded = self.code.is_check(call) || self.code.demanded(call).is_some_and(|(truth, _)| truth);
             return self.compared(call, call.arg(0), is_cut && is_demanded);
         }
+        // The reading is replaced.
+        self.is_input |= matches!(name, "setTime" | "setTimeInMillis");
         if says(name, &["zone", "tz", "offset", "location", "utcoffset", "before", "after", "set "])
             && !name.starts_with("with")
         {

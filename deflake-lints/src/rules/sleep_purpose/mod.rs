@@ -25,7 +25,7 @@ pub(super) fn synchronises<'a>(code: &Code<'a>, site: Node<'a>, sleep: &Sleep<'a
     // Go also polls with `goto`.
     let jumps = |function: Node| code.once("jumps", function, || function.walk().any(|it| it.is(Kind::Name, "goto")));
     if millis.is_some_and(|millis| millis <= least || outlasts_timer(millis))
-        || is_prompt(site, sleep, millis)
+        || is_prompt(code, site, sleep, millis)
         || lets_time_pass(code, site, sleep)
         || site.function().is_some_and(jumps)
     {

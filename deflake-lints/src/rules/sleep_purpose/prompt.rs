@@ -8,7 +8,7 @@ use crate::syntax::{Kind, Node};
 /// With no thread in sight, so short a sleep only sets two timestamps apart.
 const SPACES_MS: f64 = 10.0;
 
-pub(super) fn is_prompt<'a>(site: Node<'a>, sleep: &Sleep<'a>, millis: Option<f64>) -> bool {
+pub(super) fn is_prompt<'a>(code: &Code<'a>, site: Node<'a>, sleep: &Sleep<'a>, millis: Option<f64>) -> bool {
     let Some(last) = preceding(site).next() else { return false };
     let wakes_tasks = || {
         let on_event_loop = sleep.clock == Clock::Timer && site.language() == Language::Python;
@@ -23,14 +23,17 @@ pub(super) fn is_prompt<'a>(site: Node<'a>, sleep: &Sleep<'a>, millis: Option<f6
     };
     let collects = || does(last, &["gc "]) || last.chain().take(2).eq(["collect", "gc"]);
     let has_flushed = || step_name(last).is_some_and(|name| says(name, &["flush"]));
-    wakes_tasks() || is_spacing() || collects() || has_flushed() || drives_a_component(site)
+    wakes_tasks() || is_spacing() || collects() || has_flushed() || tests_components(code)
 }
 
 /// A component's timers and the test's are in one queue, and fire in order however busy the machine is.
-fn drives_a_component(site: Node) -> bool {
-    const DRIVERS: &[&str] = &["detectChanges", "fireEvent", "userEvent", "render", "mount", "dispatchEvent", "act"];
-    let drives = |test: Node| test.walk().take(2000).any(|part| DRIVERS.contains(&part.name()));
-    site.language() == Language::JavaScript && site.function().is_some_and(drives)
+fn tests_components(code: &Code) -> bool {
+    const DRIVERS: &[&str] = &["detectChanges", "TestBed", "fireEvent", "userEvent", "render", "mount", "act"];
+    let drives = |part: Node| match part.kind() {
+        Kind::Import => says(part.text(), &["angular", "react ", "vue ", "svelte", "enzyme", "testing-library"]),
+        _ => DRIVERS.contains(&part.name()) || matches!(part.name(), "dispatchEvent" | "querySelector"),
+    };
+    code.language == Language::JavaScript && code.once("drives a component", code.root, || code.root.walk().any(drives))
 }
 
 /// Whether the test itself sends this step to the background. A library's own `start` usually returns when it is ready.

@@ -11,7 +11,7 @@ pub const AGEING: &[&str] = &[
 #[rustfmt::skip]
 pub const TIMING: &[&str] = &[
     "timeout", "timed", "times ", "timestamp", "deadline", "clock", "duration", "latency", "window", "rate ",
-    "throttl", "debounc", "advanc", "older", "simulat", "jitter", "rand", "probab", "pacing",
+    "throttl", "debounc", "advanc", "older", "simulat", "jitter", "rand", "probab", "pacing", "interval",
 ];
 
 /// A comment says that a sleep waits for work.
@@ -30,7 +30,7 @@ pub const DENIAL: &[&str] = &[
 /// A test's name says so.
 #[rustfmt::skip]
 pub const REFRAINS: &[&str] = &[
-    "no ", "not ", "never", "nothing", "dont", "don ", "doesn", "avoid", "ignore", "skip", "disabl",
+    "no ", "not ", "never", "nothing", "dont", "don ", "doesn", "avoid", "ignore", "skip", "disabl", "remain",
 ];
 
 /// A failure's message says so.

@@ -11,9 +11,9 @@ pub(in crate::rules) fn is_harmless<'a>(code: &Code<'a>, call: Node<'a>) -> bool
         Language::Python => {
             was_supplied(code, call).or_else(|| is_uncontended(code, call)).or_else(|| expects_nothing(code, call))
         }
-        Language::Go => {
-            has_arrived(code, call).or_else(|| is_never_consulted(code, call)).or_else(|| sees_closed(call))
-        }
+        Language::Go => has_arrived(code, call)
+            .or_else(|| is_never_consulted(code, call))
+            .or_else(|| needs_no_goroutine(code, call)),
         Language::Java | Language::Kotlin => runs_on_one_thread(code, call).or_else(|| follows_a_wait(call)),
         Language::JavaScript => None,
     }
@@ -94,15 +94,26 @@ fn has_arrived<'a>(code: &Code<'a>, wait: Node<'a>) -> Option<()> {
     has.then_some(())
 }
 
-/// A test that starts no goroutine, and only looks whether an object's own `Done` or `Err` channel has been closed.
-fn sees_closed(timeout: Node) -> Option<()> {
-    let is_signal = |arm: Node| {
-        let channel = arm.child(0).filter(|event| event.is(Kind::Unary, "<-")).and_then(|event| event.child(0));
-        channel.is_some_and(|it| it.kind() != Kind::Name && says(it.name(), &["done", "err ", "close", "quit"]))
+/// A test that starts no goroutine, and receives from what a plain call can have made ready: an object's own `Done` or
+/// `Err` channel, or one with a buffer.
+fn needs_no_goroutine<'a>(code: &Code<'a>, wait: Node<'a>) -> Option<()> {
+    let can_be_ready = |channel: Node<'a>| match channel.kind() {
+        Kind::Name => {
+            let made = code.follow(channel);
+            made.name() == "make" && made.args().last().is_some_and(|size| code.number(size).is_some())
+        }
+        _ => says(channel.name(), &["done", "err ", "close", "quit"]),
     };
-    let mut others = timeout.parent()?.only(Kind::Select)?.children().filter(|&arm| arm != timeout);
-    let test = timeout.function()?;
-    (others.all(is_signal) && !test.walk().any(|part| part.is(Kind::Unary, "go"))).then_some(())
+    let receives = |arm: Node<'a>| {
+        let receive = arm.child(0).and_then(|event| event.walk().find(|part| part.is(Kind::Unary, "<-")));
+        receive.and_then(|it| it.child(0)).is_some_and(can_be_ready)
+    };
+    let is_ready = match wait.kind() {
+        Kind::Arm => wait.parent()?.children().filter(|&arm| arm != wait).all(receives),
+        _ => wait.arg(0).filter(|first| first.kind() == Kind::Call).is_some_and(can_be_ready),
+    };
+    let starts_one = |part: Node| part.is(Kind::Unary, "go") || part.name() == "Go";
+    (is_ready && !wait.function()?.walk().any(starts_one)).then_some(())
 }
 
 /// A context can only run out in a call that waits, and many take one that do not.
