@@ -145,6 +145,8 @@ impl<'a> Trace<'_, 'a> {
             let is_demanded = self.code.is_check(call) || self.code.demanded(call).is_some_and(|(truth, _)| truth);
             return self.compared(call, call.arg(0), is_cut && is_demanded);
         }
+        // The reading is replaced.
+        self.is_input |= matches!(name, "setTime" | "setTimeInMillis");
         if says(name, &["zone", "tz", "offset", "location", "utcoffset", "before", "after", "set "])
             && !name.starts_with("with")
         {
@@ -195,8 +197,11 @@ impl<'a> Trace<'_, 'a> {
     /// A test that expects a constant of the clock has frozen it in some way.
     fn compared(&mut self, at: Node<'a>, other: Option<Node<'a>>, is_demanded: bool) {
         let is_fixed = |other: Node<'a>| {
-            matches!(self.code.follow(other).kind(), Kind::Number | Kind::Text)
+            let value = self.code.follow(other);
+            matches!(value.kind(), Kind::Number | Kind::Text)
+                || (value.kind() == Kind::List && value.children().all(|item| self.code.number(item).is_some()))
                 || matches!(other.name(), "approx" | "None")
+                || other.only(Kind::Member).is_some_and(|it| !it.text().contains(char::is_lowercase))
         };
         if is_demanded && other.is_some_and(|other| !is_fixed(other)) {
             self.comparisons.push(at);

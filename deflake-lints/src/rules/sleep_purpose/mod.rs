@@ -2,6 +2,7 @@
 //! and the test then takes that work to be done.
 
 mod absence;
+mod prompt;
 mod sequel;
 mod steps;
 mod words;
@@ -9,9 +10,10 @@ mod words;
 use crate::Language;
 use crate::code::{Clock, Code, Sleep, mentions, says};
 use crate::syntax::{Kind, Node};
+use prompt::{is_detached, is_listening, is_prompt};
 use sequel::{Look, Sequel, sequel};
-use steps::{binds, checks_error, comment, does, following, preceding, starts, waits};
-use words::{AGEING, AWAITING, CONNECTS, DENIAL, SENDS, STARTS, STOPS, TIMING};
+use steps::{checks_error, comment, connects_once, does, following, is_aside, preceding, starts, waits};
+use words::{AGEING, AWAITING, DENIAL, SENDS, STOPS, TIMING};
 
 /// On an event loop so short a sleep only lets the tasks that are ready run.
 const YIELDS_MS: f64 = 10.0;
@@ -23,6 +25,7 @@ pub(super) fn synchronises<'a>(code: &Code<'a>, site: Node<'a>, sleep: &Sleep<'a
     // Go also polls with `goto`.
     let jumps = |function: Node| code.once("jumps", function, || function.walk().any(|it| it.is(Kind::Name, "goto")));
     if millis.is_some_and(|millis| millis <= least || outlasts_timer(millis))
+        || is_prompt(code, site, sleep, millis)
         || lets_time_pass(code, site, sleep)
         || site.function().is_some_and(jumps)
     {
@@ -58,10 +61,13 @@ fn lets_time_pass<'a>(code: &Code<'a>, site: Node<'a>, sleep: &Sleep<'a>) -> boo
 
 /// A sleep that ends a helper is judged by up to `callers` levels of its calls.
 fn is_relied_on<'a>(code: &Code<'a>, site: Node<'a>, callers: u8) -> bool {
-    let after_start = || preceding(site).next().is_some_and(starts);
+    let is_starting = || {
+        preceding(site).next().is_some_and(|last| starts(last) && is_detached(code, last)) && !is_listening(code, site)
+    };
     match sequel(code, site, following(site)) {
+        Sequel::Checks(_) if preceding(site).next().is_some_and(starts) && is_listening(code, site) => false,
         Sequel::Checks(look) => has_work_under_way(code, site, look),
-        Sequel::Acts(action) => after_start() && does(action, CONNECTS) && !says(&comment(site), DENIAL),
+        Sequel::Acts(action) => is_starting() && connects_once(action) && !says(&comment(site), DENIAL),
         Sequel::NeedsNothing => false,
         Sequel::Ends => {
             let is_helper = |it: &Node| !it.is_test() && !says(it.title(), &["after", "tear", "clean"]);
@@ -70,9 +76,8 @@ fn is_relied_on<'a>(code: &Code<'a>, site: Node<'a>, callers: u8) -> bool {
             };
             let uses = code.variable_of(helper).map_or(&[][..], |variable| &variable.uses);
             let mut calls = uses.iter().take(16).filter_map(|read| read.called());
-            let sets_up = after_start() || (says(helper.title(), STARTS) && preceding(site).next().is_some());
             site.local_ancestors().all(|up| up.kind() != Kind::Loop)
-                && (sets_up || (callers > 0 && calls.any(|call| is_relied_on(code, call, callers - 1))))
+                && (is_starting() || (callers > 0 && calls.any(|call| is_relied_on(code, call, callers - 1))))
         }
     }
 }
@@ -82,7 +87,10 @@ fn has_work_under_way<'a>(code: &Code<'a>, site: Node<'a>, look: Look) -> bool {
     if says(&comment(site), AWAITING) {
         return true;
     }
-    let Some(last) = preceding(site).next() else {
+    let only_yields = |step: &Node<'a>| {
+        code.sleep(step.unwrapped()).is_some_and(|it| it.length.and_then(|length| code.number(length)) == Some(0.0))
+    };
+    let Some(last) = preceding(site).find(|step| !only_yields(step)) else {
         // It waits for what a fixture or a caller has started.
         return look == Look::Direct;
     };
@@ -94,9 +102,19 @@ fn has_work_under_way<'a>(code: &Code<'a>, site: Node<'a>, look: Look) -> bool {
     if has_checked || look == Look::Awaited || has_waited() {
         return false;
     }
-    // A call that is not awaited can leave work behind, and so can an object that has just been made.
     let is_awaited = code.language != Language::Rust && last.walk().take(32).any(|it| it.is(Kind::Unary, "await"));
-    let makes = || binds(last) && last.calls().next().is_some() && !does(last, &["get", "read", "now "]);
-    let may_leave_work = !is_awaited && (last.unwrapped().kind() == Kind::Call || makes());
-    preceding(site).take(2).any(sets_off) || (look == Look::Direct && may_leave_work)
+    preceding(site).take(2).any(sets_off) || (look == Look::Direct && !is_awaited && may_leave_work(site, last))
+}
+
+/// A bare command such as `refresh()` may, and so may a call on, or the making of, the object that is checked next.
+fn may_leave_work(site: Node, step: Node) -> bool {
+    let (made, value) = step.binding().map_or((None, step), |(name, value)| (Some(name), value));
+    let Some(call) = value.unwrapped().only(Kind::Call).filter(|&call| !does(call, &["get", "read", "now "])) else {
+        return false;
+    };
+    let is_checked = |object: Node| {
+        let next = following(site).into_iter().find(|next| !is_aside(*next));
+        next.is_some_and(|next| next.walk().take(64).any(|part| part.name() == object.name()))
+    };
+    (made.is_none() && call.child(1).is_none()) || made.or(call.receiver()).is_some_and(is_checked)
 }

@@ -1,6 +1,6 @@
 //! The statements around a sleep, and what each one does.
 
-use super::words::STARTS;
+use super::words::{CONNECTS, STARTS};
 use crate::code::{Code, Value, says};
 use crate::syntax::{Kind, Node};
 
@@ -46,6 +46,8 @@ pub(super) fn waits<'a>(code: &Code<'a>, part: Node<'a>) -> bool {
         Kind::Loop if part.text() != "each" && part.child(2).is_none() => true,
         Kind::Loop => part.calls().take(64).any(|call| code.sleep(call).is_some()),
         Kind::Select => !part.children().any(|arm| arm.written().starts_with("default")),
+        // Playwright's assertions try again until they hold.
+        Kind::Unary if part.text() == "await" => part.child(0).is_some_and(|it| it.chain().last() == Some("expect")),
         Kind::Unary => part.text() == "<-" && part.local_ancestors().all(|up| up.kind() != Kind::Select),
         Kind::Pair => says(part.text(), &["timeout"]),
         Kind::Call => {
@@ -56,7 +58,8 @@ pub(super) fn waits<'a>(code: &Code<'a>, part: Node<'a>) -> bool {
                 || name.starts_with("findBy")
                 // A helper that expects a message reads until it comes.
                 || (name.starts_with("expect") && name != "expect")
-                || (matches!(name, "join" | "recv" | "result" | "next" | "take" | "accept") && is_bare())
+                || (matches!(name, "join" | "recv" | "result" | "next" | "take" | "accept" | "sync") && is_bare())
+                || (name.starts_with("recv_") && !says(name, &["nowait", "count", "buf"]))
                 || (name == "poll" && part.chain().last() == Some("expect"))
                 || part.args().take(8).any(|arg| matches!(code.value(arg), Some(Value::Duration(_))))
                 || code.sleep(part).is_some()
@@ -73,6 +76,13 @@ pub(super) fn does(statement: Node, words: &[&str]) -> bool {
 
 pub(super) fn starts(statement: Node) -> bool {
     statement.is(Kind::Unary, "go") || does(statement, STARTS)
+}
+
+/// Whether a statement needs a server to be up at its first try.
+pub(super) fn connects_once(statement: Node) -> bool {
+    // A stream's `request(1)` only asks for more items.
+    let is_demand = statement.arg(0).is_some_and(|count| count.kind() == Kind::Number) && statement.name() == "request";
+    does(statement, CONNECTS) && !does(statement, &["retry"]) && !is_demand
 }
 
 pub(super) fn binds(statement: Node) -> bool {

@@ -11,7 +11,7 @@ pub const AGEING: &[&str] = &[
 #[rustfmt::skip]
 pub const TIMING: &[&str] = &[
     "timeout", "timed", "times ", "timestamp", "deadline", "clock", "duration", "latency", "window", "rate ",
-    "throttl", "debounc", "advanc", "older", "simulat", "jitter", "rand", "probab", "pacing",
+    "throttl", "debounc", "advanc", "older", "simulat", "jitter", "rand", "probab", "pacing", "interval",
 ];
 
 /// A comment says that a sleep waits for work.
@@ -24,13 +24,13 @@ pub const AWAITING: &[&str] = &[
 #[rustfmt::skip]
 pub const DENIAL: &[&str] = &[
     "no ", "not ", "never", "nothing", "still", "shouldn", "doesn", "didn", "won ", "isn ", "don ", "haven",
-    "hasn", "remain", "yet ", "unable", "fail",
+    "hasn", "remain", "yet ", "unable", "fail", "blocks", "blocked",
 ];
 
 /// A test's name says so.
 #[rustfmt::skip]
 pub const REFRAINS: &[&str] = &[
-    "no ", "not ", "never", "nothing", "dont", "don ", "doesn", "avoid", "ignore", "skip", "disabl",
+    "no ", "not ", "never", "nothing", "dont", "don ", "doesn", "avoid", "ignore", "skip", "disabl", "remain",
 ];
 
 /// A failure's message says so.
@@ -44,7 +44,7 @@ pub const UNWANTED: &[&str] = &[
 pub const EVENTS: &[&str] = &[
     "call", "fired", "invoked", "done", "finished", "complete", "received", "recv", "ran ", "sent", "event",
     "message", "msg", "err", "fail", "trigger", "resolved", "settled", "ready", "executed", "log", "warn",
-    "exception", "emitted", "closed", "stopped", "cancel",
+    "exception", "emitted", "closed", "stopped", "cancel", "reject", "seen",
 ];
 
 /// Calls that start something.
@@ -58,7 +58,7 @@ pub const STARTS: &[&str] = &[
 #[rustfmt::skip]
 pub const SENDS: &[&str] = &[
     "send", "put ", "publish", "post", "emit", "notify", "signal", "trigger", "submit", "release", "push", "write",
-    "on ", "dispatch", "schedule", "enqueue", "fire", "async", "task",
+    "on ", "dispatch", "schedule", "enqueue", "queue ", "fire", "async", "task",
 ];
 
 /// Calls that end something.

@@ -11,8 +11,11 @@ pub(in crate::rules) fn is_harmless<'a>(code: &Code<'a>, call: Node<'a>) -> bool
         Language::Python => {
             was_supplied(code, call).or_else(|| is_uncontended(code, call)).or_else(|| expects_nothing(code, call))
         }
-        Language::Go => has_arrived(code, call).or_else(|| is_never_consulted(code, call)),
-        _ => None,
+        Language::Go => has_arrived(code, call)
+            .or_else(|| is_never_consulted(code, call))
+            .or_else(|| needs_no_goroutine(code, call)),
+        Language::Java | Language::Kotlin => runs_on_one_thread(code, call).or_else(|| follows_a_wait(call)),
+        Language::JavaScript => None,
     }
     .or_else(|| was_completed(call))
     .is_some()
@@ -29,6 +32,25 @@ fn was_completed(wait: Node) -> Option<()> {
             || (matches!(name, "put" | "add") && wait.language().is_jvm())
     };
     calls.any(|call| completes(call.name())).then_some(())
+}
+
+/// Of two latches that one event opens, only the first needs any time.
+fn follows_a_wait(wait: Node) -> Option<()> {
+    let before = wait.statement().previous_sibling().filter(|_| wait.name() == "await")?;
+    before.calls().take(8).any(|call| call.name() == "await" && call.arg(1).is_some()).then_some(())
+}
+
+/// A latch that only the test's own lambdas open, in a test that shows no sign of another thread.
+fn runs_on_one_thread<'a>(code: &Code<'a>, wait: Node<'a>) -> Option<()> {
+    #[rustfmt::skip]
+    const ELSEWHERE: &[&str] = &[
+        "thread", "exec", "submit", "schedul", "async", "start", "pool", "timer", "launch", "dispatch", "parallel",
+        "interval", "server", "client", "connect", "send", "publish", "post", "watch", "worker", "background",
+    ];
+    let (latch, test) = (code.variable(wait.receiver().filter(|_| wait.name() == "await")?)?, wait.function()?);
+    let is_own = test.contains(latch.declared) && latch.uses.iter().all(|read| read.passed_to().is_none());
+    let is_sign = |part: Node| part.kind() != Kind::Text && says(part.text(), ELSEWHERE);
+    (is_own && !test.walk().take_while(|part| part.id < wait.id).any(is_sign)).then_some(())
 }
 
 /// A lock or channel that the test makes and hands to no one: no other thread or task can be late.
@@ -72,6 +94,28 @@ fn has_arrived<'a>(code: &Code<'a>, wait: Node<'a>) -> Option<()> {
     has.then_some(())
 }
 
+/// A test that starts no goroutine, and receives from what a plain call can have made ready: an object's own `Done` or
+/// `Err` channel, or one with a buffer.
+fn needs_no_goroutine<'a>(code: &Code<'a>, wait: Node<'a>) -> Option<()> {
+    let can_be_ready = |channel: Node<'a>| match channel.kind() {
+        Kind::Name => {
+            let made = code.follow(channel);
+            made.name() == "make" && made.args().last().is_some_and(|size| code.number(size).is_some())
+        }
+        _ => says(channel.name(), &["done", "err ", "close", "quit"]),
+    };
+    let receives = |arm: Node<'a>| {
+        let receive = arm.child(0).and_then(|event| event.walk().find(|part| part.is(Kind::Unary, "<-")));
+        receive.and_then(|it| it.child(0)).is_some_and(can_be_ready)
+    };
+    let is_ready = match wait.kind() {
+        Kind::Arm => wait.parent()?.children().filter(|&arm| arm != wait).all(receives),
+        _ => wait.arg(0).filter(|first| first.kind() == Kind::Call).is_some_and(can_be_ready),
+    };
+    let starts_one = |part: Node| part.is(Kind::Unary, "go") || part.name() == "Go";
+    (is_ready && !wait.function()?.walk().any(starts_one)).then_some(())
+}
+
 /// A context can only run out in a call that waits, and many take one that do not.
 fn is_never_consulted<'a>(code: &Code<'a>, call: Node<'a>) -> Option<()> {
     #[rustfmt::skip]
@@ -80,9 +124,15 @@ fn is_never_consulted<'a>(code: &Code<'a>, call: Node<'a>) -> Option<()> {
         "invoke", "run", "sync", "drain", "stop", "close", "shutdown", "acquire", "lock", "watch",
     ];
     code.is(call, &["context.WithTimeout", "context.WithDeadline"]).then_some(())?;
+    // A call that gives a channel leaves the waiting to its caller.
+    let gives_channel = |user: &Node<'a>| {
+        let result = code.target_of(*user).and_then(|results| code.variable(results.child(0)?));
+        let is_received = |read: &Node| read.parent().is_some_and(|up| up.is(Kind::Unary, "<-"));
+        result.is_some_and(|result| result.uses.iter().take(16).any(is_received))
+    };
     let waits = |read: &Node<'a>| {
         read.method_call().is_some()
-            || read.passed_to().is_some_and(|user| {
+            || read.passed_to().filter(|user| !gives_channel(user)).is_some_and(|user| {
                 let mut names = [user.name()].into_iter().chain(user.passed_to().map(Node::name));
                 user.name().contains("Request") || names.any(|name| names_a_wait(name) || starts_with_verb(name, VERBS))
             })
