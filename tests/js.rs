@@ -227,6 +227,7 @@ fn aimed_trials_skip_idle_waits_and_blame_no_test_that_needs_them() {
     let tests = "const sleep = (length) => new Promise((resolve) => setTimeout(resolve, length));
         test('sleeps', async () => {
           const [date, timer, real, fired] = [Date.now(), performance.now(), process.uptime(), []];
+          new Date().getHours();
           clearTimeout(setTimeout(() => fired.push('never'), 400));
           setTimeout((word) => fired.push(word), 500, 'early');
           await sleep(1000);
@@ -235,15 +236,21 @@ fn aimed_trials_skip_idle_waits_and_blame_no_test_that_needs_them() {
           if (process.uptime() - real < 0.9) require('node:fs').writeFileSync(process.env.SKIPPED, '');
         });
         test('needs real time', async () => {
-          const [, real] = [Date.now() + Date.now(), process.uptime()];
+          const [, real] = [new Date().getHours(), process.uptime()];
           await sleep(300);
           expect(process.uptime() - real).toBeGreaterThan(0.2);
+        });
+        test('is prompt', async () => {
+          const start = process.uptime();
+          await sleep(300);
+          expect(process.uptime() - start).toBeLessThan(0.44);
         });";
     let Some(project) = install(Project::empty(), "bun test") else { return };
     project.write("a.test.js", tests);
-    let hunt = "SKIPPED=$PWD/../skipped cargo-deflake --seed 1 --runs 1 --only stall --out out";
+    let hunt = "SKIPPED=$PWD/../skipped cargo-deflake --seed 1 --runs 1 --only zone --out out";
     project.shell(&format!("{hunt} sleeps && test -e ../skipped")).exits(0);
     assert_eq!(project.report().test("sleeps")["failures"], 0);
     project.shell(&format!("{hunt} real")).exits(0);
     assert_eq!(project.report().test("needs real time")["failures"], 0);
+    project.hunt("--runs 3 --only stall prompt", 1);
 }

@@ -14,6 +14,11 @@ pub fn command() -> &'static str {
     COMMAND.as_deref().unwrap_or(THROUGH_CARGO)
 }
 
+/// The spelling, unless it is a path, which holds on this machine alone.
+pub fn portable() -> Option<&'static str> {
+    Some(command()).filter(|it| !it.contains(['/', '\\', '\'', '"', '$']))
+}
+
 /// A text of our own, with the user's spelling in place of `cargo deflake`.
 pub fn respelled(text: &str) -> String {
     text.replace(THROUGH_CARGO, command())

@@ -95,7 +95,8 @@ pub fn summary(finding: &Finding, footprint: &Footprint) -> String {
         _ if provoked.is_some() => &provoked.unwrap_or_default(),
         Cause::Race if footprint.is_unknown() => "it fails now and then by itself, and it has threads",
         Cause::Randomness if footprint.is_unknown() => {
-            "it fails now and then by itself and has no threads, which leaves a hash order, a random draw or the clock"
+            "it fails now and then by itself, and no thread runs your code. That leaves a hash order, a random draw or \
+             the clock, unless it waits for a child process, a server or a library's thread"
         }
         Cause::Leftover => "it passed only its first run, and it changes things outside its temp folder",
         Cause::Network => "it fails now and then by itself, and it goes online",

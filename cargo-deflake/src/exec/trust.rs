@@ -33,11 +33,11 @@ pub fn may_be_from_skipping(runs: &[Run]) -> bool {
 }
 
 impl Trust {
-    /// Not under a condition that works through real time.
+    /// Not under a condition that works through real time: a deadline on a clock that does not leap would survive it.
     pub fn may_skip_waits(&self, trial: &Trial) -> bool {
         let known = self.need_real_time.locked();
         trial.threads == 1
-            && [Kind::Clock, Kind::Load, Kind::Pair].iter().all(|&kind| trial.condition(kind).is_none())
+            && [Kind::Clock, Kind::Load, Kind::Pair, Kind::Stall].iter().all(|&kind| trial.condition(kind).is_none())
             && !self.troubled.locked().contains(&trial.unit)
             && trial.tests.iter().chain(&trial.earlier).all(|&test| !known.contains(&(trial.unit, test)))
     }

@@ -85,7 +85,7 @@ pub fn run(args: &InitArgs) -> Result<Exit> {
         fix: args.fix,
         shards: args.shards.unwrap_or_else(|| plan::shards_for(seconds, settings.runs.map_or(50, u32::from))),
         needs,
-        origin: args.install.clone().map_or(Origin::of(&std::env::current_exe()?.real_path()?), Origin::Given),
+        origin: args.install.clone().map_or(Origin::of(&std::env::current_exe()?.real_path()?).if_published(), Origin::Given),
         has_old_artifacts: is_enterprise_server(remote.as_deref()),
         hunt_flags: args.hunt_flags.clone(),
         has_forge: Location::find(&settings.forge, &|_| None, remote.as_deref()).is_ok(),
@@ -217,7 +217,8 @@ fn ci_in_use(top: &Path, remote: Option<&str>) -> Ci {
 fn is_enterprise_server(remote: Option<&str>) -> bool {
     let server = remote.and_then(location::web_address).and_then(|url| location::origin(&url));
     server.is_some_and(|server| {
-        !["/github.com", ".ghe.com"].iter().any(|host| server.ends_with(host))
+        // `github.com-work` is the usual alias for a second SSH key.
+        !text::pattern(r"[/.](github\.com(-[^.]*)?|ghe\.com)(:\d+)?$").is_match(&server)
             && server.contains('.')
             && !location::is_loopback(&server)
     })

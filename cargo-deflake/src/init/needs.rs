@@ -51,7 +51,7 @@ impl Place<'_> {
 
     fn need(&self, language: Language) -> Option<Need> {
         let (locks, manifests): (&[&str], &[&str]) = match language {
-            Python => (&["uv.lock", "poetry.lock"], &["pyproject.toml", "setup.py", "setup.cfg", "requirements.txt"]),
+            Python => (&["uv.lock", "poetry.lock"], &["pyproject.toml", "setup.py", "setup.cfg"]),
             JavaScript => {
                 (&["bun.lock", "bun.lockb", "pnpm-lock.yaml", "yarn.lock", "package-lock.json"], &["package.json"])
             }
@@ -60,17 +60,36 @@ impl Place<'_> {
             Language::Other => return None,
         };
         let lock = self.find(locks);
-        let marker = if language == Go { self.find(manifests) } else { lock.clone().or_else(|| self.find(manifests)) };
+        let manifest = self.find(manifests);
+        let marker = match language {
+            Go => manifest.clone(),
+            Python => lock.clone().or(manifest.clone()).or_else(|| self.requirements()),
+            _ => lock.clone().or(manifest.clone()),
+        };
         let folder = marker.as_deref().and_then(Path::parent).unwrap_or(self.top);
         let name = lock.as_deref().and_then(|lock| lock.file_name()?.to_str()).unwrap_or_default();
-        let (commands, version) = match language {
-            Python => (python(folder, name), None),
+        let (mut commands, version) = match language {
+            Python => (python(folder, name, manifest.as_deref().and_then(Path::parent).unwrap_or(folder)), None),
             JavaScript => (javascript(folder, name), self.node_version(folder)),
             Go => (vec!["go mod download".to_owned()], go_version(&read(&folder.join("go.mod")))),
             _ => (Vec::new(), None),
         };
-        let lock_file = lock.as_deref().or(marker.as_deref()).map(|file| relative(file, self.top));
+        // A lock file that git ignores names the tool, but a fresh clone must resolve anew.
+        let lock = lock.filter(|lock| crate::git::ask(self.top, &["check-ignore", &relative(lock, self.top)]).is_none());
+        if lock.is_none() {
+            let frozen = text::pattern(" --frozen(-lockfile)?");
+            for command in &mut commands {
+                *command = frozen.replace(command, "").replace("npm ci", "npm install").replace("--immutable", "--no-immutable");
+            }
+        }
+        let lock_file = lock.as_deref().or(manifest.as_deref()).or(marker.as_deref()).map(|file| relative(file, self.top));
         Some(Need { language, folder: relative(folder, self.top), lock_file, version, commands })
+    }
+
+    /// The outermost list, since the folder of the tests often has one of its own.
+    fn requirements(&self) -> Option<PathBuf> {
+        let folders = self.start.ancestors().take_while(|folder| folder.starts_with(self.top));
+        folders.map(|folder| folder.join("requirements.txt")).filter(|file| file.exists()).last()
     }
 
     fn node_version(&self, folder: &Path) -> Option<String> {
@@ -123,15 +142,19 @@ fn javascript(folder: &Path, lock: &str) -> Vec<String> {
 }
 
 /// uv makes `.venv` with the Python that the project asks for, and deflake finds it there.
-fn python(folder: &Path, lock: &str) -> Vec<String> {
-    let manifest: toml::Value =
-        toml::from_str(&read(&folder.join("pyproject.toml"))).unwrap_or(toml::Table::new().into());
-    let table = |path: &str| path.split('.').try_fold(&manifest, |table, key| table.get(key))?.as_table();
+/// `member` is the package that holds the tests, in a workspace.
+fn python(folder: &Path, lock: &str, member: &Path) -> Vec<String> {
+    let manifests = [folder, member].map(|folder| {
+        toml::from_str(&read(&folder.join("pyproject.toml"))).unwrap_or(toml::Value::from(toml::Table::new()))
+    });
+    let table_in = |at: usize, path: &str| path.split('.').try_fold(&manifests[at], |it, key| it.get(key))?.as_table();
+    let table = |path: &str| table_in(0, path);
+    let is_workspace = table("tool.uv.workspace").is_some();
     let for_tests = |paths: &[&str]| -> BTreeSet<String> {
-        let lists = paths.iter().filter_map(|path| table(path)).flatten();
+        let lists = paths.iter().flat_map(|path| [table(path), table_in(usize::from(is_workspace), path)]).flatten();
         let is_for_tests =
             |(name, list): &(&String, &toml::Value)| name.starts_with("test") || list.to_string().contains("pytest");
-        lists.filter(is_for_tests).map(|(name, _)| name.clone()).collect()
+        lists.flatten().filter(is_for_tests).map(|(name, _)| name.clone()).collect()
     };
     let groups = for_tests(&["dependency-groups", "tool.poetry.group"]);
     let extras = for_tests(&["project.optional-dependencies", "tool.poetry.extras"]);
@@ -143,11 +166,12 @@ fn python(folder: &Path, lock: &str) -> Vec<String> {
     };
     match lock {
         "uv.lock" => {
-            let members = Vec::from_iter(table("tool.uv.workspace").map(|_| "--all-packages".to_owned()));
-            vec![command("uv sync --frozen", &[members, each("--group", &groups), each("--extra", &extras)])]
+            // Each member's command adds to what the others installed.
+            let start = if is_workspace { "uv sync --frozen --all-packages --inexact" } else { "uv sync --frozen" };
+            vec![command(start, &[each("--group", &groups), each("--extra", &extras)])]
         }
         "poetry.lock" => vec![
-            "uv venv --allow-existing".to_owned(),
+            command("uv venv --allow-existing", &[each("--python", &poetrys_python(table("tool.poetry.dependencies")))]),
             command("VIRTUAL_ENV=$PWD/.venv uvx poetry install", &[each("--with", &groups), each("--extras", &extras)]),
         ],
         _ => {
@@ -167,6 +191,14 @@ fn python(folder: &Path, lock: &str) -> Vec<String> {
             vec!["uv venv --allow-existing".to_owned(), command("uv pip install pytest", &[own, lists, groups])]
         }
     }
+}
+
+/// The one minor version that Poetry's own syntax allows, as in `~3.9` or `3.9.*`, or its range. uv reads neither.
+fn poetrys_python(dependencies: Option<&toml::Table>) -> BTreeSet<String> {
+    let wanted = dependencies.and_then(|it| it.get("python")?.as_str()).unwrap_or_default();
+    let minor = text::pattern(r"^(?:~|==)?(3\.\d+)[.\d*]*$").captures(wanted).map(|found| found[1].to_owned());
+    let range = || wanted.starts_with(['>', '<', '^']).then(|| wanted.replace('^', ">=")).filter(|it| !it.contains('|'));
+    minor.or_else(range).into_iter().collect()
 }
 
 #[cfg(test)]
@@ -199,6 +231,26 @@ mod tests {
             last(&[("a/setup.py", ""), ("a/pyproject.toml", manifest), ("a/requirements-dev.txt", "")]),
             "uv pip install pytest -e '.[testing]' -r requirements-dev.txt --group 'q a'"
         );
+    }
+
+    #[test]
+    fn python_is_prepared_at_the_projects_root_with_what_its_members_and_poetry_ask_for() {
+        let found = need(Python, &[("setup.py", ""), ("a/requirements.txt", "")]);
+        assert_eq!(found.folder, "");
+        let member = ("a/pyproject.toml", "[dependency-groups]\ntest = ['pytest']\n");
+        let found = need(Python, &[("uv.lock", ""), ("pyproject.toml", "[tool.uv.workspace]\n"), member]);
+        assert_eq!(found.commands, ["uv sync --frozen --all-packages --inexact --group test"]);
+        let found = need(Python, &[("poetry.lock", ""), ("pyproject.toml", "[tool.poetry.dependencies]\npython = '~3.9'")]);
+        assert_eq!(found.commands[0], "uv venv --allow-existing --python 3.9");
+    }
+
+    #[test]
+    fn a_lock_file_that_git_ignores_is_not_demanded() {
+        let top = tempfile::tempdir().unwrap();
+        crate::git::ask(top.path(), &["init"]).unwrap();
+        fs::write(top.path().join(".gitignore"), "package-lock.json").unwrap();
+        fs::write(top.path().join("package-lock.json"), "").unwrap();
+        assert_eq!(of(top.path(), [(JavaScript, top.path().to_owned())].into_iter())[0].commands, ["npm install"]);
     }
 
     #[test]

@@ -30,6 +30,16 @@ impl Origin {
         (of_npm(program).or_else(|| of_wheel(prefix)).or_else(|| of_cargo(prefix)))
             .unwrap_or(Origin::Unknown("a file or a build of its own"))
     }
+
+    /// Until a release names its repository, our names in a public registry are anyone's to take.
+    pub fn if_published(self) -> Origin {
+        match self {
+            Origin::Wheel(_) | Origin::Npm if env!("CARGO_PKG_REPOSITORY").is_empty() => {
+                Origin::Unknown("a package that is not published")
+            }
+            origin => origin,
+        }
+    }
 }
 
 fn json(file: &Path) -> Option<Value> {

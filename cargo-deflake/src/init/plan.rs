@@ -79,6 +79,9 @@ impl InitPlan {
         let path = match self.ci {
             Ci::Github => {
                 steps.push("under Settings > Actions > General, allow Actions to create pull requests".to_owned());
+                steps.extend(self.has_old_artifacts.then(|| {
+                    "the remote looks like Enterprise Server; on github.com, raise the artifact actions from v3".into()
+                }));
                 ".github/workflows/deflake.yml"
             }
             Ci::Forgejo => {
@@ -91,12 +94,13 @@ impl InitPlan {
             }
             Ci::Gitlab => {
                 steps.push(format!(
-                    "under Build > Pipeline schedules, add one with the pattern \"{}\" and the variable DEFLAKE_SCHEDULE=1",
+                    "under Build > Pipeline schedules, add one with the pattern \"{}\" and the description \"deflake\" \
+                     (before GitLab 17.8, the variable DEFLAKE_SCHEDULE=1)",
                     self.cron()
                 ));
                 let is_taken = is_taken(".gitlab-ci.yml");
                 steps.extend(is_taken.then(|| {
-                    "keep your other jobs out of that schedule with the rule `{ if: $DEFLAKE_SCHEDULE, when: never }`".into()
+                    "keep your other jobs out of that schedule: give them the `if` of deflake's jobs, with `when: never`".into()
                 }));
                 steps.extend(
                     is_taken.then(|| "add `- local: .gitlab/deflake.yml` to `include` in .gitlab-ci.yml".into()),
@@ -177,7 +181,7 @@ impl InitPlan {
             "ENTER" => only_if(!self.prefix.is_empty(), enter()),
             "DEFLAKE" => self.program().to_owned(),
             "LINT" | "ADMIT" => {
-                let command = format!("{} {}", program::command(), key.to_lowercase());
+                let command = format!("{} {}", program::portable().unwrap_or("deflake"), key.to_lowercase());
                 if self.prefix.is_empty() { yaml(&command) } else { in_folder(command) }
             }
             "IMAGE" => self.image(),

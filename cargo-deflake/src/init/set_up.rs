@@ -73,9 +73,8 @@ impl InitPlan {
             lines.push(self.add_to_path(&format!("{home}/bin")));
         }
         // The replays in its reports are for the team's own machines.
-        let is_wrapped = program::command().contains(' ') && !program::command().contains(['/', '\\', '\'', '"', '$']);
-        if is_wrapped && self.program() == "deflake" {
-            lines.push(self.export(program::VARIABLE, program::command()));
+        if let Some(wrapped) = program::portable().filter(|it| it.contains(' ') && self.program() == "deflake") {
+            lines.push(self.export(program::VARIABLE, wrapped));
         }
         lines.retain(|line| !line.is_empty());
         lines.join("\n")

@@ -12,8 +12,8 @@ pub use symbols::{Symbols, functions, lacks_debug_information, mutable_statics};
 
 /// A file in memory, and a path by which our descendants can open it.
 pub fn shared_file() -> io::Result<(File, PathBuf)> {
-    // SAFETY: the name is a C string.
-    let fd = unsafe { libc::memfd_create(c"deflake".as_ptr(), libc::MFD_CLOEXEC) };
+    // SAFETY: the name is a C string. glibc has a function for this only from 2.27.
+    let fd = unsafe { libc::syscall(libc::SYS_memfd_create, c"deflake".as_ptr(), libc::MFD_CLOEXEC) } as libc::c_int;
     if fd < 0 {
         return Err(io::Error::last_os_error());
     }

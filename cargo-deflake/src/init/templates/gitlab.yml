@@ -1,5 +1,6 @@
 # Hunts flaky tests %EVERY%. GitLab keeps schedules outside this file: under Build > Pipeline schedules, add one
-# with the pattern "%CRON%" and the variable DEFLAKE_SCHEDULE=1. These jobs need no token.
+# with the pattern "%CRON%" and the description "deflake" (before GitLab 17.8, the variable DEFLAKE_SCHEDULE=1).
+# These jobs need no token.
 .deflake:
   image: %IMAGE%
   stage: %STAGE%
@@ -19,7 +20,7 @@
       - .deflake-cache
       %CACHED_LIST%
   rules:
-    - if: $DEFLAKE_SCHEDULE
+    - if: $DEFLAKE_SCHEDULE || $CI_PIPELINE_SCHEDULE_DESCRIPTION == "deflake"
   before_script:
     - |
       mkdir -p .deflake-cache && echo '*' > .deflake-cache/.gitignore
@@ -47,7 +48,7 @@ deflake-report:
   extends: .deflake
   needs: [deflake-hunt]
   rules:
-    - if: $DEFLAKE_SCHEDULE
+    - if: $DEFLAKE_SCHEDULE || $CI_PIPELINE_SCHEDULE_DESCRIPTION == "deflake"
       when: always
   script:
     - |

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-# What is left of a wait, so that a stall can still be aimed at it.
+# How long the loop gets to do anything else before a wait is skipped.
 REST = 0.001
 LEAST_SKIP = 0.004
 
