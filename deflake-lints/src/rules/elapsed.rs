@@ -95,7 +95,9 @@ fn assertion<'a>(code: &Code<'a>, call: Node<'a>) -> Option<(Node<'a>, Node<'a>,
             (is_ascending(name)? != negated, if call.contains(matcher) { call } else { matcher });
         return Some(if ascending { (subject, bound, matcher) } else { (bound, subject, matcher) });
     }
-    let ascending = is_ascending(call.name())?;
+    // The packages of github.com/shoenig/test take the limit first.
+    let is_limit_first = code.path(call).is_some_and(|path| path.text.contains("shoenig/test"));
+    let ascending = is_ascending(call.name())? != is_limit_first;
     // testify takes the test first.
     let mut sides = call.args().skip(usize::from(code.language == Language::Go && call.arg(0)?.is(Kind::Name, "t")));
     let (left, right) = (sides.next()?, sides.next()?);

@@ -92,7 +92,7 @@ fn has_work_under_way<'a>(code: &Code<'a>, site: Node<'a>, look: Look) -> bool {
     };
     let Some(last) = preceding(site).find(|step| !only_yields(step)) else {
         // It waits for what a fixture or a caller has started.
-        return look == Look::Direct;
+        return look == Look::Direct && site.local_ancestors().all(|up| up.kind() != Kind::Loop);
     };
     let sets_off = |step: Node| {
         starts(step) || does(step, SENDS) || does(step, STOPS) || (step.name() == "set" && step.arg(0).is_none())
@@ -103,15 +103,14 @@ fn has_work_under_way<'a>(code: &Code<'a>, site: Node<'a>, look: Look) -> bool {
         return false;
     }
     let is_awaited = code.language != Language::Rust && last.walk().take(32).any(|it| it.is(Kind::Unary, "await"));
-    preceding(site).take(2).any(sets_off) || (look == Look::Direct && !is_awaited && may_leave_work(site, last))
+    preceding(site).take(2).any(sets_off) || (look == Look::Direct && !is_awaited && may_leave_work(code, site, last))
 }
 
 /// A bare command such as `refresh()` may, and so may a call on, or the making of, the object that is checked next.
-fn may_leave_work(site: Node, step: Node) -> bool {
+fn may_leave_work<'a>(code: &Code<'a>, site: Node<'a>, step: Node<'a>) -> bool {
     let (made, value) = step.binding().map_or((None, step), |(name, value)| (Some(name), value));
-    let Some(call) = value.unwrapped().only(Kind::Call).filter(|&call| !does(call, &["get", "read", "now "])) else {
-        return false;
-    };
+    let acts = |call: &Node<'a>| !code.is_check(*call) && !does(*call, &["get", "read", "now "]);
+    let Some(call) = value.unwrapped().only(Kind::Call).filter(acts) else { return false };
     let is_checked = |object: Node| {
         let next = following(site).into_iter().find(|next| !is_aside(*next));
         next.is_some_and(|next| next.walk().take(64).any(|part| part.name() == object.name()))

@@ -60,6 +60,8 @@ pub(super) fn waits<'a>(code: &Code<'a>, part: Node<'a>) -> bool {
                 || (name.starts_with("expect") && name != "expect")
                 || (matches!(name, "join" | "recv" | "result" | "next" | "take" | "accept" | "sync") && is_bare())
                 || (name.starts_with("recv_") && !says(name, &["nowait", "count", "buf"]))
+                // Cypress asks the page until its assertion holds.
+                || (name == "should" && part.chain().last() == Some("cy"))
                 || (name == "poll" && part.chain().last() == Some("expect"))
                 || part.args().take(8).any(|arg| matches!(code.value(arg), Some(Value::Duration(_))))
                 || code.sleep(part).is_some()

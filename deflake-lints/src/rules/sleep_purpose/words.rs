@@ -4,7 +4,7 @@
 #[rustfmt::skip]
 pub const AGEING: &[&str] = &[
     "expir", "ttl", "stale", "elaps", "backoff", "mtime", "idle", "cooldown", "refill", "decay", "age ", "maxage",
-    "uptime",
+    "uptime", "stopwatch",
 ];
 
 /// These do so in a test's name, or in a sleep's length or comment.
