@@ -291,7 +291,7 @@ fn follows_failed_tests(commands: &[Command], runners: &[Option<usize>], index: 
             return runners[at - 1].is_some() || piped;
         }
         let opens_branch = previous.words[0].text == "then";
-        if !opens_branch && (depth == 0 || command.depth < depth) {
+        if !opens_branch && (depth == 0 || previous.depth < depth) {
             return false;
         }
     }

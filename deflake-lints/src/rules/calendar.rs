@@ -146,7 +146,8 @@ impl<'a> Trace<'_, 'a> {
             return self.compared(call, call.arg(0), is_cut && is_demanded);
         }
         // The reading is replaced.
-        self.is_input |= matches!(name, "setTime" | "setTimeInMillis");
+        self.is_input |=
+            matches!(name, "setTime" | "setTimeInMillis") || (name == "set" && self.code.language.is_jvm());
         if says(name, &["zone", "tz", "offset", "location", "utcoffset", "before", "after", "set "])
             && !name.starts_with("with")
         {
