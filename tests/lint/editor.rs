@@ -139,7 +139,7 @@ fn neovim_shows_a_diagnostic_and_clears_it() {
     if !is_installed("nvim") {
         return;
     }
-    let project = Project::with(&[("tests/a.rs", &SLEEP.replace("    std", "    note(\"é📦\"); std"))]);
+    let project = Project::with(&[("tests/a.rs", &SLEEP.replace("    std", "    send(\"é📦\"); std"))]);
     let mut neovim = Command::new("nvim");
     neovim.args(["--headless", "--clean", "-n", "-l"]).arg(repository().join("tests/lint/neovim.lua")).arg(DEFLAKE);
     let ran = run(neovim.current_dir(project.path("")).env("XDG_STATE_HOME", project.0.path()), "");
