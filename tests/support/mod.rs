@@ -175,7 +175,8 @@ pub fn has_tool(program: &str, arguments: &[&str]) -> bool {
 /// Names the test as skipped, past libtest's capture, which would hide that in a test that passes.
 pub fn skip(why: &str) {
     assert!(std::env::var_os("CI").is_none(), "{why}");
-    writeln!(std::io::stderr(), "SKIPPED {}: {why}", std::thread::current().name().unwrap_or("a test")).unwrap();
+    let line = format!("SKIPPED {}: {why}\n", std::thread::current().name().unwrap_or("a test"));
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
 fn copy(from: &Path, to: &Path) {

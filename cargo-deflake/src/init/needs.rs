@@ -75,14 +75,19 @@ impl Place<'_> {
             _ => (Vec::new(), None),
         };
         // A lock file that git ignores names the tool, but a fresh clone must resolve anew.
-        let lock = lock.filter(|lock| crate::git::ask(self.top, &["check-ignore", &relative(lock, self.top)]).is_none());
+        let lock =
+            lock.filter(|lock| crate::git::ask(self.top, &["check-ignore", &relative(lock, self.top)]).is_none());
         if lock.is_none() {
             let frozen = text::pattern(" --frozen(-lockfile)?");
             for command in &mut commands {
-                *command = frozen.replace(command, "").replace("npm ci", "npm install").replace("--immutable", "--no-immutable");
+                *command = frozen
+                    .replace(command, "")
+                    .replace("npm ci", "npm install")
+                    .replace("--immutable", "--no-immutable");
             }
         }
-        let lock_file = lock.as_deref().or(manifest.as_deref()).or(marker.as_deref()).map(|file| relative(file, self.top));
+        let lock_file =
+            lock.as_deref().or(manifest.as_deref()).or(marker.as_deref()).map(|file| relative(file, self.top));
         Some(Need { language, folder: relative(folder, self.top), lock_file, version, commands })
     }
 
@@ -171,7 +176,10 @@ fn python(folder: &Path, lock: &str, member: &Path) -> Vec<String> {
             vec![command(start, &[each("--group", &groups), each("--extra", &extras)])]
         }
         "poetry.lock" => vec![
-            command("uv venv --allow-existing", &[each("--python", &poetrys_python(table("tool.poetry.dependencies")))]),
+            command(
+                "uv venv --allow-existing",
+                &[each("--python", &poetrys_python(table("tool.poetry.dependencies")))],
+            ),
             command("VIRTUAL_ENV=$PWD/.venv uvx poetry install", &[each("--with", &groups), each("--extras", &extras)]),
         ],
         _ => {
@@ -197,7 +205,8 @@ fn python(folder: &Path, lock: &str, member: &Path) -> Vec<String> {
 fn poetrys_python(dependencies: Option<&toml::Table>) -> BTreeSet<String> {
     let wanted = dependencies.and_then(|it| it.get("python")?.as_str()).unwrap_or_default();
     let minor = text::pattern(r"^(?:~|==)?(3\.\d+)[.\d*]*$").captures(wanted).map(|found| found[1].to_owned());
-    let range = || wanted.starts_with(['>', '<', '^']).then(|| wanted.replace('^', ">=")).filter(|it| !it.contains('|'));
+    let range =
+        || wanted.starts_with(['>', '<', '^']).then(|| wanted.replace('^', ">=")).filter(|it| !it.contains('|'));
     minor.or_else(range).into_iter().collect()
 }
 
@@ -240,7 +249,8 @@ mod tests {
         let member = ("a/pyproject.toml", "[dependency-groups]\ntest = ['pytest']\n");
         let found = need(Python, &[("uv.lock", ""), ("pyproject.toml", "[tool.uv.workspace]\n"), member]);
         assert_eq!(found.commands, ["uv sync --frozen --all-packages --inexact --group test"]);
-        let found = need(Python, &[("poetry.lock", ""), ("pyproject.toml", "[tool.poetry.dependencies]\npython = '~3.9'")]);
+        let found =
+            need(Python, &[("poetry.lock", ""), ("pyproject.toml", "[tool.poetry.dependencies]\npython = '~3.9'")]);
         assert_eq!(found.commands[0], "uv venv --allow-existing --python 3.9");
     }
 
