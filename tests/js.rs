@@ -242,7 +242,8 @@ fn aimed_trials_skip_idle_waits_and_blame_no_test_that_needs_them() {
         });
         test('is prompt', async () => {
           const start = process.uptime();
-          await sleep(300);
+          await sleep(150);
+          await sleep(150);
           expect(process.uptime() - start).toBeLessThan(0.44);
         });";
     let Some(project) = install(Project::empty(), "bun test") else { return };

@@ -61,11 +61,16 @@ fn its_brief_gives_verify_the_code_before_the_change() {
     let unchecked = project.read("src/lib.rs").replace("assert!(std::env::var(\"SHOP_EXEMPT\").is_err());", "");
     project.write("src/lib.rs", &unchecked);
     project.commit();
-    project.deflake("verify charges_tax").exits(1).says("brief");
+    // With no commit in the report, only the brief tells what came before.
+    let report = project.read("target/deflake/report.json").replace(r#""commit":"#, r#""commit":null,"was":"#);
+    project.write("target/deflake/report.json", &report);
+    project.deflake("verify charges_tax").exits(1).says("removes an assertion");
 }
 
 #[test]
-fn a_hunt_starts_beside_its_runs() {
+fn a_new_hunt_keeps_its_runs() {
     let project = released();
-    project.deflake("--resume --seed 1 --runs 6 --plain exempts").exits(0);
+    let trials = project.read("target/deflake/runs/trials.jsonl");
+    project.deflake("--runs 2 --plain exempts").exits(0);
+    assert_eq!(project.read("target/deflake/previous/runs/trials.jsonl"), trials);
 }

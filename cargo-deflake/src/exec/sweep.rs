@@ -197,8 +197,9 @@ impl Sweeper {
             What::Edit { path, length: then } if *then == length => Some(Path::new(path)),
             _ => None,
         });
-        let was_made =
-            |path: &Path| touches.iter().any(|touch| matches!(&touch.what, What::Create(made) if path == made));
+        let was_made = |path: &Path| {
+            touches.iter().any(|touch| matches!(&touch.what, What::Create(made) if path == Path::new(made)))
+        };
         let outside = recorded.filter(|path| !was_made(path) && !self.before.is_disposable(path));
         self.before.disturbed(length).chain(outside).find(|path| !is_same(path, copy)).map(Path::to_owned)
     }
