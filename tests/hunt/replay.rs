@@ -58,8 +58,9 @@ use std::{thread, time::Duration};
 
 fn count(add: fn(&AtomicU32)) {
     let count = AtomicU32::new(0);
-    thread::scope(|scope| drop([scope.spawn(|| add(&count)), scope.spawn(|| add(&count))]));
-    assert_eq!(count.load(SeqCst), 2);
+    let add = || (0..30).for_each(|_| add(&count));
+    thread::scope(|scope| drop([scope.spawn(add), scope.spawn(add)]));
+    assert_eq!(count.load(SeqCst), 60);
 }
 
 #[test]
