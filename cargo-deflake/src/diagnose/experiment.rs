@@ -9,6 +9,7 @@ use super::{Case, Halt, Lab, Witness};
 use crate::exec::Run;
 use crate::model::{Failure, Kind, Status, Trial, seed};
 use crate::plan::{Purpose, Task};
+use crate::probe::What;
 use crate::report::diagnosis::{Arm, Proof};
 use crate::stats::{Tally, chance_of_luck};
 
@@ -58,6 +59,8 @@ pub struct Experiments<'a> {
     pub all: Tally,
     pub last: Vec<Run>,
     pub ruled_out: Vec<String>,
+    /// The hunt cannot count the threads of a test that fails each time that it tries, so these runs count too.
+    pub counted_threads: Option<u32>,
     trials: u32,
     looks: u32,
 }
@@ -123,6 +126,7 @@ impl<'a> Experiments<'a> {
             all,
             last,
             ruled_out,
+            counted_threads: case.footprint(case.test).counted_threads,
             trials: 0,
             looks: 0,
         }
@@ -146,6 +150,9 @@ impl<'a> Experiments<'a> {
             ..Task::new(Trial { seed, ..trial.clone() }, Purpose::Experiment)
         };
         self.last = self.lab.run(task).await?;
+        let touches = self.last.iter().flat_map(|run| &run.touches).filter(|_| trial.tests == [self.case.test]);
+        let counts = touches.filter(|touch| matches!(touch.what, What::AllThreads)).map(|touch| touch.count);
+        self.counted_threads = self.counted_threads.max(counts.max());
         let outcomes = || self.last.iter().flat_map(|run| &run.outcomes);
         let hung: Duration = outcomes().filter(|it| it.status == Status::TimedOut).map(|it| it.duration).sum();
         let scheduled: Duration = self.last.iter().flat_map(|run| &run.trace).map(|trace| trace.cost).sum();

@@ -25,7 +25,7 @@ pub fn guess(experiments: &Experiments, witness: &Witness, was_cut_short: bool) 
     };
     // A condition is not in the replay of a test that the whole search saw fail without it.
     let fails_plain = !was_cut_short && failing.clone().any(|(trial, _)| trial.is_plain());
-    let has_threads = footprint.counted_threads != Some(0);
+    let has_threads = experiments.counted_threads != Some(0);
     let candidates =
         failing.clone().filter(|(trial, _)| trial.is_plain() || !fails_plain || (has_threads && has_pauses(trial)));
     let (trial, tally) =
@@ -42,8 +42,8 @@ pub fn guess(experiments: &Experiments, witness: &Witness, was_cut_short: bool) 
     let cause = provoked.unwrap_or(match () {
         () if never_passed_again && footprint.reaches_outside() => Cause::Leftover,
         () if !varies_alone => Cause::Unknown,
-        () if footprint.counted_threads == Some(0) => Cause::Randomness,
-        () if footprint.counted_threads.is_some() => Cause::Race,
+        () if experiments.counted_threads == Some(0) => Cause::Randomness,
+        () if experiments.counted_threads.is_some() => Cause::Race,
         () if footprint.is_unknown() => Cause::Unknown,
         () if footprint.goes_online() => Cause::Network,
         () if !footprint.waits.is_empty() => Cause::Timing,

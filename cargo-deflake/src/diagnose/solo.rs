@@ -263,7 +263,7 @@ pub async fn failing_under_another_seed(
 pub async fn failing_under_other_naps(experiments: &mut Experiments<'_>, alone: &Trial) -> Result<Option<Trial>, Halt> {
     let case = experiments.case;
     let has_naps = matches!(alone.condition(Kind::Preempt), Some(Condition::Preempt(Preempt::Seeded(_))));
-    if !(has_naps && case.unit.has(Trait::LinkedPauses)) || case.footprint(case.test).counted_threads == Some(0) {
+    if !(has_naps && case.unit.has(Trait::LinkedPauses)) || experiments.counted_threads == Some(0) {
         return Ok(None);
     }
     let best = strongest_naps(experiments, alone.clone()).await?;

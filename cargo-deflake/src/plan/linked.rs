@@ -7,8 +7,6 @@ use crate::model::condition::{Preempt, StallPoint};
 use crate::model::{Condition, Kind, Trait, seed};
 
 const NAP_ROUNDS: u32 = 40;
-const RECOUNTS: u64 = 16;
-const MOST_RECOUNTED: usize = 16;
 const OVERLAP_ROUNDS: u32 = 16;
 /// They share one allowance of pauses.
 const MOST_OVERLAPPED: usize = 5;
@@ -19,16 +17,14 @@ pub fn aim(survey: &Survey) -> Vec<Aimed> {
     }
     let uncounted = survey.allowing(Kind::Preempt).filter(|subject| subject.footprint.counted_threads.is_none());
     let uncounted: Vec<usize> = uncounted.map(|subject| subject.test).collect();
-    // Only a run that passes shows that a test has no threads, so the few that are left get more chances.
-    let rounds = if uncounted.len() <= MOST_RECOUNTED { RECOUNTS } else { 1 };
-    let count = |(tests, round): (&[usize], u64)| {
-        let mut trial = survey.trial(tests.to_vec(), 1, vec![Condition::Preempt(Preempt::Idle)]);
-        trial.seed = seed::derive(trial.seed, "count", round);
-        Aimed { trial, kind: Kind::Preempt, rank: 0, is_sweep: false }
+    let count = |tests: &[usize]| Aimed {
+        trial: survey.trial(tests.to_vec(), 1, vec![Condition::Preempt(Preempt::Idle)]),
+        kind: Kind::Preempt,
+        rank: 0,
+        is_sweep: false,
     };
-    let counts = (0..rounds).flat_map(|round| uncounted.chunks(BATCH).map(move |tests| (tests, round)));
     let at_threads = survey.subjects.iter().flat_map(|subject| at_threads(subject, survey));
-    counts.map(count).chain(at_threads).chain(overlaps(survey)).collect()
+    uncounted.chunks(BATCH).map(count).chain(at_threads).chain(overlaps(survey)).collect()
 }
 
 fn at_threads(subject: &Subject, survey: &Survey) -> Vec<Aimed> {
