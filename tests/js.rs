@@ -200,7 +200,12 @@ fn late_background_work_lets_one_concurrent_test_pass_another() {
     let tests = "const read = () => require('node:fs/promises').readFile(__filename);
         let owner;
         test.concurrent('victim', async () => { owner = 1; await read(); expect(owner).toBe(1); });
-        test.concurrent('rival', async () => { await new Promise((done) => setTimeout(done, 12)); owner = 2; });";
+        test.concurrent('rival', async () => {
+          // A busy machine delays this read too, and one pause ends only one of the sleeps.
+          await read();
+          for (let step = 0; step < 4; step++) await new Promise((done) => setTimeout(done, 2));
+          owner = 2;
+        });";
     let Some(project) = install(Project::empty(), "bun test") else { return };
     project.write("a.test.js", tests);
     let report = project.hunt("--runs 2 --only preempt,parallel", 1);
