@@ -92,3 +92,19 @@ fn a_merge_conflict_stops_every_command_and_is_kept() {
     }
     assert_eq!(repo.read(LIST), conflict);
 }
+
+#[test]
+fn an_unconfirmed_failure_is_on_record_and_puts_off_a_release() {
+    let repo = Repo::new();
+    hunt(&repo, &[("totals", 9, 0)]);
+    repo.deflake("quarantine add totals").exits(0);
+    (0..3).for_each(|_| hunt(&repo, &[("totals", 0, 0)]));
+    assert_eq!(states(&repo), ["release"]);
+    let tests = ["totals", "other"].map(|name| json!({ "id": format!("shop::lib::{name}"), "verdict": "unconfirmed" }));
+    let report = json!({ "format": 1, "started": Timestamp::now(), "tests": tests });
+    repo.write(".deflake/report.json", &report.to_string());
+    repo.deflake("history import .deflake").exits(0);
+    repo.deflake("quarantine list").says("HELD").says("failed 9/200 and unconfirmed in 1 hunt, last on");
+    repo.deflake("history import .deflake/history.db --out elsewhere").exits(0);
+    repo.deflake("history other --out elsewhere").says("UNCONFIRMED").never_says("0/0");
+}

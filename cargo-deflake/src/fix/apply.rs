@@ -13,10 +13,10 @@ use crate::work_copy::State;
 
 type Held<'a> = (&'a TestReport, Vec<u8>);
 
-/// Gives the number of tests whose patch was applied.
-pub fn all(judge: &Judge, root: &Path, held: &[Held]) -> Result<usize> {
+/// Gives the ids of the tests whose patch was applied.
+pub fn all<'a>(judge: &Judge, root: &Path, held: &[Held<'a>]) -> Result<Vec<&'a str>> {
     if held.is_empty() {
-        return Ok(0);
+        return Ok(Vec::new());
     }
     text::say("trying the patches together");
     let (mut state, mut tests) = join(judge, root, held, false)?;
@@ -35,7 +35,7 @@ pub fn all(judge: &Judge, root: &Path, held: &[Held]) -> Result<usize> {
             text::one_line(&test.name)
         ));
     }
-    Ok(tests.len())
+    Ok(tests.into_iter().map(|test| test.id.as_str()).collect())
 }
 
 /// Stacks the patches that apply. With `checks_each`, only those after which every replay so far passes.

@@ -132,14 +132,16 @@ pub fn run(args: &FixArgs) -> Result<Exit> {
         closing.push_str("; `git apply` takes each by itself, and --apply takes them all");
     }
     ci::print(&closing);
-    let applied = if args.apply { apply::all(&judge, &root, &held)? } else { held.len() };
+    let applied = args.apply.then(|| apply::all(&judge, &root, &held)).transpose()?;
+    subject.remember_fixed(applied.as_deref().unwrap_or_default())?;
+    let cured = applied.map_or(held.len(), |ids| ids.len());
     if let Some(forge) = forge {
         // Only this run's patches: an older one may have been judged on other code.
         report.tests.retain(|test| held.iter().any(|(fixed, _)| fixed.id == test.id));
         let (out, root, dry_run) = (out.path().to_owned(), work_copy.outside(&root), args.dry_run);
         with_network(move || forge::open_pull_requests(&forge, &report, &out, &root, dry_run))?;
     }
-    Ok(if applied == tests.len() + left { Exit::Clean } else { Exit::Found })
+    Ok(if cured == tests.len() + left { Exit::Clean } else { Exit::Found })
 }
 
 /// `room` is the number of tests that may go to an agent or a model.

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::judge::Judge;
 use crate::exit::Problem;
-use crate::history::{Project, hunts};
+use crate::history::{Project, fixes, hunts};
 use crate::model::seed;
 use crate::report::folder::{self, OutArgs, OutFolder};
 use crate::report::{Report, TestReport, Verdict};
@@ -81,6 +81,18 @@ impl Subject {
         WorkCopy::open(&self.selection, &self.out, self.snapshot.as_deref())
     }
 
+    fn project(&self) -> Result<Project> {
+        Ok(Project::new(crate::settings::load(&self.start)?, self.out.clone()))
+    }
+
+    /// Tells the history that the working tree cures these tests. A snapshot's code is another.
+    pub fn remember_fixed(&self, ids: &[&str]) -> Result<()> {
+        if self.snapshot.is_none() && !ids.is_empty() {
+            fixes::remember(&self.project()?, ids);
+        }
+        Ok(())
+    }
+
     /// The folder of the copy that a test's file is named from, which can be told without a build.
     pub fn root_of(&self, test: &TestReport, work_copy: &WorkCopy) -> Option<PathBuf> {
         let (start, file) = (work_copy.selection(&self.selection).start(), test.file.as_ref()?);
@@ -104,7 +116,7 @@ impl Subject {
         if let Some(test) = self.recorded(query)? {
             return Ok(test.clone());
         }
-        let project = Project::new(crate::settings::load(&self.start)?, self.out.clone());
+        let project = self.project()?;
         let hunted = hunts::remembered(&project, &project.root, &judge.hunt(query)?);
         let test = hunted.tests.first().cloned().ok_or(Problem::Incomplete("the test was not hunted".to_owned()))?;
         let report = self.report.get_or_insert(hunted);

@@ -108,6 +108,9 @@ fn decide(args: &VerifyArgs) -> Result<(String, Ruling)> {
         Ok(before) => judge.rule(&test, before, &after)?,
         Err(ruling) => ruling,
     };
+    if ruling.holds() && args.patch.is_none() {
+        subject.remember_fixed(&[&test.id])?;
+    }
     Ok((test.name, ruling))
 }
 

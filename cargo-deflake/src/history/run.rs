@@ -15,6 +15,7 @@ use crate::stats::Tally;
 pub enum Origin {
     Hunt,
     Gate,
+    Verify,
     Import,
 }
 
@@ -23,12 +24,41 @@ impl Origin {
         match self {
             Origin::Hunt => "hunt",
             Origin::Gate => "gate",
+            Origin::Verify => "verify",
             Origin::Import => "import",
         }
     }
 
     pub fn named(name: &str) -> Origin {
-        [Origin::Hunt, Origin::Gate].into_iter().find(|source| source.name() == name).unwrap_or(Origin::Import)
+        let own = [Origin::Hunt, Origin::Gate, Origin::Verify];
+        own.into_iter().find(|source| source.name() == name).unwrap_or(Origin::Import)
+    }
+
+    /// Whether a failure in it costs a build.
+    pub fn is_ci(self) -> bool {
+        matches!(self, Origin::Gate | Origin::Import)
+    }
+}
+
+/// What a run showed about a test that its counts cannot say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Remark {
+    /// It failed in a hunt that may have caused the failure itself.
+    Unconfirmed,
+    /// The code of that run holds a fix that passed verification.
+    Fixed,
+}
+
+impl Remark {
+    pub fn name(self) -> &'static str {
+        match self {
+            Remark::Unconfirmed => "unconfirmed",
+            Remark::Fixed => "fixed",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Remark> {
+        [Remark::Unconfirmed, Remark::Fixed].into_iter().find(|remark| remark.name() == name)
     }
 }
 
@@ -53,6 +83,7 @@ pub struct Sample {
     pub plain: Tally,
     pub provoked: Tally,
     pub message: Option<String>,
+    pub remark: Option<Remark>,
 }
 
 #[derive(Clone, Debug)]
@@ -77,15 +108,13 @@ impl Sample {
 
     fn of_hunted(test: &TestReport) -> Sample {
         let known = Sample { id: test.id.clone(), file: test.file.clone(), own: true, ..Sample::default() };
+        let message = test.failure.as_ref().map(|failure| failure.message.clone());
+        let [plain, provoked] = [test.plain - test.resumed[0], test.provoked - test.resumed[1]];
         match test.verdict {
-            // The hunt may have caused such a failure itself, and a hunt that lost a shard clears no test.
-            Verdict::Unconfirmed | Verdict::NotRun => known,
-            _ => Sample {
-                plain: test.plain - test.resumed[0],
-                provoked: test.provoked - test.resumed[1],
-                message: test.failure.as_ref().map(|failure| failure.message.clone()),
-                ..known
-            },
+            Verdict::Unconfirmed => Sample { message, remark: Some(Remark::Unconfirmed), ..known },
+            // A hunt that lost a shard clears no test.
+            Verdict::NotRun => known,
+            _ => Sample { plain, provoked, message, ..known },
         }
     }
 }

@@ -1,7 +1,7 @@
 -- Version 1. `PRAGMA user_version` holds the version.
 CREATE TABLE runs (
     id INTEGER PRIMARY KEY,
-    source TEXT NOT NULL, -- hunt, gate or import
+    source TEXT NOT NULL, -- hunt, gate, verify or import
     started INTEGER NOT NULL, -- milliseconds since 1970
     seconds REAL NOT NULL,
     revision TEXT, -- the commit, with `+` and a digest of any uncommitted changes

@@ -16,6 +16,7 @@ use crate::{secrets, text};
 const VERSION: u32 = 1;
 /// "dflk": tells our database from any other.
 const APPLICATION: u32 = 0x6466_6c6b;
+const REMARKS: &str = include_str!("remarks.sql");
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
 pub struct History {
@@ -59,6 +60,7 @@ impl History {
         let refuse = |why: String| Err(Problem::Usage(format!("cannot use {}: {why}", path.display())).into());
         match identify(&mut connection).map_err(|error| explain(path, error))? {
             (APPLICATION, VERSION) => {
+                stand_in_for_remarks(&connection).map_err(|error| explain(path, error))?;
                 let cutoff = Timestamp::now() - SignedDuration::from_hours(24 * i64::from(keep_days));
                 Ok(History { connection, path: path.to_owned(), cutoff })
             }
@@ -78,6 +80,8 @@ impl History {
             // Room for the pages that a large import touches, which would otherwise be written many times.
             self.connection.pragma_update(None, "cache_size", -200_000)?;
             let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            transaction
+                .execute_batch(&format!("DROP TABLE IF EXISTS temp.remarks; CREATE TABLE IF NOT EXISTS {REMARKS}"))?;
             drop_before(&transaction, cutoff)?;
             let mut tests = TestRows::load(&transaction)?;
             let kept = recordings.iter().map(|recording| match recording.run.started < cutoff {
@@ -124,6 +128,14 @@ fn identify(connection: &mut Connection) -> rusqlite::Result<(u32, u32)> {
     Ok((pragma("application_id")?, pragma("user_version")?))
 }
 
+/// Reading never changes a file, so one that lacks the table gets an empty one in memory until it is written to.
+fn stand_in_for_remarks(connection: &Connection) -> rusqlite::Result<()> {
+    if connection.table_exists(None, "remarks")? {
+        return Ok(());
+    }
+    connection.execute_batch(&format!("PRAGMA temp_store = memory; CREATE TEMP TABLE {REMARKS}"))
+}
+
 fn drop_before(connection: &Connection, cutoff: Timestamp) -> rusqlite::Result<()> {
     let old = format!("(SELECT id FROM runs WHERE started < {})", cutoff.as_millisecond());
     if !connection.prepare(&format!("SELECT 1 FROM {old}"))?.exists([])? {
@@ -131,6 +143,7 @@ fn drop_before(connection: &Connection, cutoff: Timestamp) -> rusqlite::Result<(
     }
     connection.execute_batch(&format!(
         "DELETE FROM results WHERE test IN (SELECT id FROM tests) AND run IN {old};
+         DELETE FROM remarks WHERE run IN {old};
          DELETE FROM inputs WHERE run IN {old};
          DELETE FROM runs WHERE id IN {old};
          DELETE FROM tests WHERE NOT EXISTS (SELECT 1 FROM results WHERE test = tests.id);"
@@ -171,6 +184,9 @@ fn insert(connection: &Connection, tests: &mut TestRows, recording: &Recording) 
         let Sample { plain, provoked, .. } = sample;
         let (test, message) = (tests.row(connection, sample)?, sample.message.as_deref().map(clean));
         statement.execute(params![test, run, plain.runs, plain.failures, provoked.runs, provoked.failures, message])?;
+        if let Some(remark) = sample.remark {
+            connection.execute("INSERT OR REPLACE INTO remarks VALUES (?, ?, ?)", params![test, run, remark.name()])?;
+        }
     }
     Ok(Kept::New)
 }

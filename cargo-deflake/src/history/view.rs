@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use rusqlite::{Row, Transaction};
 
 use super::record::{Record, Sighting};
-use super::run::{Origin, Recording, Run, Sample};
+use super::run::{Origin, Recording, Remark, Run, Sample};
 use super::store::{self, History};
 use crate::junit::names;
 use crate::stats::Tally;
@@ -51,7 +51,7 @@ impl History {
                 .query_map([self.cutoff.as_millisecond()], |row| Ok((row.get::<_, i64>(0)?, run(row)?)))?
                 .collect::<rusqlite::Result<_>>()?;
             let tests = "SELECT id, name, file, own, id IN (SELECT test FROM results INDEXED BY failed
-                         WHERE failures + provoked_failures > 0) FROM tests ORDER BY name";
+                         WHERE failures + provoked_failures > 0 UNION SELECT test FROM remarks) FROM tests ORDER BY name";
             let tests = transaction.prepare(tests)?.query_map([], known)?.collect::<rusqlite::Result<_>>()?;
             let places: HashMap<_, _> = run_rows.iter().enumerate().map(|(place, &row)| (row, place)).collect();
             let outages = outages(&transaction)?.iter().filter_map(|row| places.get(row).copied()).collect();
@@ -119,6 +119,9 @@ impl View<'_> {
             let mut statement = self.transaction.prepare_cached(
                 "SELECT run, runs, failures, provoked_runs, provoked_failures, message FROM results WHERE test = ?",
             )?;
+            let mut remarks = self.transaction.prepare_cached("SELECT run, remark FROM remarks WHERE test = ?")?;
+            let remarks = remarks.query_map([test.row], |row| Ok((row.get(0)?, row.get(1)?)))?;
+            let remarks: HashMap<i64, String> = remarks.collect::<rusqlite::Result<_>>()?;
             let (mut rows, mut sightings) = (statement.query([test.row])?, Vec::new());
             while let Some(row) = rows.next()? {
                 let Some(&run) = self.places.get(&row.get(0)?) else { continue };
@@ -128,8 +131,10 @@ impl View<'_> {
                     Ok(Tally { runs, failures })
                 };
                 let (plain, provoked) = (tally(1)?, tally(3)?);
-                let message = if plain.failures + provoked.failures > 0 { row.get(5)? } else { None };
-                sightings.push(Sighting { run, plain, provoked, message });
+                let remark = remarks.get(&self.run_rows[run]).and_then(|name| Remark::named(name));
+                let has_failed = plain.failures + provoked.failures > 0 || remark == Some(Remark::Unconfirmed);
+                let message = if has_failed { row.get(5)? } else { None };
+                sightings.push(Sighting { run, plain, provoked, message, remark });
             }
             sightings.sort_by_key(|sighting| sighting.run);
             Ok(sightings)
@@ -184,9 +189,9 @@ impl View<'_> {
             self.places.get(&run).iter().for_each(|&&place| recordings[place].digests.push(digest));
         }
         for test in &self.tests {
-            for Sighting { run, plain, provoked, message } in self.sightings(test)? {
+            for Sighting { run, plain, provoked, message, remark } in self.sightings(test)? {
                 let Known { id, file, own, .. } = test.clone();
-                recordings[run].samples.push(Sample { id, file, own, plain, provoked, message });
+                recordings[run].samples.push(Sample { id, file, own, plain, provoked, message, remark });
             }
         }
         Ok(recordings)

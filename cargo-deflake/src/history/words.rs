@@ -16,6 +16,7 @@ impl Standing {
             Standing::Machine => "machine",
             Standing::Suspect => "suspect",
             Standing::Provoked => "provoked",
+            Standing::Unconfirmed => "unconfirmed",
             Standing::Recovered => "recovered",
         }
     }
@@ -37,15 +38,33 @@ pub fn short_commit(commit: &str) -> String {
 impl Record {
     /// One sentence that says why it has its standing.
     pub fn summary(&self) -> String {
+        if let Some(fixed) = &self.fixed {
+            return format!("{}; a fix was verified on {fixed}", self.failures());
+        }
         match (self.standing, &self.failing_since) {
             (_, Some(since)) => format!("has failed every time since {since} ({} in a row)", self.streak),
             (Standing::Broken, _) => format!("has never passed (failed {})", self.plain),
             (Standing::Machine, _) => format!("fails every time on {}, and passes elsewhere", self.machine_names()),
             (Standing::Provoked, _) => format!("failed only in provoked trials ({})", self.provoked),
+            (Standing::Unconfirmed, _) => self.failures(),
             (Standing::Recovered, _) => format!("has passed {} since {}", self.clean(), self.last_failure),
             (Standing::Suspect, _) => format!("failed {}, but never passed and failed on one commit", self.plain),
             _ => format!("failed {} ({}), and passed on the same code", self.plain, text::percent(self.plain.rate())),
         }
+    }
+
+    /// Each way in which it has failed, and no count of 0.
+    pub fn failures(&self) -> String {
+        let ways = [
+            (self.plain.failures, self.plain.to_string()),
+            (self.provoked.failures, format!("{} when provoked", self.provoked)),
+            (
+                self.unconfirmed_hunts,
+                format!("unconfirmed in {}", text::count(self.unconfirmed_hunts as usize, "hunt")),
+            ),
+        ];
+        let ways: Vec<String> = ways.into_iter().filter_map(|(count, way)| (count > 0).then_some(way)).collect();
+        format!("failed {}", ways.join(" and "))
     }
 
     /// Labelled lines, for a person who is looking into the test.

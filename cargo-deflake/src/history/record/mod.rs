@@ -6,12 +6,14 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::run::{Origin, Run};
+use super::run::{Origin, Remark, Run};
 use super::trend::{self, Direction, sum};
 use crate::stats::{self, Tally};
 
 /// An unbroken row of failures that a flake would give less often than this is a regression.
 const FALSE_REGRESSION: f64 = 1e-4;
+/// The clean runs that clear a test with no confirmed failure on record. They rule out a rate of 3%.
+pub const RUNS_FOR_UNKNOWN_RATE: u32 = 100;
 
 /// One test in one run.
 #[derive(Clone, Debug)]
@@ -21,6 +23,7 @@ pub struct Sighting {
     pub plain: Tally,
     pub provoked: Tally,
     pub message: Option<String>,
+    pub remark: Option<Remark>,
 }
 
 impl Sighting {
@@ -44,7 +47,9 @@ pub enum Standing {
     Suspect,
     /// It failed only when a hunt provoked it.
     Provoked,
-    /// It has passed for long enough since it last failed.
+    /// Its only failures are in hunts that could not confirm them.
+    Unconfirmed,
+    /// Since it last failed, a fix was verified or it has passed for long enough.
     Recovered,
 }
 
@@ -61,6 +66,8 @@ pub struct Record {
     /// Attempts in CI and plain trials.
     pub plain: Tally,
     pub provoked: Tally,
+    /// The hunts that saw it fail and could not confirm that. The tallies leave them out.
+    pub unconfirmed_hunts: u32,
     /// The CI runs that it failed in, retried or not.
     pub red_runs: u32,
     /// The length of those runs: what running them again takes.
@@ -80,6 +87,8 @@ pub struct Record {
     /// Since its last failure.
     pub clean_runs: u32,
     pub clean_hunts: u32,
+    /// The latest fix that was verified since its last failure.
+    pub fixed: Option<Moment>,
 }
 
 /// All of a test's runs on the same code.
@@ -92,7 +101,8 @@ struct Version {
 impl Record {
     /// `None` if it has never failed.
     pub fn of(id: &str, runs: &[Run], sightings: &[Sighting]) -> Option<Record> {
-        let failed = |sighting: &Sighting| sighting.all().failures > 0;
+        let is_unconfirmed = |sighting: &Sighting| sighting.remark == Some(Remark::Unconfirmed);
+        let failed = |sighting: &Sighting| sighting.all().failures > 0 || is_unconfirmed(sighting);
         let (first, last) = (sightings.iter().position(failed)?, sightings.iter().rposition(failed)?);
         let moment = |run: usize| Moment { at: runs[run].started, commit: runs[run].commit.clone() };
         let is_hunt = |sighting: &&Sighting| runs[sighting.run].source == Origin::Hunt;
@@ -106,6 +116,7 @@ impl Record {
             standing: Standing::Suspect,
             plain: sum(sightings.iter().map(|sighting| sighting.plain)),
             provoked: sum(sightings.iter().map(|sighting| sighting.provoked)),
+            unconfirmed_hunts: sightings.iter().filter(|sighting| is_unconfirmed(sighting)).count() as u32,
             red_runs: red.clone().count() as u32,
             cost_seconds: red.fold(0.0, |cost, sighting| cost + runs[sighting.run].seconds),
             first_failure: moment(sightings[first].run),
@@ -118,6 +129,7 @@ impl Record {
             streak: sum(failing.iter().map(|version| version.plain)).failures,
             clean_runs: sum(clean.iter().map(Sighting::all)).runs,
             clean_hunts: clean.iter().filter(is_hunt).filter(|sighting| sighting.all().runs > 0).count() as u32,
+            fixed: clean.iter().rfind(|it| it.remark == Some(Remark::Fixed)).map(|it| moment(it.run)),
         };
         record.standing = record.judge(&versions);
         if record.standing == Standing::Regression {
@@ -134,7 +146,12 @@ impl Record {
         let streak_needed = if is_erratic { streak_needed(self.before_streak()) } else { 2 };
         let on_machines = sum(self.machines.values().copied());
         let elsewhere = self.plain.runs - on_machines.runs;
-        if (self.plain + self.provoked).passes() == 0 {
+        let all = self.plain + self.provoked;
+        if self.fixed.is_some() || (all.failures == 0 && self.has_recovered()) {
+            Standing::Recovered
+        } else if all.failures == 0 {
+            Standing::Unconfirmed
+        } else if all.passes() == 0 {
             Standing::Broken
         } else if self.streak >= streak_needed {
             Standing::Regression
@@ -160,6 +177,9 @@ impl Record {
     pub fn clean_runs_needed(&self) -> u32 {
         let all = self.plain + self.provoked;
         let while_failing = Tally { runs: all.runs - self.clean_runs, failures: all.failures };
+        if all.failures == 0 {
+            return RUNS_FOR_UNKNOWN_RATE;
+        }
         // One early failure is a rate of 100%, so the cautious end of the interval is used.
         stats::runs_to_catch(while_failing.interval().0, 0.01).clamp(30, 1000)
     }

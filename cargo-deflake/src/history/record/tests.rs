@@ -1,11 +1,11 @@
 use super::*;
 
-/// A word a run: its commit, then `p` or `F` for each attempt, then any `@machine`.
+/// A word a run: its commit, then `p` or `F` for each attempt or `?` or `V` for a remark, then any `@machine`.
 fn record(story: &str) -> Record {
     let (mut runs, mut sightings) = (Vec::new(), Vec::new());
     for (run, word) in story.split_whitespace().enumerate() {
         let (word, machine) = word.split_once('@').unwrap_or((word, "ci"));
-        let (commit, attempts) = word.split_at(word.find(['p', 'F']).unwrap());
+        let (commit, attempts) = word.split_at(word.find(['p', 'F', '?', 'V']).unwrap());
         let (commit, machine) = ((!commit.is_empty()).then(|| commit.to_owned()), machine.to_owned());
         runs.push(Run {
             source: Origin::Gate,
@@ -15,8 +15,10 @@ fn record(story: &str) -> Record {
             machine,
             seed: None,
         });
+        let remark = [("?", Remark::Unconfirmed), ("V", Remark::Fixed)].into_iter().find(|it| it.0 == attempts);
+        let (remark, attempts) = remark.map_or((None, attempts), |(_, remark)| (Some(remark), ""));
         let plain = Tally { runs: attempts.len() as u32, failures: attempts.matches('F').count() as u32 };
-        sightings.push(Sighting { run, plain, provoked: Tally::default(), message: None });
+        sightings.push(Sighting { run, plain, provoked: Tally::default(), message: None, remark });
     }
     Record::of("test", &runs, &sightings).unwrap()
 }
@@ -36,6 +38,12 @@ fn each_story_gets_its_standing() {
         ("1F 2F", Standing::Broken),
         ("1p 1F@mac 2p 2F@mac 3F@mac 3p", Standing::Machine),
         ("1p@a 1F@b 2p@c", Standing::Flaky),
+        ("1?", Standing::Unconfirmed),
+        ("1p 1? 2p", Standing::Unconfirmed),
+        ("1Fp 1?", Standing::Flaky),
+        ("1Fp 2V", Standing::Recovered),
+        ("1Fp 2V 2Fp", Standing::Flaky),
+        ("1Fp 2V 2?", Standing::Flaky),
     ];
     for (story, standing) in stories {
         assert_eq!(record(story).standing, standing, "{story}");

@@ -103,8 +103,9 @@ fn ranking(view: &View, records: &[Record], quarantine: &Quarantine, all: bool) 
         let quarantined = if is_quarantined(record) { "  (quarantined)" } else { "" };
         [
             label(record.standing),
-            match record.standing {
-                Standing::Provoked => format!("{}, provoked {}", record.plain, record.provoked),
+            match (record.plain.failures, record.provoked.failures) {
+                (0, 0) => format!("in {}", text::count(record.unconfirmed_hunts as usize, "hunt")),
+                (0, _) => format!("provoked {}", record.provoked),
                 _ => record.plain.to_string(),
             },
             record.cost(),
@@ -167,7 +168,7 @@ fn one_test(view: &View, test: &Known, record: Option<&Record>) -> Result<String
             run.source.name().to_owned(),
             run.commit.as_deref().map_or("-".to_owned(), words::short_commit),
             text::one_line(&run.machine),
-            sighting.plain.to_string(),
+            sighting.remark.map_or(sighting.plain.to_string(), |remark| remark.name().to_owned()),
             if sighting.provoked.runs > 0 { sighting.provoked.to_string() } else { "-".to_owned() },
             text::one_line(&text::clip(sighting.message.as_deref().unwrap_or_default(), 50)),
         ]

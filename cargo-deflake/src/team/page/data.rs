@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::ci;
 use crate::history::Project;
 use crate::history::record::Sighting;
-use crate::history::{Origin, Record, Recording, Run, Standing, View};
+use crate::history::{Record, Recording, Run, Standing, View};
 use crate::quarantine::Quarantine;
 use crate::report::{Report, TestReport, picture, terminal};
 use crate::stats::Tally;
@@ -130,7 +130,7 @@ fn grid_and_days(hunt: Option<&Report>, view: &View) -> Result<(Value, Value)> {
     runs.extend(unrecorded.iter().map(|hunt| hunt.run.clone()));
     let (mut rows, mut red) = (HashMap::new(), vec![0; view.runs.len()]);
     for test in &view.tests {
-        for Sighting { run, plain, provoked, message } in view.sightings(test)? {
+        for Sighting { run, plain, provoked, message, .. } in view.sightings(test)? {
             red[run] += u32::from(plain.failures > 0);
             if let Some(column) = run.checked_sub(first) {
                 let row = rows.entry(test.id.as_str()).or_insert_with(|| GridRow::new(&test.id, runs.len()));
@@ -145,7 +145,7 @@ fn grid_and_days(hunt: Option<&Report>, view: &View) -> Result<(Value, Value)> {
     let mut rows: Vec<_> = rows.into_values().collect();
     rows.sort_by(|one, other| other.failures.len().cmp(&one.failures.len()).then(one.id.cmp(&other.id)));
     let mut days: BTreeMap<String, Tally> = BTreeMap::new();
-    for (run, &red) in view.runs.iter().zip(&red).filter(|(run, _)| run.source != Origin::Hunt) {
+    for (run, &red) in view.runs.iter().zip(&red).filter(|(run, _)| run.source.is_ci()) {
         let day = days.entry(run.started.strftime("%Y-%m-%d").to_string()).or_default();
         *day = *day + Tally { runs: 1, failures: red };
     }

@@ -188,13 +188,14 @@ impl Candidate<'_> {
     fn entry(&self, reason: Option<&str>) -> Result<Entry> {
         let hunted = self.hunted.filter(|test| test.verdict.is_finding());
         let diagnosed = hunted.and_then(|test| test.diagnosis.as_ref()).filter(|found| found.cause != Cause::Unknown);
-        let seen = hunted.map(|test| (test.plain, test.failure.as_ref().map(|failure| &failure.message)));
-        let seen = self.record.as_ref().map(|record| (record.plain, record.message.as_ref())).or(seen);
+        let message = hunted.and_then(|test| test.failure.as_ref()).map(|failure| &failure.message);
+        let seen = hunted.map(|test| (format!("failed {}", test.plain + test.provoked), message));
+        let seen = self.record.as_ref().map(|record| (record.failures(), record.message.as_ref())).or(seen);
         let reason = match (reason, diagnosed, seen) {
             (Some(reason), ..) => reason.to_owned(),
             (_, Some(diagnosis), _) => format!("{}: {}", diagnosis.cause.name(), diagnosis.summary),
-            (.., Some((plain, Some(message)))) => format!("failed {plain}: {}", text::clip(message, 120)),
-            (.., Some((plain, None))) => format!("failed {plain}"),
+            (.., Some((failures, Some(message)))) => format!("{failures}: {}", text::clip(message, 120)),
+            (.., Some((failures, None))) => failures,
             _ => {
                 let why = format!("no failure of {} is on record; say why it is set aside, with --reason", self.id);
                 return Err(Problem::Usage(why).into());

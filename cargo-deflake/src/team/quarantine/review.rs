@@ -9,15 +9,14 @@ use serde::Serialize;
 
 use crate::exit::Exit;
 use crate::history::Project;
-use crate::history::{Known, Origin, Record, Standing, View};
+use crate::history::record::RUNS_FOR_UNKNOWN_RATE;
+use crate::history::{Known, Origin, Standing, View};
 use crate::junit::names;
 use crate::quarantine::{Entry, Quarantine, Subject};
 use crate::stats::Tally;
 use crate::text;
 
 const CLEAN_HUNTS: u32 = 3;
-/// For a test whose failures the history does not hold: this many rule out a rate of 3%.
-const CLEAN_RUNS: u32 = 100;
 /// Runs that must lack a test, and hold its neighbours, before it is called gone. One may have been filtered.
 const ABSENCES: usize = 3;
 
@@ -120,21 +119,23 @@ fn judge_test(test: &Known, index: &Index) -> Result<(State, String)> {
         Some(record) if matches!(record.standing, Standing::Regression) => {
             return Ok((State::Regression, record.summary()));
         }
+        Some(record) if record.fixed.is_some() => return Ok((State::Release, record.summary())),
         Some(record) => (record.clean_runs, record.clean_hunts, record.clean_runs_needed()),
         None => {
             let ran = sightings.iter().filter(|sighting| sighting.plain.runs > 0);
             let all = ran.clone().fold(Tally::default(), |all, sighting| all + sighting.plain + sighting.provoked);
-            (all.runs, ran.filter(|sighting| view.runs[sighting.run].source == Origin::Hunt).count() as u32, CLEAN_RUNS)
+            (
+                all.runs,
+                ran.filter(|sighting| view.runs[sighting.run].source == Origin::Hunt).count() as u32,
+                RUNS_FOR_UNKNOWN_RATE,
+            )
         }
     };
-    let since = record.map(|Record { plain, provoked, last_failure, .. }| match plain.failures {
-        0 => format!("failed {provoked} when provoked, last on {last_failure}; since then "),
-        _ => format!("failed {plain}, last on {last_failure}; since then "),
-    });
+    let since = record.map(|record| format!("{}, last on {}; since then ", record.failures(), record.last_failure));
     let clean = format!("{}passed {}", since.unwrap_or_default(), text::count(runs as usize, "run"));
     let clean = format!("{clean} and {}", text::count(hunts as usize, "hunt"));
     // A test that only another runner can run is never hunted, so more runs stand in.
-    Ok(if (runs >= needed && hunts >= CLEAN_HUNTS) || (!test.own && runs >= needed.max(CLEAN_RUNS)) {
+    Ok(if (runs >= needed && hunts >= CLEAN_HUNTS) || (!test.own && runs >= needed.max(RUNS_FOR_UNKNOWN_RATE)) {
         (State::Release, clean)
     } else {
         (State::Held, format!("{clean} (release takes {needed} runs and {CLEAN_HUNTS} hunts)"))
@@ -146,7 +147,8 @@ fn missed_runs(id: &str, last: Option<usize>, index: &Index) -> Result<usize> {
     let (view, suite) = (index.view, index.by_suite.get(&suite_of(id)).map_or(&[][..], Vec::as_slice));
     let sample: Vec<_> = suite.iter().step_by(suite.len().div_ceil(20).max(1)).filter(|test| test.id != id).collect();
     let mut missed = 0;
-    for run in (last.map_or(0, |last| last + 1)..view.runs.len()).rev().take(50) {
+    let later = last.map_or(0, |last| last + 1)..view.runs.len();
+    for run in later.rev().filter(|&run| view.runs[run].source != Origin::Verify).take(50) {
         let held = sample.iter().map(|test| view.was_in(test, run)).collect::<Result<Vec<_>>>()?;
         // Most of them, so that a hunt of one test or a shard of the suite does not count.
         missed += usize::from(held.iter().filter(|&&held| held).count() * 3 > sample.len() * 2);
@@ -169,7 +171,7 @@ impl Review {
         command.args(words).current_dir(&project.root).stdin(Stdio::null());
         let output = command.output().context("cannot start the replay")?;
         (self.state, self.note) = match output.status.code() {
-            Some(code) if code == Exit::Clean as i32 => (State::Release, format!("{clean}, and its recorded failure")),
+            Some(code) if code == Exit::Clean as i32 => (State::Release, format!("{clean}, and its replay passes")),
             Some(code) if code == Exit::Found as i32 => (State::Held, format!("{clean}, but its replay still fails")),
             _ => {
                 let errors = String::from_utf8_lossy(&output.stderr);
