@@ -31,8 +31,8 @@ pub struct Args {
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     /// Report only these rules
-    #[arg(long, value_name = "RULE", value_delimiter = ',')]
-    only: Vec<Rule>,
+    #[arg(long, alias = "only", value_name = "RULE", value_delimiter = ',')]
+    rule: Vec<Rule>,
     /// Treat warnings as errors
     #[arg(long)]
     deny_warnings: bool,
@@ -65,7 +65,7 @@ pub fn run(args: Args) -> Result<Exit> {
     }
     let here = std::env::current_dir()?;
     let mut project = LintProject::load(&here)?;
-    project.only.clone_from(&args.only);
+    project.only.clone_from(&args.rule);
     let mut baseline = (!args.no_baseline).then(|| Baseline::load(&here, &project.top)).transpose()?;
     let mut ignores = Ignores::new(&project.top);
     let (inputs, mut unreadable) = inputs(&args, &project, &mut ignores)?;

@@ -15,7 +15,7 @@ use crate::{junit, text};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Choosing tests")]
 pub struct Narrowing {
-    /// Only the tests that the changes since this git revision can affect
+    /// Only the tests that can be affected by what has changed since this branch left REV
     #[arg(long, value_name = "REV")]
     since: Option<String>,
     /// Only the tests that failed or were retried in this JUnit file (repeatable)

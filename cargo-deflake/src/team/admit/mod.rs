@@ -46,8 +46,11 @@ pub struct AdmitArgs {
     /// The tests that are new or changed since this branch left REV
     #[arg(long, value_name = "REV")]
     since: Option<String>,
+    /// Leave out tests whose name contains this (repeatable)
+    #[arg(long, value_name = "FILTER")]
+    skip: Vec<String>,
     /// List all of today's tests in deflake-admitted.toml, without running them
-    #[arg(long, conflicts_with_all = ["subjects", "since"])]
+    #[arg(long, conflicts_with_all = ["subjects", "since", "skip"])]
     baseline: bool,
     /// Clean runs under CPU load that each test needs
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = at_least_ten)]
@@ -107,7 +110,7 @@ pub fn run(args: AdmitArgs) -> Result<Exit> {
     }
     let edited = changes.iter().flat_map(Changes::files).map(|file| project.root.join(file));
     let files: Vec<_> = edited.chain(args.subjects.iter().map(Into::into)).collect();
-    let filter = narrowing::to_tests_in(&files, &args.selection);
+    let filter = Filter { skip: args.skip.clone(), ..narrowing::to_tests_in(&files, &args.selection) };
     // A name may be that of any test.
     let is_by_change = !args.baseline && args.subjects.is_empty();
     let filter = if is_by_change { filter } else { Filter { packages: None, go_tests: None, ..filter } };
