@@ -147,6 +147,12 @@ impl<'a> Check<'a> {
         self.holds && matches!(self.relation, Equal | Identical | DeepEqual)
     }
 
+    /// The two operands that must be equal.
+    pub fn equated(&self) -> Option<(Node<'a>, Node<'a>)> {
+        let &[left, right] = self.operands.as_slice() else { return None };
+        self.is_equality().then_some((left, right))
+    }
+
     /// The operand that must be the smaller, and the other.
     pub fn ordered(&self) -> Option<(Node<'a>, Node<'a>)> {
         let &[left, right] = self.operands.as_slice() else { return None };

@@ -108,17 +108,10 @@ impl<'a> Assertion<'a> {
     }
 
     fn cannot_fail(&self) -> bool {
-        match self.check.operands[..] {
-            [only] => {
-                self.check.relation == Relation::Truth
-                    && self.check.holds
-                    && matches!(only.text(), "true" | "True" | "1")
-            }
-            [one, other] => {
-                self.check.is_equality() && one.compact() == other.compact() && one.calls().next().is_none()
-            }
-            _ => false,
-        }
+        let is_true = matches!(self.check.operands[..], [only] if matches!(only.text(), "true" | "True" | "1"));
+        let is_itself = |(one, other): (Node, Node)| one.compact() == other.compact() && one.calls().next().is_none();
+        (is_true && self.check.relation == Relation::Truth && self.check.holds)
+            || self.check.equated().is_some_and(is_itself)
     }
 
     fn is_time_limit(&self, cause: Cause) -> bool {

@@ -1,5 +1,7 @@
 //! Starts the test from a clean slate, by a reset that the project already has.
 
+use std::collections::BTreeSet;
+
 use deflake_syntax::Language::{Go, Python, Rust};
 use deflake_syntax::{Kind, Node};
 
@@ -22,9 +24,7 @@ pub fn propose(flake: &Flake) -> Vec<Idea> {
 
 /// Calls of the functions with no parameters that reset something, in the files that the test reaches.
 fn resets(flake: &Flake) -> Vec<String> {
-    let mut paths: Vec<&str> = flake.project.reached_from(flake.function, 3).into_iter().map(Node::path).collect();
-    paths.sort_unstable();
-    paths.dedup();
+    let paths = BTreeSet::from_iter(flake.project.reached_from(flake.function, 3).into_iter().map(Node::path));
     let is_reset = |function: &Node| {
         let takes_nothing = function.signature().is_some_and(|it| it.written() == "()");
         takes_nothing

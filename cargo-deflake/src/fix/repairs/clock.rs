@@ -49,16 +49,8 @@ fn read_once(flake: &Flake) -> Option<Vec<Edit>> {
 fn bracket<'a>(flake: &Flake<'a>, check: &Check<'a>) -> Option<Vec<Edit>> {
     let (code, function, statement) = (flake.code(check.node), check.node.function()?, check.node.statement());
     let reads = |operand: Node<'a>| code.follow(operand).calls().any(|call| is_reading(flake, call));
-    let (value, side) = match check.operands[..] {
-        [one, other] if check.is_equality() && reads(one) != reads(other) => {
-            if reads(one) {
-                (other, one)
-            } else {
-                (one, other)
-            }
-        }
-        _ => return None,
-    };
+    let (one, other) = check.equated().filter(|&(one, other)| reads(one) != reads(other))?;
+    let (value, side) = if reads(one) { (other, one) } else { (one, other) };
     let reading = code.follow(side);
     // Only a time that grows can be bracketed: not text, nor a field such as the hour, which starts over.
     if reading.walk().any(|it| it.kind() == Kind::Text) || names(reading, "^(second|minute|hour|day|weekday|month)$") {

@@ -5,7 +5,7 @@ use std::process::Command;
 use deflake_lints::Level;
 use deflake_syntax::{Edit, Kind, Language, Node, Source};
 
-use super::SourceTree;
+use super::{SourceTree, unique};
 use crate::sys;
 use crate::text::pattern;
 
@@ -20,8 +20,8 @@ pub struct Proposal {
     pub files: Vec<Source>,
 }
 
-impl Proposal {
-    pub fn is_like(&self, other: &Proposal) -> bool {
+impl PartialEq for Proposal {
+    fn eq(&self, other: &Proposal) -> bool {
         self.files.iter().map(|file| &file.text).eq(other.files.iter().map(|file| &file.text))
     }
 }
@@ -33,8 +33,7 @@ impl Idea {
 
     /// `None` if there is nothing to do, if the edits clash or do not parse, or if the lint would complain of them.
     pub fn worked_out(self, project: &SourceTree) -> Option<Proposal> {
-        let mut edits: Vec<Edit> = Vec::new();
-        self.edits.into_iter().for_each(|edit| edits.extend((!edits.contains(&edit)).then_some(edit)));
+        let mut edits = unique(self.edits);
         // New imports that meet at one place are in order.
         let import = |edit: &Edit| edit.text.starts_with("import ").then(|| edit.text.clone());
         edits.sort_by_key(|edit| (edit.path.clone(), import(edit).is_none(), import(edit)));

@@ -4,7 +4,7 @@
 
 use deflake_syntax::{Edit, Kind, Language, Node};
 
-use super::{Flake, Idea, names};
+use super::{Flake, Idea, imports, names};
 
 pub fn propose(flake: &Flake) -> Vec<Idea> {
     let is_outside = flake.shared("path:").chain(flake.shared("port:")).next().is_some();
@@ -81,7 +81,7 @@ pub fn edits(flake: &Flake, tests: &[Node]) -> Option<Vec<Edit>> {
     }];
     for test in tests {
         let path = match test.path() == home.path {
-            true if !is_one_module && !test.parent()?.walk().any(|it| it.is(Kind::Import, "super")) => {
+            true if !is_one_module && !imports(test.parent()?, "super") => {
                 format!("super::{name}")
             }
             _ => flake.project.rust_path(&home.path, &name, test.path())?,

@@ -71,12 +71,8 @@ pub fn propose(project: &SourceTree, test: &TestReport, report: &Report) -> Vec<
     let (language, scope) = (function.language(), project.test_code_of(function));
     let flake = Flake { project, test, diagnosis, language, function, scope, culprits };
     let repairs = REPAIRS.iter().filter(|(causes, _)| causes.contains(&diagnosis.cause));
-    let mut proposals: Vec<Proposal> = Vec::new();
-    for proposal in repairs.flat_map(|(_, repair)| repair(&flake)).filter_map(|idea| idea.worked_out(project)) {
-        if proposals.len() < MOST_PROPOSALS && proposals.iter().all(|other| !other.is_like(&proposal)) {
-            proposals.push(proposal);
-        }
-    }
+    let mut proposals = unique(repairs.flat_map(|(_, repair)| repair(&flake)).filter_map(|it| it.worked_out(project)));
+    proposals.truncate(MOST_PROPOSALS);
     proposals
 }
 
@@ -127,11 +123,7 @@ impl<'a> Flake<'a> {
     /// The names of the statics that the diagnosis saw change.
     fn statics(&self) -> Vec<&'a str> {
         let placed = self.diagnosis.places.iter().filter_map(|place| place.static_name());
-        let mut names: Vec<_> =
-            placed.chain(self.shared("static:").filter_map(|path| path.rsplit("::").next())).collect();
-        let mut seen = std::collections::HashSet::new();
-        names.retain(|name| seen.insert(*name));
-        names
+        unique(placed.chain(self.shared("static:").filter_map(|path| path.rsplit("::").next())))
     }
 
     /// Whether a function, or one that it calls, names one of those statics. With none, any function may be the one.
@@ -154,10 +146,26 @@ fn free_name(function: Node, candidates: &[&'static str]) -> Option<&'static str
     candidates.iter().copied().find(|name| !function.walk().any(|node| node.is(Kind::Name, name)))
 }
 
+fn imports(node: Node, path: &str) -> bool {
+    node.walk().any(|it| it.is(Kind::Import, path))
+}
+
+/// Whether a statement binds a name only to keep its value alive.
+fn is_guard(statement: Node) -> bool {
+    statement.binding().is_some_and(|(name, _)| name.text().starts_with('_'))
+}
+
+/// Each item once, in the order that they first come.
+fn unique<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut kept = Vec::new();
+    items.into_iter().for_each(|item| kept.extend((!kept.contains(&item)).then_some(item)));
+    kept
+}
+
 /// Lines at the start of a function, after any lock that it takes.
 fn prepend(function: Node, lines: &str) -> Option<Edit> {
     let is_preamble = |statement: &Node| {
-        statement.binding().is_some_and(|(name, _)| name.text().starts_with('_'))
+        is_guard(*statement)
             || matches!(statement.name(), "Parallel" | "global")
             || statement.walk().any(|part| part.kind() == Kind::Import)
     };

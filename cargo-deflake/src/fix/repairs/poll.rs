@@ -3,7 +3,7 @@
 use deflake_syntax::Language::{Go, JavaScript, Python, Rust};
 use deflake_syntax::{Check, Edit, Kind, Node};
 
-use super::{Flake, Idea, free_name, idea, names, narrowed};
+use super::{Flake, Idea, free_name, idea, imports, names, narrowed};
 use crate::fix::project::sources_of;
 use crate::text::pattern;
 
@@ -112,10 +112,7 @@ impl<'a, 'f> Wait<'a, 'f> {
                 .any(|it| it.kind() != Kind::Text && it.kind() != Kind::Name && pattern(CONSUMES).is_match(it.text()))
         };
         let first = checks.first().filter(|_| checks.iter().all(is_repeatable))?;
-        let root = self.sleep.root();
-        if self.flake.language == JavaScript
-            && root.walk().any(|it| it.is(Kind::Import, "vitest.vi"))
-            && observations[0] == first.node
+        if self.flake.language == JavaScript && imports(self.sleep.root(), "vitest.vi") && observations[0] == first.node
         {
             return Some(vec![
                 self.statement.remove(),
@@ -158,7 +155,7 @@ impl<'a, 'f> Wait<'a, 'f> {
 
     fn duration(&self) -> &'a str {
         let spelled = self.sleep.walk().find(|it| it.text() == "Duration").map(Node::written);
-        spelled.unwrap_or(if self.sleep.root().walk().any(|it| it.is(Kind::Import, "std.time.Duration")) {
+        spelled.unwrap_or(if imports(self.sleep.root(), "std.time.Duration") {
             "Duration"
         } else {
             "std::time::Duration"
@@ -213,7 +210,7 @@ impl<'a, 'f> Wait<'a, 'f> {
 
     fn condition(&self, check: &Check<'a>, passes: bool) -> Option<String> {
         // A file that is not there yet is only a reason to wait on.
-        if let (true, Rust, &[actual, expected]) = (check.is_equality(), self.flake.language, &check.operands[..])
+        if let (Rust, Some((actual, expected))) = (self.flake.language, check.equated())
             && actual != actual.unwrapped()
             && let read = self.flake.code(actual).follow(actual.unwrapped())
             && read.name().starts_with("read")

@@ -3,7 +3,9 @@
 use deflake_syntax::Language::{Go, Python, Rust};
 use deflake_syntax::{Edit, Kind, Node, Target, Write};
 
-use super::{Flake, Idea, cleaner, free_name, idea, is_unittest, lock, narrowed, prepend, with_fixture};
+use super::{
+    Flake, Idea, cleaner, free_name, idea, imports, is_unittest, lock, narrowed, prepend, unique, with_fixture,
+};
 use crate::report::diagnosis::{Place, State};
 use crate::text;
 
@@ -84,7 +86,7 @@ fn rust<'a>(flake: &Flake<'a>, culprit: Node<'a>, writes: &[Write<'a>], is_deep:
         false => calls.filter_map(|call| undone_setter(flake, call)).collect(),
         true => flake.statics().into_iter().filter_map(|name| reset_static(flake, culprit, name)).collect(),
     };
-    resets.into_iter().for_each(|reset| undoing.extend((!undoing.contains(&reset)).then_some(reset)));
+    undoing.extend(unique(resets));
     undoing.first()?;
     let tuple = |parts: Vec<String>| if parts.is_empty() { String::new() } else { format!("({})", parts.join(", ")) };
     let (body, types, values) = (undoing.join("\n").replace('\n', "\n\t\t"), tuple(types), tuple(values));
@@ -132,11 +134,7 @@ fn reset_static(flake: &Flake, culprit: Node, name: &str) -> Option<String> {
         .filter_map(Node::binding)
         .find(|it| it.0.text() == name)?;
     let initial = value.arg(0)?.written();
-    let ordering = if source.root().walk().any(|it| it.is(Kind::Import, "std.sync.atomic.Ordering")) {
-        ""
-    } else {
-        "std::sync::atomic::"
-    };
+    let ordering = if imports(source.root(), "std.sync.atomic.Ordering") { "" } else { "std::sync::atomic::" };
     match value.receiver()?.name() {
         "Mutex" => Some(format!("*{name}.lock().unwrap_or_else(|e| e.into_inner()) = {initial};")),
         "RwLock" => Some(format!("*{name}.write().unwrap_or_else(|e| e.into_inner()) = {initial};")),

@@ -2,7 +2,7 @@
 
 use deflake_syntax::{Edit, Kind, Node};
 
-use super::{Flake, Idea, cleaner, prepend};
+use super::{Flake, Idea, cleaner, is_guard, prepend};
 
 pub fn propose(flake: &Flake) -> Vec<Idea> {
     let Some(&culprit) = flake.culprits.first() else { return Vec::new() };
@@ -21,9 +21,8 @@ pub fn propose(flake: &Flake) -> Vec<Idea> {
 /// that it makes inside assertions.
 fn candidates<'a>(flake: &Flake<'a>, culprit: Node<'a>) -> Vec<Vec<Node<'a>>> {
     let code = flake.code(culprit);
-    let is_guard = |statement: &Node| statement.binding().is_some_and(|(name, _)| name.text().starts_with('_'));
     let opening = culprit.statements().into_iter().take_while(|&it| code.checks(it).is_empty());
-    let opening: Vec<Node> = opening.filter(|it| !is_guard(it)).collect();
+    let opening: Vec<Node> = opening.filter(|it| !is_guard(*it)).collect();
     let is_set_up = |call: &Node<'a>| {
         let is_free = call.walk().all(|part| part.kind() != Kind::Name || code.is_global(part));
         is_free && flake.project.definitions(*call).into_iter().any(|callee| flake.may_touch_state(callee))

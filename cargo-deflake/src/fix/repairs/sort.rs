@@ -5,7 +5,7 @@
 use deflake_syntax::Language::{Go, JavaScript, Python, Rust};
 use deflake_syntax::{Check, Edit, Kind, Node};
 
-use super::{Flake, Idea, free_name, idea, names};
+use super::{Flake, Idea, free_name, idea, imports, names};
 use crate::fix::project::{promises_order, sources_of};
 use crate::report::Cause;
 
@@ -92,14 +92,7 @@ fn hashed<'a>(flake: &Flake<'a>, node: Node<'a>) -> Option<Vec<Edit>> {
             let is_joined = |it: &Node| it.method_call().is_some_and(|call| matches!(call.name(), "join" | "concat"));
             let feeds_text = is_joined(&node) || code.bound_to(node).is_some_and(|it| it.uses.iter().any(is_joined));
             Some(()).filter(|()| is_list && (feeds_text || promises_order(function)))?;
-            let Some(name) = bound else { return hoisted(node) };
-            let is_mutable = node.source()[..name.extent().start].ends_with("mut ");
-            Some(
-                [statement.lines_after(&format!("{}.sort();", name.text()))]
-                    .into_iter()
-                    .chain((!is_mutable).then(|| name.prefix("mut ")))
-                    .collect(),
-            )
+            bound.map_or_else(|| hoisted(node), |name| Some(sorted_in_place(name)))
         }
         // A list of strings or integers that a loop fills is sorted right after that loop.
         Go if node.is(Kind::Loop, "each") => {
@@ -116,10 +109,17 @@ fn hashed<'a>(flake: &Flake<'a>, node: Node<'a>) -> Option<Vec<Edit>> {
 fn go_sort(at: Node, list: &str, typed: &str) -> Option<(String, Vec<Edit>)> {
     let sort =
         [("[]string", "sort.Strings"), ("[]int", "sort.Ints")].into_iter().find(|(item, _)| typed.contains(item))?.1;
-    Some(match at.root().walk().any(|it| it.is(Kind::Import, "slices")) {
+    Some(match imports(at.root(), "slices") {
         true => (format!("slices.Sort({list})"), Vec::new()),
         false => (format!("{sort}({list})"), idea::import(at.root(), "sort", "\"sort\"")),
     })
+}
+
+/// Sorts a Rust list right after the statement that names it.
+fn sorted_in_place(name: Node) -> Vec<Edit> {
+    let is_mutable = name.source()[..name.extent().start].ends_with("mut ");
+    let sorting = name.statement().lines_after(&format!("{}.sort();", name.text()));
+    [sorting].into_iter().chain((!is_mutable).then(|| name.prefix("mut "))).collect()
 }
 
 /// Gives a Rust list a name of its own, under which it is sorted.
@@ -136,16 +136,8 @@ fn before_comparing<'a>(flake: &Flake<'a>, check: &Check<'a>) -> Option<Vec<Edit
     let is_computed = |side: Node<'a>| {
         sources_of(code, side).iter().any(|it| it.kind() == Kind::Call && !flake.project.definitions(*it).is_empty())
     };
-    let (actual, expected) = match check.operands[..] {
-        [one, other] if check.is_equality() => {
-            if is_computed(other) && !is_computed(one) {
-                (other, one)
-            } else {
-                (one, other)
-            }
-        }
-        _ => return None,
-    };
+    let (one, other) = check.equated()?;
+    let (actual, expected) = if is_computed(other) && !is_computed(one) { (other, one) } else { (one, other) };
     let literal = code.follow(expected).unwrapped();
     let items: Option<Vec<Node>> = match literal.kind() {
         Kind::List | Kind::Record => Some(literal.children().collect()),
@@ -165,12 +157,7 @@ fn before_comparing<'a>(flake: &Flake<'a>, check: &Check<'a>) -> Option<Vec<Edit
         (JavaScript, Some(_)) => vec![actual.prefix("[..."), actual.suffix("].sort()")],
         (Rust, Some(_)) => {
             let Some(variable) = code.variable(actual.unwrapped()) else { return hoisted(actual) };
-            let (name, is_mutable) =
-                (variable.declared, variable.declared.statement().written().starts_with("let mut"));
-            [name.statement().lines_after(&format!("{}.sort();", name.text()))]
-                .into_iter()
-                .chain((!is_mutable).then(|| name.prefix("mut ")))
-                .collect()
+            sorted_in_place(variable.declared)
         }
         (Go, Some(_)) => {
             let name = code.variable(actual)?.declared;
