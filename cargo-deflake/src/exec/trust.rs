@@ -27,8 +27,12 @@ fn failures(run: &Run) -> impl Iterator<Item = (usize, usize)> {
     outcomes.filter(|outcome| outcome.status.is_failure()).map(|outcome| (run.trial.unit, outcome.test))
 }
 
+fn has_failed_outside_tests(run: &Run) -> bool {
+    run.trouble.is_some() || run.unattributed.is_some()
+}
+
 pub fn may_be_from_skipping(runs: &[Run]) -> bool {
-    let went_wrong = |run: &Run| failures(run).next().is_some() || run.trouble.is_some() || run.unattributed.is_some();
+    let went_wrong = |run: &Run| failures(run).next().is_some() || has_failed_outside_tests(run);
     runs.iter().any(|run| run.skipped_waits) && runs.iter().any(went_wrong)
 }
 
@@ -46,7 +50,7 @@ impl Trust {
     pub fn compare(&self, skipping: &[Run], real: &[Run]) {
         let own: HashSet<_> = real.iter().flat_map(failures).collect();
         self.need_real_time.locked().extend(skipping.iter().flat_map(failures).filter(|it| !own.contains(it)));
-        let troubled = skipping.iter().filter(|run| run.trouble.is_some() || run.unattributed.is_some());
+        let troubled = skipping.iter().filter(|run| has_failed_outside_tests(run));
         self.troubled.locked().extend(troubled.map(|run| run.trial.unit));
     }
 

@@ -17,7 +17,7 @@ pub struct Need {
     pub language: Language,
     /// From the top of the repository.
     pub folder: String,
-    /// From the top too.
+    /// The committed file that says what is installed, from the top too.
     pub lock_file: Option<String>,
     /// Of Node or Go, as the project spells it.
     pub version: Option<String>,
@@ -43,10 +43,10 @@ struct Place<'a> {
 }
 
 impl Place<'_> {
-    /// The nearest of these files, in the first folder or above it.
-    fn find(&self, names: &[&str]) -> Option<PathBuf> {
+    /// Those of these files that are in the first folder or above it, nearest first.
+    fn files(&self, names: &[&str]) -> impl Iterator<Item = PathBuf> {
         let folders = self.start.ancestors().take_while(|folder| folder.starts_with(self.top));
-        folders.flat_map(|folder| names.iter().map(|name| folder.join(name))).find(|file| file.exists())
+        folders.flat_map(|folder| names.iter().map(|name| folder.join(name))).filter(|file| file.exists())
     }
 
     fn need(&self, language: Language) -> Option<Need> {
@@ -59,46 +59,35 @@ impl Place<'_> {
             Rust => (&["Cargo.lock"], &["Cargo.toml"]),
             Language::Other => return None,
         };
-        let lock = self.find(locks);
-        let manifest = self.find(manifests);
+        let lock = self.files(locks).next();
+        let manifest = self.files(manifests).next();
         let marker = match language {
             Go => manifest.clone(),
-            Python => lock.clone().or(manifest.clone()).or_else(|| self.requirements()),
+            // The outermost list, since the folder of the tests often has one of its own.
+            Python => lock.clone().or(manifest.clone()).or_else(|| self.files(&["requirements.txt"]).last()),
             _ => lock.clone().or(manifest.clone()),
         };
         let folder = marker.as_deref().and_then(Path::parent).unwrap_or(self.top);
         let name = lock.as_deref().and_then(|lock| lock.file_name()?.to_str()).unwrap_or_default();
-        let (mut commands, version) = match language {
-            Python => (python(folder, name, manifest.as_deref().and_then(Path::parent).unwrap_or(folder)), None),
-            JavaScript => (javascript(folder, name), self.node_version(folder)),
+        // A lock file that git ignores names the tool, but a fresh clone must resolve anew.
+        let is_committed =
+            |file: &&Path| crate::git::ask(self.top, &["check-ignore", &relative(file, self.top)]).is_none();
+        let lock = lock.as_deref().filter(is_committed);
+        let member = manifest.as_deref().and_then(Path::parent).unwrap_or(folder);
+        let (commands, version) = match language {
+            Python => (python(folder, name, lock.is_some(), member), None),
+            JavaScript => (javascript(folder, name, lock.is_some()), self.node_version(folder)),
             Go => (vec!["go mod download".to_owned()], go_version(&read(&folder.join("go.mod")))),
             _ => (Vec::new(), None),
         };
-        // A lock file that git ignores names the tool, but a fresh clone must resolve anew.
-        let lock =
-            lock.filter(|lock| crate::git::ask(self.top, &["check-ignore", &relative(lock, self.top)]).is_none());
-        if lock.is_none() {
-            let frozen = text::pattern(" --frozen(-lockfile)?");
-            for command in &mut commands {
-                *command = frozen
-                    .replace(command, "")
-                    .replace("npm ci", "npm install")
-                    .replace("--immutable", "--no-immutable");
-            }
-        }
-        let lock_file =
-            lock.as_deref().or(manifest.as_deref()).or(marker.as_deref()).map(|file| relative(file, self.top));
+        let lock_file = lock
+            .or(manifest.as_deref().or(marker.as_deref()).filter(is_committed))
+            .map(|file| relative(file, self.top));
         Some(Need { language, folder: relative(folder, self.top), lock_file, version, commands })
     }
 
-    /// The outermost list, since the folder of the tests often has one of its own.
-    fn requirements(&self) -> Option<PathBuf> {
-        let folders = self.start.ancestors().take_while(|folder| folder.starts_with(self.top));
-        folders.map(|folder| folder.join("requirements.txt")).filter(|file| file.exists()).last()
-    }
-
     fn node_version(&self, folder: &Path) -> Option<String> {
-        let pinned = Place { start: folder, ..*self }.find(&[".nvmrc", ".node-version", ".tool-versions"]);
+        let pinned = Place { start: folder, ..*self }.files(&[".nvmrc", ".node-version", ".tool-versions"]).next();
         let found = |pattern, text: &str| Some(text::pattern(pattern).captures(text)?[1].to_owned());
         let pinned =
             pinned.and_then(|file| found(r"(?m)^\s*(?:node(?:js)?\s+)?v?(\d+(?:\.\d+){0,2})\s*$", &read(&file)));
@@ -123,32 +112,33 @@ fn go_version(module: &str) -> Option<String> {
     (minor >= LEAST_GO).then(|| format!("1.{minor}.{patch}"))
 }
 
-fn javascript(folder: &Path, lock: &str) -> Vec<String> {
+fn javascript(folder: &Path, lock: &str, is_frozen: bool) -> Vec<String> {
     let (manifest, locked) = (package(folder), read(&folder.join(lock)));
     let pinned = manifest["packageManager"].as_str().unwrap_or_default().split('+').next().unwrap_or_default();
     let get =
         |tool: &str, package: &str| format!("command -v {tool} || npm install -g {}", text::shell_command(&[package]));
     let pinned_or = |tool: &str, otherwise: &str| get(tool, if pinned.starts_with(tool) { pinned } else { otherwise });
+    let install = |tool: &str| format!("{tool} install{}", if is_frozen { " --frozen-lockfile" } else { "" });
     match lock {
-        "bun.lock" | "bun.lockb" => vec![pinned_or("bun", "bun"), "bun install --frozen-lockfile".to_owned()],
+        "bun.lock" | "bun.lockb" => vec![pinned_or("bun", "bun"), install("bun")],
         "pnpm-lock.yaml" => {
             let fitting = if locked.starts_with("lockfileVersion: '6") { "pnpm@8" } else { "pnpm@10" };
-            vec![pinned_or("pnpm", fitting), "pnpm install --frozen-lockfile".to_owned()]
+            vec![pinned_or("pnpm", fitting), install("pnpm")]
         }
         // Images and runners come with Yarn 1.
         "yarn.lock" if locked.contains("__metadata:") => vec![
             "yarn --version | grep -qv '^1\\.' || { npm install -g --force corepack && corepack enable; }".to_owned(),
-            "yarn install --immutable".to_owned(),
+            format!("yarn install --{}immutable", if is_frozen { "" } else { "no-" }),
         ],
-        "yarn.lock" => vec![get("yarn", "yarn@1"), "yarn install --frozen-lockfile".to_owned()],
-        "package-lock.json" => vec!["npm ci".to_owned()],
+        "yarn.lock" => vec![get("yarn", "yarn@1"), install("yarn")],
+        "package-lock.json" if is_frozen => vec!["npm ci".to_owned()],
         _ => vec!["npm install".to_owned()],
     }
 }
 
 /// uv makes `.venv` with the Python that the project asks for, and deflake finds it there.
 /// `member` is the package that holds the tests, in a workspace.
-fn python(folder: &Path, lock: &str, member: &Path) -> Vec<String> {
+fn python(folder: &Path, lock: &str, is_frozen: bool, member: &Path) -> Vec<String> {
     let manifests = [folder, member].map(|folder| {
         toml::from_str(&read(&folder.join("pyproject.toml"))).unwrap_or(toml::Value::from(toml::Table::new()))
     });
@@ -172,8 +162,9 @@ fn python(folder: &Path, lock: &str, member: &Path) -> Vec<String> {
     match lock {
         "uv.lock" => {
             // Each member's command adds to what the others installed.
-            let start = if is_workspace { "uv sync --frozen --all-packages --inexact" } else { "uv sync --frozen" };
-            vec![command(start, &[each("--group", &groups), each("--extra", &extras)])]
+            let members = if is_workspace { " --all-packages --inexact" } else { "" };
+            let start = format!("uv sync{}{members}", if is_frozen { " --frozen" } else { "" });
+            vec![command(&start, &[each("--group", &groups), each("--extra", &extras)])]
         }
         "poetry.lock" => vec![
             command(

@@ -150,8 +150,7 @@ impl InitPlan {
     /// Those that the cache's key follows, with plain names, since each system has quoting of its own.
     pub fn lock_files(&self) -> Vec<&str> {
         let is_plain = |file: &&str| file.chars().all(|c| c.is_alphanumeric() || " ._-/".contains(c));
-        let is_committed = |file: &&str| crate::git::ask(&self.top, &["check-ignore", file]).is_none();
-        self.needs.iter().filter_map(|need| need.lock_file.as_deref()).filter(is_plain).filter(is_committed).collect()
+        self.needs.iter().filter_map(|need| need.lock_file.as_deref()).filter(is_plain).collect()
     }
 
     /// Installs cargo, uv or go where the job lacks it.

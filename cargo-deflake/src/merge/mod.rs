@@ -17,6 +17,7 @@ use crate::history::hunts;
 use crate::report::attachment;
 use crate::report::folder::{self, OutArgs, OutFolder};
 use crate::report::{Report, terminal};
+use crate::sys::RealPath;
 use crate::{settings, text};
 use roster::{Part, Roster};
 
@@ -69,8 +70,7 @@ pub fn run(args: &MergeArgs) -> Result<Exit> {
 }
 
 fn gather(given: &[PathBuf], out: &Path) -> Result<Roster, Problem> {
-    let is_out =
-        |folder: &Path| dunce::canonicalize(folder).is_ok_and(|it| dunce::canonicalize(out).is_ok_and(|out| it == out));
+    let is_out = |folder: &Path| folder.real_path().is_ok_and(|it| out.real_path().is_ok_and(|out| it == out));
     let (mut parts, mut unreadable) = (Vec::new(), Vec::new());
     for path in given {
         let path = if path.ends_with(folder::REPORT) { path.parent().unwrap_or(path) } else { path };

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Component, Path};
 
 use crate::exit::Problem;
+use crate::sys::RealPath;
 
 const LARGEST_ATTACHMENT: u64 = 16 << 20;
 
@@ -11,7 +12,7 @@ const LARGEST_ATTACHMENT: u64 = 16 << 20;
 pub fn read(folder: &Path, name: &str) -> Result<Vec<u8>, Problem> {
     let path = folder.join(name);
     let refuse = |why: &str| Problem::Usage(format!("cannot read {}: {why}", path.display()));
-    let real = |path: &Path| dunce::canonicalize(path).map_err(|error| refuse(&error.to_string()));
+    let real = |path: &Path| path.real_path().map_err(|error| refuse(&error.to_string()));
     let is_plain = Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
     if !is_plain || !real(&path)?.starts_with(real(folder)?) {
         return Err(refuse("the report names a file outside its folder"));
