@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times the first failure of each race in tests/fixtures/races, under the scheduler and in a plain loop, in one go.
 
-It also times the second build. docs/scheduling.md reports the figures.
+It also times the second build.
 """
 
 import argparse

@@ -9,9 +9,9 @@ use crate::{js, suites};
 
 /// Commands that name someone else's service or program. A unit test parses them, and their features have stand-ins.
 const NOT_RUN: [&str; 4] = ["https://", "--model-url", "--agent", "rspec"];
-/// Pages that need more than a Cargo project. `team::retries_off` follows the last.
+/// Pages that need more than a Cargo project. `team::retries_off` follows the end of the last.
 const OTHER_PAGES: [&str; 7] =
-    ["install.md", "pytest.md", "go.md", "javascript.md", "command.md", "nextest.md", "retries-off.md"];
+    ["install.md", "pytest.md", "go.md", "javascript.md", "command.md", "nextest.md", "start.md"];
 
 fn docs() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/docs"))
@@ -73,6 +73,42 @@ fn the_pages_on_cargo_projects() {
     for page in pages {
         follow(&page, run);
         run("git reset -q --hard && git clean -qdf && mkdir -p .github").exits(0);
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_first_two_walks() {
+    let project = with_few_runs(Project::copy_of("examples/shop"), &[(".gitignore", "Cargo.lock\njob.log\n")]);
+    project.commit();
+    let page = fs::read_to_string(docs().join("start.md")).unwrap();
+    let commands: Vec<_> = page.lines().filter_map(|line| line.strip_prefix("$ ")).collect();
+    let [explain, _, hunt, fix, ..] = commands[..] else { panic!("{commands:?}") };
+    project.shell(hunt).exits(1).says("3 flaky");
+    let log = "test tests::tea_sells_best ... FAILED\n\nfailures:\n\n---- tests::tea_sells_best stdout ----\n\n\
+               thread 'tests::tea_sells_best' panicked at src/lib.rs:45:9:\nassertion `left == right` failed\n  \
+               left: Some(\"mugs\")\n right: Some(\"tea\")\n";
+    project.write("job.log", log);
+    project.shell(fix).exits(0).says("FIXED");
+    project.shell(explain).exits(1).says("it matches the failure in the log");
+}
+
+#[test]
+fn every_link_leads_to_a_page_and_a_heading() {
+    let link = regex::Regex::new(r"\]\(([\w/.-]*)(?:#([\w-]+))?\)").unwrap();
+    let anchor = |heading: &str| {
+        let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        words.replace(|c: char| !c.is_alphanumeric() && c != '-', "")
+    };
+    let pages = fs::read_dir(docs()).unwrap().map(|page| page.unwrap().path());
+    for page in pages.chain([docs().with_file_name("README.md")]) {
+        for found in link.captures_iter(&fs::read_to_string(&page).unwrap()) {
+            let target = if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
+            let text = fs::read_to_string(target).unwrap_or_else(|_| panic!("{}: {}", page.display(), &found[0]));
+            let mut headings = text.lines().filter(|line| line.starts_with('#')).map(anchor);
+            let is_there = found.get(2).is_none_or(|wanted| headings.any(|it| it == wanted.as_str()));
+            assert!(is_there, "{}: {}", page.display(), &found[0]);
+        }
     }
 }
 

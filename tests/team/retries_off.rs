@@ -1,9 +1,9 @@
-//! Follows docs/retries-off.md. The commands are taken from the page itself.
+//! Follows the third walk of docs/start.md. The commands are taken from the page itself.
 
 use super::*;
 
 fn documented(containing: &str) -> &'static str {
-    let blocks = include_str!("../../docs/retries-off.md").split("```sh\n").skip(1);
+    let blocks = include_str!("../../docs/start.md").split("```sh\n").skip(1);
     blocks.map(|block| block.split("```").next().unwrap()).find(|block| block.contains(containing)).unwrap()
 }
 
