@@ -33,9 +33,11 @@ fn only_a_cure_is_verified_even_once_it_is_committed() {
         .says("not judged as part of the change: ci.log")
         .says("0/12 after")
         .says("the chance that a test which is still broken");
-    project.deflake("history lines_start_at_one --out out").exits(0).says("RECOVERED").says("a fix was verified on");
+    project.deflake("history lines_start_at_one --out out").exits(0).says("a fix was verified on");
     project.deflake("quarantine add lines_start_at_one --out out").exits(0);
     project.deflake("quarantine list --check --out out").exits(1).says("RELEASE").says("its replay passes");
+    project.shell("grep -v ^replay deflake-quarantine.toml > ../list && mv ../list deflake-quarantine.toml").exits(0);
+    project.deflake("quarantine list --check --out out").exits(0).says("HELD");
     project.shell("rm deflake-quarantine.toml").exits(0);
     project.write("deflake.toml", "");
     project.deflake(VERIFY).exits(1).says("edits deflake's settings");

@@ -104,7 +104,7 @@ fn an_unconfirmed_failure_is_on_record_and_puts_off_a_release() {
     let report = json!({ "format": 1, "started": Timestamp::now(), "tests": tests });
     repo.write(".deflake/report.json", &report.to_string());
     repo.deflake("history import .deflake").exits(0);
-    repo.deflake("quarantine list").says("HELD").says("failed 9/200 and unconfirmed in 1 hunt, last on");
+    repo.deflake("quarantine list").says("HELD").says("failed 9/200 and in 1 hunt that could not confirm it, last on");
     repo.deflake("history import .deflake/history.db --out elsewhere").exits(0);
     repo.deflake("history other --out elsewhere").says("UNCONFIRMED").never_says("0/0");
 }

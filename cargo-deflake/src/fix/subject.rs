@@ -88,7 +88,7 @@ impl Subject {
     /// Tells the history that the working tree cures these tests. A snapshot's code is another.
     pub fn remember_fixed(&self, ids: &[&str]) -> Result<()> {
         if self.snapshot.is_none() && !ids.is_empty() {
-            fixes::remember(&self.project()?, ids);
+            fixes::remember(&self.project()?, ids, self.seed);
         }
         Ok(())
     }

@@ -80,8 +80,7 @@ impl History {
             // Room for the pages that a large import touches, which would otherwise be written many times.
             self.connection.pragma_update(None, "cache_size", -200_000)?;
             let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            transaction
-                .execute_batch(&format!("DROP TABLE IF EXISTS temp.remarks; CREATE TABLE IF NOT EXISTS {REMARKS}"))?;
+            add_remarks(&transaction)?;
             drop_before(&transaction, cutoff)?;
             let mut tests = TestRows::load(&transaction)?;
             let kept = recordings.iter().map(|recording| match recording.run.started < cutoff {
@@ -128,6 +127,16 @@ fn identify(connection: &mut Connection) -> rusqlite::Result<(u32, u32)> {
     Ok((pragma("application_id")?, pragma("user_version")?))
 }
 
+/// With a trigger, so that a release which lacks the table leaves no remark behind when it drops a run.
+fn add_remarks(connection: &Connection) -> rusqlite::Result<()> {
+    connection.execute_batch(&format!(
+        "DROP TABLE IF EXISTS temp.remarks;
+         CREATE TABLE IF NOT EXISTS {REMARKS};
+         CREATE TRIGGER IF NOT EXISTS drop_remarks AFTER DELETE ON runs
+         BEGIN DELETE FROM remarks WHERE run = old.id; END;"
+    ))
+}
+
 /// Reading never changes a file, so one that lacks the table gets an empty one in memory until it is written to.
 fn stand_in_for_remarks(connection: &Connection) -> rusqlite::Result<()> {
     if connection.table_exists(None, "remarks")? {
@@ -143,7 +152,6 @@ fn drop_before(connection: &Connection, cutoff: Timestamp) -> rusqlite::Result<(
     }
     connection.execute_batch(&format!(
         "DELETE FROM results WHERE test IN (SELECT id FROM tests) AND run IN {old};
-         DELETE FROM remarks WHERE run IN {old};
          DELETE FROM inputs WHERE run IN {old};
          DELETE FROM runs WHERE id IN {old};
          DELETE FROM tests WHERE NOT EXISTS (SELECT 1 FROM results WHERE test = tests.id);"

@@ -55,13 +55,12 @@ impl Record {
 
     /// Each way in which it has failed, and no count of 0.
     pub fn failures(&self) -> String {
+        let plainly = if self.provoked.failures > 0 { " in plain runs" } else { "" };
+        let hunts = text::count(self.unconfirmed_hunts as usize, "hunt");
         let ways = [
-            (self.plain.failures, self.plain.to_string()),
+            (self.plain.failures, format!("{}{plainly}", self.plain)),
             (self.provoked.failures, format!("{} when provoked", self.provoked)),
-            (
-                self.unconfirmed_hunts,
-                format!("unconfirmed in {}", text::count(self.unconfirmed_hunts as usize, "hunt")),
-            ),
+            (self.unconfirmed_hunts, format!("in {hunts} that could not confirm it")),
         ];
         let ways: Vec<String> = ways.into_iter().filter_map(|(count, way)| (count > 0).then_some(way)).collect();
         format!("failed {}", ways.join(" and "))

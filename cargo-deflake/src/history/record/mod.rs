@@ -49,7 +49,7 @@ pub enum Standing {
     Provoked,
     /// Its only failures are in hunts that could not confirm them.
     Unconfirmed,
-    /// Since it last failed, a fix was verified or it has passed for long enough.
+    /// Since it last failed it has passed for long enough, or has passed after a verified fix.
     Recovered,
 }
 
@@ -110,6 +110,7 @@ impl Record {
         let versions = versions(runs, sightings);
         let failing = &versions[versions.iter().rposition(|version| version.all.passes() > 0).map_or(0, |at| at + 1)..];
         let clean = &sightings[last + 1..];
+        let fix = clean.iter().rposition(|sighting| sighting.remark == Some(Remark::Fixed));
         let trend = trend::parts(sightings.iter().map(|sighting| sighting.plain));
         let mut record = Record {
             id: id.to_owned(),
@@ -129,9 +130,11 @@ impl Record {
             streak: sum(failing.iter().map(|version| version.plain)).failures,
             clean_runs: sum(clean.iter().map(Sighting::all)).runs,
             clean_hunts: clean.iter().filter(is_hunt).filter(|sighting| sighting.all().runs > 0).count() as u32,
-            fixed: clean.iter().rfind(|it| it.remark == Some(Remark::Fixed)).map(|it| moment(it.run)),
+            fixed: fix.map(|at| moment(clean[at].run)),
         };
-        record.standing = record.judge(&versions);
+        // A fix may be reverted or never merged, so it takes a later run too.
+        let has_passed_since_fix = fix.is_some_and(|at| clean[at..].iter().any(|sighting| sighting.all().runs > 0));
+        record.standing = if has_passed_since_fix { Standing::Recovered } else { record.judge(&versions) };
         if record.standing == Standing::Regression {
             record.failing_since = failing.first().map(|version| moment(version.first_run));
         }
@@ -147,7 +150,7 @@ impl Record {
         let on_machines = sum(self.machines.values().copied());
         let elsewhere = self.plain.runs - on_machines.runs;
         let all = self.plain + self.provoked;
-        if self.fixed.is_some() || (all.failures == 0 && self.has_recovered()) {
+        if all.failures == 0 && self.has_recovered() {
             Standing::Recovered
         } else if all.failures == 0 {
             Standing::Unconfirmed

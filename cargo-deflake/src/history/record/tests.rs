@@ -41,7 +41,8 @@ fn each_story_gets_its_standing() {
         ("1?", Standing::Unconfirmed),
         ("1p 1? 2p", Standing::Unconfirmed),
         ("1Fp 1?", Standing::Flaky),
-        ("1Fp 2V", Standing::Recovered),
+        ("1Fp 2V", Standing::Flaky),
+        ("1Fp 2V 2p", Standing::Recovered),
         ("1Fp 2V 2Fp", Standing::Flaky),
         ("1Fp 2V 2?", Standing::Flaky),
     ];

@@ -128,7 +128,8 @@ pub fn run(args: AdmitArgs) -> Result<Exit> {
     }
     let mut changed = changes.map(|changes| choose::changed(&changes, suite, &project, &sources)).unwrap_or_default();
     changed.retain(|index| !chosen.contains(index));
-    let (mut applicants, mut left_out) = (Vec::new(), Vec::new());
+    let mut left_out = Vec::from_iter(args.skip.iter().map(|part| format!("names that hold {part} (--skip)")));
+    let mut applicants = Vec::new();
     for (index, test) in choose::all(suite).filter(|(index, _)| chosen.contains(index) || changed.contains(index)) {
         let file = test.file.as_deref().map(|file| project.rebased(&suite.root, file));
         match &test.skipped {

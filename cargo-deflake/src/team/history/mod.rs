@@ -100,6 +100,7 @@ fn ranking(view: &View, records: &[Record], quarantine: &Quarantine, all: bool) 
     let mut rows = vec![["", "failed", "cost", "trend", "first seen", "machine", "test"].map(str::to_owned)];
     rows.extend(shown.iter().map(|record| {
         let since = record.failing_since.as_ref().map(|since| format!("  (since {since})")).unwrap_or_default();
+        let fixed = if record.fixed.is_some() { "  (fix verified)" } else { "" };
         let quarantined = if is_quarantined(record) { "  (quarantined)" } else { "" };
         [
             label(record.standing),
@@ -112,7 +113,7 @@ fn ranking(view: &View, records: &[Record], quarantine: &Quarantine, all: bool) 
             format!("{:8} {}", record.sparkline(), record.direction_name()),
             record.first_failure.at.strftime("%Y-%m-%d").to_string(),
             text::clip(&record.machine_names(), 24).into_owned(),
-            format!("{}{since}{quarantined}", text::one_line(&record.id)),
+            format!("{}{since}{fixed}{quarantined}", text::one_line(&record.id)),
         ]
     }));
     let mut page = if shown.is_empty() { String::new() } else { layout::table(&rows) + "\n" };
@@ -130,7 +131,7 @@ fn ranking(view: &View, records: &[Record], quarantine: &Quarantine, all: bool) 
     if shown.len() < records.len() {
         page += &format!("`--all` lists the other {}\n", records.len() - shown.len());
     }
-    if let Some(first) = shown.iter().find(|record| record.standing == Standing::Flaky) {
+    if let Some(first) = shown.iter().find(|record| record.standing == Standing::Flaky && record.fixed.is_none()) {
         page += &format!(
             "fix first: {} explain {}\n",
             crate::program::command(),

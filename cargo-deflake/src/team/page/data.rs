@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::ci;
 use crate::history::Project;
 use crate::history::record::Sighting;
-use crate::history::{Record, Recording, Run, Standing, View};
+use crate::history::{Record, Recording, Remark, Run, Standing, View};
 use crate::quarantine::Quarantine;
 use crate::report::{Report, TestReport, picture, terminal};
 use crate::stats::Tally;
@@ -104,9 +104,11 @@ impl GridRow {
         GridRow { id: id.to_owned(), cells: " ".repeat(columns), failures: BTreeMap::new() }
     }
 
-    fn set(&mut self, column: usize, plain: Tally, provoked: Tally, message: Option<&str>) {
+    fn set(&mut self, column: usize, plain: Tally, provoked: Tally, message: Option<&str>, remark: Option<Remark>) {
         let all = plain + provoked;
         let cell = match (plain.failures, all.failures, all.passes()) {
+            _ if remark == Some(Remark::Unconfirmed) => "u",
+            _ if remark == Some(Remark::Fixed) => "v",
             (_, 0, 0) => "s",
             (_, 0, _) => ".",
             (_, _, 0) => "F",
@@ -130,17 +132,17 @@ fn grid_and_days(hunt: Option<&Report>, view: &View) -> Result<(Value, Value)> {
     runs.extend(unrecorded.iter().map(|hunt| hunt.run.clone()));
     let (mut rows, mut red) = (HashMap::new(), vec![0; view.runs.len()]);
     for test in &view.tests {
-        for Sighting { run, plain, provoked, message, .. } in view.sightings(test)? {
+        for Sighting { run, plain, provoked, message, remark } in view.sightings(test)? {
             red[run] += u32::from(plain.failures > 0);
             if let Some(column) = run.checked_sub(first) {
                 let row = rows.entry(test.id.as_str()).or_insert_with(|| GridRow::new(&test.id, runs.len()));
-                row.set(column, plain, provoked, message.as_deref());
+                row.set(column, plain, provoked, message.as_deref(), remark);
             }
         }
     }
     for sample in unrecorded.iter().flat_map(|hunt| &hunt.samples) {
         let row = rows.entry(sample.id.as_str()).or_insert_with(|| GridRow::new(&sample.id, runs.len()));
-        row.set(runs.len() - 1, sample.plain, sample.provoked, sample.message.as_deref());
+        row.set(runs.len() - 1, sample.plain, sample.provoked, sample.message.as_deref(), sample.remark);
     }
     let mut rows: Vec<_> = rows.into_values().collect();
     rows.sort_by(|one, other| other.failures.len().cmp(&one.failures.len()).then(one.id.cmp(&other.id)));

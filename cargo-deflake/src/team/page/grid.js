@@ -16,6 +16,8 @@ const KINDS = {
   F: { tone: "failed", mark: "×", name: "failed" },
   f: { tone: "mixed", mark: "~", name: "passed and failed" },
   p: { tone: "forced", mark: "!", name: "failed only when provoked" },
+  u: { tone: "skipped", mark: "?", name: "failed, unconfirmed" },
+  v: { tone: "passed", mark: "✓", name: "a fix was verified" },
   s: { tone: "skipped", mark: "", name: "no result" },
   " ": { tone: "absent", mark: "", name: "not in the run" },
 };

@@ -95,7 +95,7 @@ fn judge(project: &Project, entry: &Entry, index: &Index) -> Result<(State, Stri
     };
     let mut worst: Option<(State, String)> = None;
     for test in &tests {
-        let (state, note) = judge_test(test, index)?;
+        let (state, note) = judge_test(test, entry, index)?;
         if worst.as_ref().is_none_or(|(worst, _)| state < *worst) {
             worst = Some((state, if tests.len() > 1 { format!("{}: {note}", test.id) } else { note }));
         }
@@ -109,7 +109,7 @@ fn judge(project: &Project, entry: &Entry, index: &Index) -> Result<(State, Stri
     })
 }
 
-fn judge_test(test: &Known, index: &Index) -> Result<(State, String)> {
+fn judge_test(test: &Known, entry: &Entry, index: &Index) -> Result<(State, String)> {
     let (view, sightings) = (index.view, index.view.sightings(test)?);
     if let missed @ ABSENCES.. = missed_runs(&test.id, sightings.last().map(|last| last.run), index)? {
         return Ok((State::Gone, format!("it was in none of the last {missed} runs of its suite")));
@@ -119,7 +119,10 @@ fn judge_test(test: &Known, index: &Index) -> Result<(State, String)> {
         Some(record) if matches!(record.standing, Standing::Regression) => {
             return Ok((State::Regression, record.summary()));
         }
-        Some(record) if record.fixed.is_some() => return Ok((State::Release, record.summary())),
+        // Only a replay shows that the fix is still in the code.
+        Some(record) if record.fixed.is_some() && entry.replay.is_some() => {
+            return Ok((State::Release, record.summary()));
+        }
         Some(record) => (record.clean_runs, record.clean_hunts, record.clean_runs_needed()),
         None => {
             let ran = sightings.iter().filter(|sighting| sighting.plain.runs > 0);
