@@ -52,7 +52,9 @@ fn only_tests_that_have_cost_a_build_go_in_by_default() {
     assert!(repo.read(LIST).contains("::plain") && !repo.read(LIST).contains("::provoked"));
     repo.deflake("quarantine add --from-hunt --provoked").exits(0).says("quarantined shop::lib::provoked");
     assert_eq!(states(&repo), ["held", "held"]);
-    repo.deflake("quarantine list").says("failed 3/50 in plain runs and").says("failed 9/20 when provoked, last on");
+    repo.deflake("quarantine list")
+        .says("failed 3/50 in plain runs and 9/20 when provoked, last on")
+        .says("failed 9/20 when provoked, last on");
 }
 
 #[test]
