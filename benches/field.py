@@ -1,0 +1,227 @@
+#!/usr/bin/env python3
+"""Hunts the published projects of field.toml, unedited, and adds up what happened. It needs Debian and Python 3.11.
+
+`prepare` downloads and builds them, and needs the network. `hunt` must run as a user who is not root, in a network
+namespace that has only loopback. `sum` prints the figures of docs/performance.md.
+"""
+
+import argparse
+import json
+import os
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import tomllib
+
+BUDGET = "60s"
+REPLAYS = 5
+REPLAYED_AT_MOST = 10  # In one project, where a single cause can have a hundred victims.
+DEBIAN = "trixie"
+PLAIN_RUN = {
+    "cargo": ["cargo", "test", "--no-fail-fast"],
+    "pytest": [".venv/bin/pytest"],
+    "go": ["go", "test", "-count=1", "./..."],
+    "vitest": ["node_modules/.bin/vitest", "run"],
+    "jest": ["node_modules/.bin/jest"],
+}
+
+
+@dataclass
+class Project:
+    name: str
+    version: str
+    runner: str
+    source: str
+    needs: list[str] = field(default_factory=list)
+    flags: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Ran:
+    code: int
+    seconds: float
+    silence: float
+    has_panicked: bool
+
+
+def output(folder: Path, *command: str) -> str:
+    return subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def watch(folder: Path, log: Path, *command: str) -> Ran:
+    """Runs a command to its end. Each line that it prints goes to the log, after the time at which it came."""
+    started = last = time.monotonic()
+    silence, has_panicked = 0.0, False
+    with (
+        subprocess.Popen(
+            command, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+            text=True, errors="replace",
+        ) as child,
+        log.open("a", buffering=1) as lines,
+    ):  # fmt: skip
+        for line in child.stdout or []:
+            now = time.monotonic()
+            silence, last = max(silence, now - last), now
+            has_panicked |= "panicked at cargo-deflake/" in line or "panicked at deflake-" in line
+            lines.write(f"{now - started:6.1f} {line}")
+    ended = time.monotonic()
+    return Ran(child.returncode, ended - started, max(silence, ended - last), has_panicked)
+
+
+def debian_sources(folder: Path) -> list[str]:
+    """The options with which apt reads one release's source packages from the machine's own mirror."""
+    options = [
+        f"-oDir::Etc::sourcelist={folder}/list", "-oDir::Etc::sourceparts=/dev/null",
+        f"-oDir::State::lists={folder}/lists", f"-oDir::Cache={folder}",
+    ]  # fmt: skip
+    if not folder.exists():
+        (folder / "lists/partial").mkdir(parents=True)
+        sites = output(folder, "apt-get", "indextargets", "--no-release-info", "--format=$(REPO_URI)").split()
+        mirror = next(site for site in sites if site.endswith("/debian/"))
+        (folder / "list").write_text(f"deb-src {mirror} {DEBIAN} main\n")
+        output(folder, "apt-get", *options, "update")
+    return options
+
+
+def download(project: Project, into: Path, work: Path) -> Path:
+    name, version = project.name, project.version
+    if project.source == "crate":
+        output(into, "cargo", "info", "--quiet", f"{name}@{version}")
+        home = Path(os.environ.get("CARGO_HOME", Path.home() / ".cargo"))
+        return next(home.glob(f"registry/cache/*/{name}-{version}.crate"))
+    if project.source == "sdist":
+        output(into, sys.executable, "-m", "pip", "download", "--no-deps", f"--no-binary={name}", f"{name}=={version}")
+        return next(into.glob("*.tar.gz"))
+    if project.source == "npm":
+        output(into, "npm", "pack", "--silent", f"{name}@{version}")
+        return next(into.glob("*.tgz"))
+    output(into, "apt-get", *debian_sources(work / "apt"), "source", "--download-only", name)
+    return next(into.glob(f"{name}_{version}*.orig.tar.?z"))
+
+
+def prepare(project: Project, work: Path) -> None:
+    tree = work / "projects" / project.name
+    shutil.rmtree(tree, ignore_errors=True)
+    tree.mkdir(parents=True)
+    with tempfile.TemporaryDirectory() as downloads:
+        output(tree, "tar", "-xf", str(download(project, Path(downloads), work)), "--strip-components=1")
+    if project.runner == "cargo":
+        output(tree, "cargo", "test", "--quiet", "--no-run", *project.flags)
+    elif project.runner == "pytest":
+        output(tree, sys.executable, "-m", "venv", ".venv")
+        output(tree, ".venv/bin/pip", "install", "--editable", ".", "pytest", *project.needs)
+    elif project.runner == "go":
+        output(tree, "go", "test", "-run", "^$", "./...")
+    else:
+        output(
+            tree, "npm", "install", "--silent", "--no-save", "--ignore-scripts", "--legacy-peer-deps", *project.needs
+        )
+    output(tree, "git", "init", "--quiet")
+    (tree / ".git/info/exclude").write_text("/target\n/.venv\n/node_modules\n")
+    output(tree, "git", "add", "--all")
+    output(tree, "git", "-c", "user.name=trial", "-c", "user.email=", "commit", "--quiet", "--message", project.version)
+
+
+def hunt(project: Project, work: Path, args: argparse.Namespace) -> None:
+    tree, results = work / "projects" / project.name, work / args.results / project.name
+    shutil.rmtree(results, ignore_errors=True)
+    results.mkdir(parents=True)
+    out = ["--out", str(results / "out")]
+
+    plain = watch(tree, results / "plain.log", *PLAIN_RUN[project.runner], *project.flags)
+    before = output(tree, "git", "status", "--porcelain")
+    command = [args.deflake, "--budget", BUDGET, "--seed", "1", *out, *project.flags]
+    record: dict[str, object] = {"plain": asdict(plain), "hunt": asdict(watch(tree, results / "hunt.log", *command))}
+
+    flaky = [test for test in read_tests(results) if test["verdict"] == "flaky"]
+    record["replays"] = {
+        test["id"]: sum(
+            watch(tree, results / "replay.log", args.deflake, "replay", *out, *shlex.split(test["replay"])[3:]).code
+            == 1
+            for _ in range(REPLAYS)
+        )
+        for test in flaky[:REPLAYED_AT_MOST]
+        if args.follow
+    }
+    if flaky and args.follow:
+        record["fix"] = asdict(watch(tree, results / "fix.log", args.deflake, "fix", "--budget", BUDGET, *out))
+    record["changed"] = sorted(
+        set(output(tree, "git", "status", "--porcelain").splitlines()) - set(before.splitlines())
+    )
+    (results / "record.json").write_text(json.dumps(record))
+
+
+def read_tests(results: Path) -> list[dict]:
+    report = results / "out/report.json"
+    return json.loads(report.read_text())["tests"] if report.exists() else []
+
+
+def figures(results: Path) -> dict[str, float]:
+    record, tests = json.loads((results / "record.json").read_text()), read_tests(results)
+    flaky = [test for test in tests if test["verdict"] == "flaky"]
+    runs = sorted(test["plain"]["runs"] for test in tests if test["verdict"] == "passed") or [0]
+    return {
+        "ran": record["hunt"]["code"] in (0, 1, 3, 5) and bool(tests),
+        "tests": len(tests),
+        "flaky": len(flaky),
+        "plain too": sum(test["plain"]["failures"] > 0 for test in flaky),
+        "proved": sum(bool((test["diagnosis"] or {}).get("proof")) for test in flaky),
+        "broken": sum(test["verdict"] == "broken" for test in tests),
+        "replayed": len(record["replays"]),
+        "5 in 5": sum(failures == REPLAYS for failures in record["replays"].values()),
+        "patches": len(list(results.glob("out/fixes/*.patch"))),
+        "panics": sum(record[step]["has_panicked"] for step in ("hunt", "fix") if step in record),
+        "changed": len(record["changed"]),
+        "silent": record["hunt"]["silence"] > 30,
+        "runs": runs[len(runs) // 2],
+        "hunt s": record["hunt"]["seconds"],
+        "loop s": record["plain"]["seconds"] * runs[len(runs) // 2],
+    }
+
+
+def add_up(folder: Path) -> None:
+    rows = {record.parent.name: figures(record.parent) for record in sorted(folder.glob("*/record.json"))}
+    columns = list(next(iter(rows.values())))
+    rows[f"all {len(rows)}"] = {column: sum(row[column] for row in rows.values()) for column in columns}
+    print(" " * 38, *columns, sep="  ")
+    for name, row in rows.items():
+        print(f"{name:38}", *(f"{row[column]:{len(column)}.0f}" for column in columns), sep="  ")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("step", choices=["prepare", "hunt", "sum"])
+    parser.add_argument("work", type=Path, help="the folder for projects and results, outside this repository")
+    parser.add_argument("names", nargs="*", help="only these projects")
+    parser.add_argument("--deflake", default="cargo-deflake", help="the binary")
+    parser.add_argument("--results", default="results", help="the folder for this trial's results, within the other")
+    parser.add_argument("--no-follow", dest="follow", action="store_false", help="neither replay nor fix the findings")
+    args = parser.parse_intermixed_args()
+    work = args.work.resolve()
+    if args.step == "sum":
+        add_up(work / args.results)
+        return
+    if args.step == "hunt" and (os.geteuid() == 0 or [name for _, name in socket.if_nameindex()] != ["lo"]):
+        parser.error("hunt as a user who is not root, in a network namespace that has only loopback")
+
+    # One target folder, so that dependencies are built once.
+    os.environ["CARGO_TARGET_DIR"] = str(work / "target")
+    listed = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
+    for name in args.names or listed:
+        project = Project(name, **listed[name])
+        print(name, flush=True)
+        if args.step == "prepare":
+            prepare(project, work)
+        else:
+            hunt(project, work, args)
+
+
+if __name__ == "__main__":
+    main()
