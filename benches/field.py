@@ -15,10 +15,9 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-
-import tomllib
 
 BUDGET = "60s"
 REPLAYS = 5
@@ -114,6 +113,8 @@ def prepare(project: Project, work: Path) -> None:
         output(tree, "tar", "-xf", str(download(project, Path(downloads), work)), "--strip-components=1")
     if project.runner == "cargo":
         output(tree, "cargo", "test", "--quiet", "--no-run", *project.flags)
+        # Some tests look there for the programs that Cargo built.
+        (tree / "target").symlink_to(work / "target")
     elif project.runner == "pytest":
         output(tree, sys.executable, "-m", "venv", ".venv")
         output(tree, ".venv/bin/pip", "install", "--editable", ".", "pytest", *project.needs)
@@ -176,7 +177,7 @@ def figures(results: Path) -> dict[str, float]:
         "broken": sum(test["verdict"] == "broken" for test in tests),
         "replayed": len(record["replays"]),
         "5 in 5": sum(failures == REPLAYS for failures in record["replays"].values()),
-        "patches": len(list(results.glob("out/fixes/*.patch"))),
+        "patches": len(list(results.glob("out/patches/*.diff"))),
         "panics": sum(record[step]["has_panicked"] for step in ("hunt", "fix") if step in record),
         "changed": len(record["changed"]),
         "silent": record["hunt"]["silence"] > 30,

@@ -122,6 +122,9 @@ fn a_file_that_does_not_load_is_named_with_its_error() {
         let Some(project) = install(Project::empty(), script) else { return };
         project.write("bad.test.js", "require('left-out');");
         project.deflake("--runs 1").exits(4).says("bad.test.js does not load").says("left-out");
+        project.write("good.test.js", "test('loads', () => {});");
+        project.deflake("--runs 1 --plain --out out").exits(4).says("left-out");
+        assert_eq!(project.report().test("loads")["verdict"], "passed");
     }
 }
 

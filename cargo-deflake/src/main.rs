@@ -11,6 +11,7 @@ mod explain;
 mod fix;
 mod forge;
 mod git;
+mod heartbeat;
 mod history;
 mod hooks;
 mod hunt;

@@ -8,16 +8,29 @@ use std::time::Duration;
 
 use regex::Regex;
 
+use crate::heartbeat;
 use crate::locks::Locked;
 
 /// Writes results to stdout. A reader that has gone away is not an error, and must not change the exit code.
 pub fn print(text: &str) {
+    heartbeat::note_output();
     let _ = writeln!(io::stdout().lock(), "{}", text.strip_suffix('\n').unwrap_or(text));
 }
 
 /// Writes progress to stderr.
 pub fn say(text: &str) {
+    heartbeat::note_output();
     let _ = writeln!(io::stderr().lock(), "{text}");
+}
+
+/// For work that may be long. It starts a thread, so it must come after any change of namespace.
+pub fn break_silences() {
+    heartbeat::start(|time| {
+        // Cargo may have left its progress bar there.
+        let screen = console::Term::stderr();
+        let _ = screen.is_term().then(|| screen.clear_line());
+        say(&format!("still working after {}", duration(time)));
+    });
 }
 
 pub fn say_error(error: &anyhow::Error) {

@@ -1,6 +1,6 @@
 //! What a trial did to paths, followed through renames.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::probe::{Touch, What};
@@ -15,7 +15,7 @@ pub struct Changes {
 
 impl Changes {
     pub fn of(touches: &[Touch], temp: &Path) -> Changes {
-        let (mut changes, mut made) = (Changes::default(), HashSet::new());
+        let (mut changes, mut made) = (Changes::default(), BTreeSet::new());
         for touch in touches {
             match &touch.what {
                 What::Create(path) if made.insert(PathBuf::from(path)) => {
@@ -36,9 +36,9 @@ impl Changes {
                         changes.moved.extend((!is_users).then(|| (from.to_owned(), to.to_owned())));
                         continue;
                     }
-                    // Only a folder has anything inside, and looking is quadratic.
-                    let inside = changes.created.iter().take(if to.is_file() { 0 } else { usize::MAX });
-                    let new: Vec<_> = inside.filter_map(|(_, path)| follow(path)).chain([to.to_owned()]).collect();
+                    // What is inside a folder sorts just after it.
+                    let inside = made.range(from.to_owned()..).map_while(|path| follow(path));
+                    let new: Vec<_> = inside.chain([to.to_owned()]).collect();
                     changes.created.extend(
                         new.into_iter().filter(|path| made.insert(path.clone())).map(|path| (touch.test, path)),
                     );

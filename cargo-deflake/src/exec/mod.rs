@@ -255,6 +255,10 @@ impl Site<'_> {
         let (run, remains) = (Mutex::new(Run::empty(trial.clone())), Mutex::new(&mut self.remains));
         let work = || -> Result<()> {
             while let Some(tests) = { queue.locked().next() } {
+                if options.deadline.is_some_and(|deadline| Instant::now() > deadline) {
+                    run.locked().was_cut_short = true;
+                    break;
+                }
                 let process = Process::new(executor, trial, tests, seed, options, folder);
                 seats.with(&unit.tests[tests[0]].needs, |seat| process.seated(seat).run(&run, &remains))?;
             }

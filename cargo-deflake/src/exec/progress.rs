@@ -57,6 +57,7 @@ impl<'a> Progress<'a> {
             Event::Touched(touch) => self.touches.push(touch),
             Event::Output(text) => self.output.push(text.as_bytes()),
             _ if self.is_stopping => {}
+            Event::TakenDown => self.has_crashed = true,
             Event::Trouble(what) => _ = self.trouble.get_or_insert_with(|| secrets::mask(&Excerpt::of(&what))),
             Event::Started(test) => {
                 self.last_event = Instant::now();

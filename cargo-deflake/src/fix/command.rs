@@ -133,7 +133,7 @@ pub fn run(args: &FixArgs) -> Result<Exit> {
     }
     ci::print(&closing);
     let applied = args.apply.then(|| apply::all(&judge, &root, &held)).transpose()?;
-    subject.remember_fixed(applied.as_deref().unwrap_or_default())?;
+    subject.remember_fixed(applied.as_deref().unwrap_or_default());
     let cured = applied.map_or(held.len(), |ids| ids.len());
     if let Some(forge) = forge {
         // Only this run's patches: an older one may have been judged on other code.

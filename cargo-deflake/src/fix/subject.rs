@@ -86,11 +86,10 @@ impl Subject {
     }
 
     /// Tells the history that the working tree cures these tests. A snapshot's code is another.
-    pub fn remember_fixed(&self, ids: &[&str]) -> Result<()> {
+    pub fn remember_fixed(&self, ids: &[&str]) {
         if self.snapshot.is_none() && !ids.is_empty() {
-            fixes::remember(&self.project()?, ids, self.seed);
+            fixes::remember(self.project(), ids, self.seed);
         }
-        Ok(())
     }
 
     /// The folder of the copy that a test's file is named from, which can be told without a build.

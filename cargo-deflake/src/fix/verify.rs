@@ -109,7 +109,7 @@ fn decide(args: &VerifyArgs) -> Result<(String, Ruling)> {
         Err(ruling) => ruling,
     };
     if ruling.holds() && args.patch.is_none() {
-        subject.remember_fixed(&[&test.id])?;
+        subject.remember_fixed(&[&test.id]);
     }
     Ok((test.name, ruling))
 }

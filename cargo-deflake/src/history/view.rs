@@ -28,6 +28,8 @@ pub struct View<'a> {
     pub outages: Vec<usize>,
     /// By id.
     pub tests: Vec<Known>,
+    /// By the rows of the test and the run.
+    remarks: HashMap<(i64, i64), Remark>,
     spellings: OnceCell<names::Spellings>,
 }
 
@@ -55,7 +57,8 @@ impl History {
             let tests = transaction.prepare(tests)?.query_map([], known)?.collect::<rusqlite::Result<_>>()?;
             let places: HashMap<_, _> = run_rows.iter().enumerate().map(|(place, &row)| (row, place)).collect();
             let outages = outages(&transaction)?.iter().filter_map(|row| places.get(row).copied()).collect();
-            Ok(View { outages, history: self, transaction, runs, run_rows, places, tests, spellings: OnceCell::new() })
+            let (remarks, spellings) = (remarks(&transaction)?, OnceCell::new());
+            Ok(View { outages, history: self, transaction, runs, run_rows, places, tests, remarks, spellings })
         };
         read().map_err(|error| self.explain(error))
     }
@@ -84,6 +87,13 @@ fn outages(transaction: &Transaction) -> rusqlite::Result<Vec<i64>> {
         found.extend((has_few(first)? && has_few(0)?).then_some(run));
     }
     Ok(found)
+}
+
+/// Those of a later release are passed over.
+fn remarks(transaction: &Transaction) -> rusqlite::Result<HashMap<(i64, i64), Remark>> {
+    let remark = |row: &Row| Ok(Some((row.get(0)?, row.get(1)?)).zip(Remark::named(&row.get::<_, String>(2)?)));
+    let mut statement = transaction.prepare("SELECT test, run, remark FROM remarks")?;
+    statement.query_map([], remark)?.filter_map(Result::transpose).collect()
 }
 
 fn run(row: &Row) -> rusqlite::Result<Run> {
@@ -119,9 +129,6 @@ impl View<'_> {
             let mut statement = self.transaction.prepare_cached(
                 "SELECT run, runs, failures, provoked_runs, provoked_failures, message FROM results WHERE test = ?",
             )?;
-            let mut remarks = self.transaction.prepare_cached("SELECT run, remark FROM remarks WHERE test = ?")?;
-            let remarks = remarks.query_map([test.row], |row| Ok((row.get(0)?, row.get(1)?)))?;
-            let remarks: HashMap<i64, String> = remarks.collect::<rusqlite::Result<_>>()?;
             let (mut rows, mut sightings) = (statement.query([test.row])?, Vec::new());
             while let Some(row) = rows.next()? {
                 let Some(&run) = self.places.get(&row.get(0)?) else { continue };
@@ -130,11 +137,10 @@ impl View<'_> {
                     let failures = if runs == 0 { 0 } else { row.get::<_, u32>(at + 1)?.min(runs) };
                     Ok(Tally { runs, failures })
                 };
-                let (plain, provoked) = (tally(1)?, tally(3)?);
-                let remark = remarks.get(&self.run_rows[run]).and_then(|name| Remark::named(name));
-                let has_failed = plain.failures + provoked.failures > 0 || remark == Some(Remark::Unconfirmed);
-                let message = if has_failed { row.get(5)? } else { None };
-                sightings.push(Sighting { run, plain, provoked, message, remark });
+                let remark = self.remarks.get(&(test.row, self.run_rows[run])).copied();
+                let sighting = Sighting { run, plain: tally(1)?, provoked: tally(3)?, message: None, remark };
+                let message = if sighting.has_failed() { row.get(5)? } else { None };
+                sightings.push(Sighting { message, ..sighting });
             }
             sightings.sort_by_key(|sighting| sighting.run);
             Ok(sightings)

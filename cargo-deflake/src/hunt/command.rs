@@ -210,10 +210,9 @@ impl Session {
             text::count(options.runs as usize, "run"),
             options.seed
         ));
-        options
-            .shard
-            .iter()
-            .for_each(|shard| text::say(&format!("as shard {shard}, this machine does its part of those runs")));
+        if let Some(shard) = options.shard {
+            text::say(&format!("as shard {shard}, this machine does its part of those runs"));
+        }
         self.suite.notes.iter().for_each(|note| text::say(&format!("note: {}", text::printable(note))));
         let has_slots = self.suite.units.iter().any(|unit| self.settings.has_slots(self.suite.env(unit)));
         let slots = if has_slots { options.jobs.unwrap_or_else(sys::cpus) } else { 1 };

@@ -169,7 +169,7 @@ fn drive<'a>(core: &mut Core<'a>, summary: &mut Summary<'a>, journal: &Journal, 
             let take = |event: Event| {
                 if let (Work::Trial(task), Event::Ran(runs)) = (&work, &event) {
                     summary.check_order(runs);
-                    journal.write(&hunt.units[task.trial.unit], task, runs, core.is_quiet(ticket))?;
+                    journal.write(&hunt.units[task.trial.unit], task, runs, core.machine.is_quiet(ticket))?;
                 }
                 core.handle(started.elapsed(), ticket, &work, event);
                 Ok(())
@@ -226,7 +226,7 @@ fn tell(
 ) -> Option<(TestIndex, bool)> {
     let hunt = summary.hunt;
     match news {
-        News::Suspect((unit, test), trial) => progress.suspect(&hunt.units[unit].tests[test].name, &trial),
+        News::Suspect(test, trial) => progress.suspect(&hunt.test(test).name, &trial),
         News::FirstRunIsOver => progress.tell_what_to_expect(hunt, &core.ledger, summary.started.elapsed()),
         News::BudgetIsShort => {
             let runs = text::count(hunt.options.runs as usize, "run");

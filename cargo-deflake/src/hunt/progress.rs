@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::core::{Core, Hunt, Ledger};
 use crate::locks::Locked;
 use crate::model::{Condition, Trial};
-use crate::{ci, text};
+use crate::{ci, heartbeat, text};
 
 /// With no terminal, the longest silence.
 const QUIET_SPELL: Duration = Duration::from_secs(25);
@@ -68,14 +68,14 @@ impl Progress {
             None if work.is_none() => format!("first run, {}", text::duration(now)),
             None => text::duration(now),
         };
-        let explained =
-            core.explaining().next().map(|(unit, test)| format!("checking {}", hunt.units[unit].tests[test].name));
+        let explained = core.searches.tests().next().map(|test| format!("checking {}", hunt.test(test).name));
         let detail = text::one_line(&state.slow.take().or(explained).unwrap_or_default());
         state.last_drawn = Instant::now();
         drop(state);
         if self.bar.is_hidden() {
             return self.say(&if detail.is_empty() { headline } else { format!("{headline}; {detail}") });
         }
+        heartbeat::note_output();
         self.bar.set_prefix(headline);
         self.bar.set_message(detail);
     }

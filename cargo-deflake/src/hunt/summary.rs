@@ -69,11 +69,8 @@ impl Summary<'_> {
 
     pub fn report(&self, core: &Core, stop: Option<Stop>) -> Report {
         let (hunt, ledger, suite, options) = (self.hunt, &core.ledger, self.executor.suite, self.hunt.options);
-        let all = hunt
-            .units
-            .iter()
-            .enumerate()
-            .flat_map(|(index, unit)| (0..unit.tests.len()).map(move |test| (index, test)));
+        let all =
+            (0..hunt.units.len()).flat_map(|unit| (0..hunt.units[unit].tests.len()).map(move |test| (unit, test)));
         let is_short = |test: TestIndex| {
             let entry = ledger.entry(test);
             !entry.is_dropped() && entry.hangs == 0 && entry.total().runs + entry.skips < hunt.shares[test.0].count()
@@ -133,9 +130,9 @@ impl Summary<'_> {
             hunt.units.iter().zip(&ledger.units).filter_map(|(unit, known)| Some((unit, known.trouble.as_ref()?)));
         let mut notes: Vec<_> =
             troubles.map(|(unit, (what, _))| format!("{}: {}", unit.id, text::clip(what.trim_end(), 2000))).collect();
-        for (unit, test) in hunt.targets().filter(|&test| ledger.entry(test).verdict() == Verdict::NotRun) {
-            let (name, stuck) = (&hunt.units[unit].tests[test].name, ledger.entry((unit, test)).suspicion.as_ref());
-            let stuck = stuck.filter(|it| it.status == Status::TimedOut);
+        for test in hunt.targets().filter(|&test| ledger.entry(test).verdict() == Verdict::NotRun) {
+            let stuck = ledger.entry(test).suspicion.iter().filter(|it| it.status == Status::TimedOut);
+            let name = &hunt.test(test).name;
             notes.extend(stuck.map(|it| format!("{name} was {}; if it hangs, a --timeout gets past it", it.message)));
         }
         let sharing: Vec<_> =
@@ -149,10 +146,11 @@ impl Summary<'_> {
             (None, None) => "; a larger --runs buys more, and so does `explain` for one test",
             (None, Some(_)) => "",
         };
-        let is_cut = core.unrun() > 0 && matches!(stopped, None | Some(Stop::Budget)) && !core.has_answer();
-        notes.extend(
-            is_cut.then(|| format!("{} did not fit in the time{remedy}", text::count(core.unrun(), "aimed trial"))),
-        );
+        let is_cut = core.aimed.unrun() > 0 && matches!(stopped, None | Some(Stop::Budget)) && !core.has_answer();
+        notes
+            .extend(is_cut.then(|| {
+                format!("{} did not fit in the time{remedy}", text::count(core.aimed.unrun(), "aimed trial"))
+            }));
         notes
     }
 
@@ -162,9 +160,7 @@ impl Summary<'_> {
             match ledger.entry(test).scheduling {
                 Scheduling::Searched => searched += 1,
                 Scheduling::Pending => pending += 1,
-                Scheduling::FellBack(why) => {
-                    fallbacks.entry(why).or_default().push(&self.hunt.units[test.0].tests[test.1].name)
-                }
+                Scheduling::FellBack(why) => fallbacks.entry(why).or_default().push(&self.hunt.test(test).name),
             }
         }
         let all = searched + pending + fallbacks.values().map(Vec::len).sum::<usize>();
@@ -187,7 +183,7 @@ impl Summary<'_> {
             let is_untried =
                 footprint.is_concurrent() && sleep >= self.hunt.max_stall && !is_searched && entry.margin.is_none();
             (is_untried && entry.verdict() == Verdict::Passed && self.hunt.switches().allows(Kind::Stall))
-                .then(|| format!("{} ({})", self.hunt.units[test.0].tests[test.1].name, text::duration(sleep)))
+                .then(|| format!("{} ({})", self.hunt.test(test).name, text::duration(sleep)))
         };
         let names: Vec<String> = self.hunt.targets().filter_map(describe).collect();
         (!names.is_empty()).then(|| {
@@ -302,7 +298,7 @@ impl Summary<'_> {
         let (trials, unavailable) = (ledger.trials.get(&name).copied().unwrap_or(0), ledger.unavailable.get(&name));
         let is_possible = self.hunt.units.iter().any(|unit| unit.abilities.conditions.contains(&name));
         let note = match unavailable {
-            Some(why) => Some(format!("could not run: {why}")),
+            Some(why) => Some(format!("could not run{}: {why}", if trials > 0 { " for every test" } else { "" })),
             None if trials > 0 => None,
             None if !self.hunt.switches().allows(name) => Some("switched off".to_owned()),
             None if !is_possible => Some("not available for these tests on this machine".to_owned()),

@@ -212,20 +212,27 @@ pub fn fragile(report: &Report) -> Vec<String> {
 fn bound(report: &Report) -> Vec<String> {
     let mut passed: Vec<&TestReport> =
         report.with_verdict(Verdict::Passed).filter(|test| test.plain.runs > 0).collect();
-    passed.sort_by_key(|test| test.chances());
-    let Some(chances) = passed.get(passed.len() / 10).map(|test| test.chances()) else { return Vec::new() };
-    let (few, bulk) = passed.split_at(passed.partition_point(|test| test.chances() < chances));
+    // With no bound to give, the runs are all that tells tests apart.
+    passed.sort_by_key(|test| (test.chances(), test.plain.runs));
+    let Some(usual) = passed.get(passed.len() / 10) else { return Vec::new() };
+    // A bound from one or two chances is near 100%.
+    let chances = Some(usual.chances()).filter(|&chances| chances > 2).unwrap_or(0);
+    let measure = |test: &TestReport| if chances == 0 { test.plain.runs } else { test.chances() };
+    let (mut few, bulk): (Vec<&TestReport>, Vec<_>) = passed.iter().partition(|test| measure(test) < measure(usual));
+    few.sort_by_key(|test| measure(test));
     let runs = bulk.iter().map(|test| test.plain.runs).min().unwrap_or(0);
     let claim = match chances {
+        0 if report.stopped == Some(Stop::Budget) => "; no bound is given, as too few runs held every test".to_owned(),
         0 => ", too few like the project's own to give a bound".to_owned(),
         _ => {
             let part = if chances < runs { format!(", {chances} of them independent") } else { String::new() };
             format!("{part}: each fails under {} of the time (95% confidence)", text::percent(clean_bound(chances)))
         }
     };
-    let names: Vec<_> = few.iter().map(|test| format!("{} ({})", one_line(&test.name), test.chances())).collect();
-    let rest = (!few.is_empty())
-        .then(|| format!("{} more passed with fewer independent runs: {}", few.len(), text::some_of(&names, 5)));
+    let names: Vec<_> = few.iter().map(|test| format!("{} ({})", one_line(&test.name), measure(test))).collect();
+    let kind = if chances == 0 { "runs" } else { "independent runs" };
+    let rest =
+        (!few.is_empty()).then(|| format!("{} more passed with fewer {kind}: {}", few.len(), text::some_of(&names, 5)));
     [format!("{} passed at least {}{claim}", bulk.len(), text::count(runs as usize, "plain run"))]
         .into_iter()
         .chain(rest)

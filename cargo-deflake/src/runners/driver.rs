@@ -178,6 +178,8 @@ pub enum Event {
     },
     /// Something failed that is no test's own doing, such as a shared fixture's teardown.
     Trouble(String),
+    /// The failure that was last reported took the process down.
+    TakenDown,
     /// The framework has done all its tearing down.
     TornDown,
     SkippedWait,

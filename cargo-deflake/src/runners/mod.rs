@@ -87,7 +87,7 @@ pub struct Suite {
     pub notes: Vec<String>,
     /// Tests that the project's own run has and this suite lacks, and why.
     pub left_out: Vec<String>,
-    /// Why each suite that could not start is missing. See `Filter::may_lack_suites`.
+    /// Why each suite that could not start, or file that did not load, is missing. See `Filter::may_lack_suites`.
     pub unstarted: Vec<String>,
     /// Tests that the changes cannot affect may have been left out.
     is_narrowed: bool,
@@ -108,6 +108,7 @@ impl Suite {
     /// Builds and lists the selected tests. It is an error if there are none.
     pub fn open(query: Query) -> Result<Suite> {
         let Query { selection, filter, only_test, is_gate, settings, scratch } = query;
+        crate::text::break_silences();
         let (top, specs) = spec::choose(selection, settings, only_test)?;
         let (mut suite, mut missing) = (Suite { root: top, ..Suite::default() }, Vec::new());
         let mut first_error = None;
@@ -172,6 +173,7 @@ impl Suite {
         self.toolchains.extend(part.toolchains);
         self.notes.extend(part.notes);
         self.left_out.extend(part.left_out);
+        self.unstarted.extend(part.unstarted);
         self.is_narrowed |= part.is_narrowed;
         Ok(())
     }

@@ -30,6 +30,11 @@ impl Sighting {
     fn all(&self) -> Tally {
         self.plain + self.provoked
     }
+
+    /// Confirmed or not.
+    pub fn has_failed(&self) -> bool {
+        self.all().failures > 0 || self.remark == Some(Remark::Unconfirmed)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -102,11 +107,11 @@ impl Record {
     /// `None` if it has never failed.
     pub fn of(id: &str, runs: &[Run], sightings: &[Sighting]) -> Option<Record> {
         let is_unconfirmed = |sighting: &Sighting| sighting.remark == Some(Remark::Unconfirmed);
-        let failed = |sighting: &Sighting| sighting.all().failures > 0 || is_unconfirmed(sighting);
-        let (first, last) = (sightings.iter().position(failed)?, sightings.iter().rposition(failed)?);
+        let first = sightings.iter().position(Sighting::has_failed)?;
+        let last = sightings.iter().rposition(Sighting::has_failed)?;
         let moment = |run: usize| Moment { at: runs[run].started, commit: runs[run].commit.clone() };
         let is_hunt = |sighting: &&Sighting| runs[sighting.run].source == Origin::Hunt;
-        let red = sightings.iter().filter(|sighting| sighting.plain.failures > 0 && !is_hunt(sighting));
+        let red = sightings.iter().filter(|sighting| sighting.plain.failures > 0 && runs[sighting.run].source.is_ci());
         let versions = versions(runs, sightings);
         let failing = &versions[versions.iter().rposition(|version| version.all.passes() > 0).map_or(0, |at| at + 1)..];
         let clean = &sightings[last + 1..];
@@ -150,9 +155,7 @@ impl Record {
         let on_machines = sum(self.machines.values().copied());
         let elsewhere = self.plain.runs - on_machines.runs;
         let all = self.plain + self.provoked;
-        if all.failures == 0 && self.has_recovered() {
-            Standing::Recovered
-        } else if all.failures == 0 {
+        if all.failures == 0 && !self.has_recovered() {
             Standing::Unconfirmed
         } else if all.passes() == 0 {
             Standing::Broken
@@ -179,10 +182,10 @@ impl Record {
     /// The clean runs that a test still failing at its old rate would get through less than once in 100 tries.
     pub fn clean_runs_needed(&self) -> u32 {
         let all = self.plain + self.provoked;
-        let while_failing = Tally { runs: all.runs - self.clean_runs, failures: all.failures };
         if all.failures == 0 {
             return RUNS_FOR_UNKNOWN_RATE;
         }
+        let while_failing = Tally { runs: all.runs - self.clean_runs, failures: all.failures };
         // One early failure is a rate of 100%, so the cautious end of the interval is used.
         stats::runs_to_catch(while_failing.interval().0, 0.01).clamp(30, 1000)
     }

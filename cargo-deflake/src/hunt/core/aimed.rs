@@ -121,7 +121,7 @@ impl AimedTrials {
         }
     }
 
-    /// The next build. Unless it `may_be_slow`, that is the scheduler's for a unit whose naps have built the same.
+    /// The next build. Unless it `may_be_slow`, that is one which schedules and naps share, and which either has had.
     /// One that a short budget cannot hold is given up.
     pub fn take_build(
         &mut self,
@@ -130,9 +130,11 @@ impl AimedTrials {
         limit: Option<Duration>,
         may_be_slow: bool,
     ) -> Option<(usize, Kind)> {
-        let is_done = |build| self.asked.contains(&build) && !ledger.unavailable.contains_key(&Kind::Preempt);
+        let is_done = |kind, unit| self.asked.contains(&(kind, unit)) && !ledger.unavailable.contains_key(&kind);
+        let twins = [Kind::Schedule, Kind::Preempt];
         let mut waiting = self.wanted.keys().filter(|wanted| !self.asked.contains(wanted));
-        let quick = waiting.clone().find(|&&(kind, unit)| kind == Kind::Schedule && is_done((Kind::Preempt, unit)));
+        let quick =
+            waiting.clone().find(|(kind, unit)| twins.contains(kind) && twins.iter().any(|&it| is_done(it, *unit)));
         let &(kind, unit) = quick.or(waiting.next().filter(|_| may_be_slow))?;
         if quick.is_none() && limit.is_some_and(|limit| limit <= hunt.options.build_time) {
             ledger.unavailable.insert(kind, "the budget left no time for its second build".to_owned());
@@ -297,6 +299,7 @@ impl AimedTrials {
         self.wanted.is_empty() && self.queues.values().all(|queue| queue.trials.is_empty())
     }
 
+    /// How many did not fit.
     pub fn unrun(&self) -> usize {
         self.unrun + self.queues.values().flat_map(|queue| &queue.trials).filter(|(aimed, _)| !aimed.is_sweep).count()
     }

@@ -51,7 +51,7 @@ fn can_be_scheduled(hunt: &Hunt, ledger: &Ledger, test: TestIndex) -> bool {
 }
 
 fn is_own(hunt: &Hunt, test: TestIndex) -> bool {
-    hunt.judges(test) && hunt.shares[test.0].owns(hunt.units[test.0].tests[test.1].key)
+    hunt.judges(test) && hunt.shares[test.0].owns(hunt.test(test).key)
 }
 
 fn may_be_paired(hunt: &Hunt, ledger: &Ledger, test: TestIndex) -> bool {
@@ -267,8 +267,7 @@ impl<'a> Explorations<'a> {
         }
         for run in failing {
             let task = Task::new(run.trial.clone(), Purpose::Aimed(Kind::Schedule));
-            let suspects = ledger.record(hunt, &task, &[run], false).into_iter().filter(|&test| hunt.judges(test));
-            news.extend(suspects.map(|test| News::Suspect(test, task.trial.clone())));
+            news.extend(ledger.record(hunt, &task, &[run], false));
         }
     }
 

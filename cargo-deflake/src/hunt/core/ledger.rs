@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Hunt;
+use super::{Hunt, News};
 use crate::diagnose::{Class, Doubt, Evidence, Fallback, Known, Margin, Witness};
 use crate::exec::Run;
 use crate::hunt::TestIndex;
@@ -144,7 +144,7 @@ impl Ledger {
     }
 
     /// Adds the runs of one task. Returns the tests that have now both passed and failed for the first time.
-    pub fn record(&mut self, hunt: &Hunt, task: &Task, runs: &[Run], was_quiet: bool) -> Vec<TestIndex> {
+    pub fn record<'a>(&mut self, hunt: &Hunt, task: &Task, runs: &[Run], was_quiet: bool) -> Vec<News<'a>> {
         let (index, unit, mut suspects) = (task.trial.unit, &hunt.units[task.trial.unit], Vec::new());
         let is_fresh = task.is_fresh || unit.abilities.fork.is_none();
         task.kind().inspect(|&kind| *self.trials.entry(kind).or_default() += 1);
@@ -165,6 +165,9 @@ impl Ledger {
                 let is_news = outcome.failure.is_some() && entry.total().failures == 0;
                 let is_void = entry.needs_bare != task.is_bare
                     || entry.dismissed.iter().any(|&kind| trial.condition(kind).is_some());
+                if task.purpose == Purpose::Experiment && was_quiet && is_fresh && trial.is_plain() && !is_void {
+                    outcome.failure.iter().for_each(|failure| entry.confirm(failure));
+                }
                 if is_void || ((is_earlier || task.purpose == Purpose::Experiment) && !is_news) {
                     continue;
                 }
@@ -183,7 +186,8 @@ impl Ledger {
                     }
                     self.doubtful.insert((index, outcome.test));
                 }
-                suspects.extend((entry.is_mixed() && !was_mixed).then_some((index, outcome.test)));
+                let is_suspect = entry.is_mixed() && !was_mixed && hunt.judges((index, outcome.test));
+                suspects.extend(is_suspect.then(|| News::Suspect((index, outcome.test), task.trial.clone())));
             }
             self.record_rest(task, run, runs);
             // A plugin may object to a part of a suite, so only a whole run can show that the project's own would fail.
@@ -328,6 +332,14 @@ impl Entry {
             _ if self.evidence.is_some() || is_evident() => Verdict::Flaky,
             _ => Verdict::Unconfirmed,
         }
+    }
+
+    /// A search has met this failure unprovoked, with no other trial running. That stands even if it runs out of time.
+    fn confirm(&mut self, failure: &Failure) {
+        // A search uses one seed again and again, which can itself fail a test that leaves something outside.
+        let is_sound = !self.known.footprint.reaches_outside();
+        let alike = self.witnesses.iter_mut().filter(|it| is_sound && it.is_plain && it.failure.resembles(failure));
+        alike.for_each(|witness| witness.was_quiet = true);
     }
 
     /// Forgets the runs that failed, all of which the hunt caused. They are no evidence either way.

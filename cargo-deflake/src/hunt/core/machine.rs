@@ -10,6 +10,8 @@ use crate::plan::{Purpose, Task};
 const SLEEPERS: usize = 2;
 /// Tests that take less than this spend most of a trial with pauses or naps asleep.
 const SHORTER_THAN_NAPS: Duration = Duration::from_millis(50);
+/// Load slows its own tests and stops all others, so it needs this many times their usual time to be left.
+const COST_OF_LOAD: u32 = 8;
 
 /// Names a piece of work while it runs.
 #[derive(Clone, Copy)]
@@ -118,6 +120,7 @@ impl Machine {
         ticket
     }
 
+    /// Whether nothing else has run at any time beside this work.
     pub fn is_quiet(&self, ticket: Ticket) -> bool {
         self.starts == ticket.number
             && self.has(|running| running.ticket.number == ticket.number && running.started_alone)
@@ -168,7 +171,8 @@ impl Door<'_> {
     }
 
     pub fn is_too_long(&self, task: &Task) -> bool {
-        self.time_left.is_some_and(|left| self.ledger.cost(self.hunt, task) > left)
+        let factor = if task.trial.condition(Kind::Load).is_some() { COST_OF_LOAD } else { 1 };
+        self.time_left.is_some_and(|left| self.ledger.cost(self.hunt, task) * factor > left)
     }
 
     pub fn admit_first(&mut self, queue: &mut std::collections::VecDeque<Task>) -> Option<Task> {

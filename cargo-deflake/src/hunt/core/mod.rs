@@ -21,7 +21,7 @@ pub use plain::may_run_alone;
 use super::{HuntOptions, TestIndex};
 use crate::diagnose::{Case, Evidence};
 use crate::exec::Run;
-use crate::model::{Failure, Kind, Trial, Unit};
+use crate::model::{Failure, Kind, Test, Trial, Unit};
 use crate::plan::{Purpose, Switches, Task};
 use crate::runners::Sharing;
 use crate::settings::Settings;
@@ -87,11 +87,11 @@ pub struct Core<'a> {
     hunt: &'a Hunt<'a>,
     pub ledger: Ledger,
     pub news: Vec<News<'a>>,
-    machine: Machine,
+    pub machine: Machine,
     plain: PlainTrials,
-    aimed: AimedTrials,
+    pub aimed: AimedTrials,
     explorations: Explorations<'a>,
-    searches: Searches<'a>,
+    pub searches: Searches<'a>,
     /// The marks of the tasks that have been given out.
     done: HashSet<u64>,
     stage: Stage,
@@ -109,13 +109,6 @@ enum Stage {
     Settling,
 }
 
-#[derive(Clone, Copy)]
-enum Source {
-    Rounds,
-    Aimed,
-    Schedules,
-}
-
 impl Hunt<'_> {
     pub fn switches(&self) -> Switches<'_> {
         Switches { settings: self.settings, is_plain: self.options.is_plain }
@@ -127,6 +120,10 @@ impl Hunt<'_> {
 
     pub fn jobs(&self) -> usize {
         self.options.jobs.unwrap_or(self.cpus)
+    }
+
+    pub fn test(&self, (unit, test): TestIndex) -> &Test {
+        &self.units[unit].tests[test]
     }
 
     /// Whether the test is to get a verdict.
@@ -185,13 +182,8 @@ impl<'a> Core<'a> {
         }
     }
 
-    /// Whether nothing else has run at any time beside this work.
-    pub fn is_quiet(&self, ticket: Ticket) -> bool {
-        self.machine.is_quiet(ticket)
-    }
-
     pub fn handle(&mut self, now: Duration, ticket: Ticket, work: &Work, event: Event) {
-        let was_quiet = self.is_quiet(ticket);
+        let was_quiet = self.machine.is_quiet(ticket);
         self.machine.release(ticket);
         match (work, event) {
             (Work::Trial(task), Event::Ran(runs)) => {
@@ -202,9 +194,7 @@ impl<'a> Core<'a> {
                     self.spent[usize::from(is_other)] +=
                         taken.saturating_sub(self.ledger.cost(self.hunt, task) + task.trial.pause());
                 }
-                let suspects = self.ledger.record(self.hunt, task, &runs, was_quiet);
-                let suspects = suspects.into_iter().filter(|&test| self.hunt.judges(test));
-                self.news.extend(suspects.map(|test| News::Suspect(test, task.trial.clone())));
+                self.news.extend(self.ledger.record(self.hunt, task, &runs, was_quiet));
                 self.plain.urgent.extend(self.ledger.check_of_trouble(task, &runs));
                 self.aimed.learn(self.hunt, &self.ledger, task, &runs);
                 if let Some(search) = ticket.search {
@@ -226,11 +216,6 @@ impl<'a> Core<'a> {
         }
     }
 
-    /// How many aimed trials did not fit.
-    pub fn unrun(&self) -> usize {
-        self.aimed.unrun()
-    }
-
     /// What the hunt has cost so far, and what it is expected to cost from here.
     pub fn work(&self) -> Option<(Duration, Duration)> {
         let left = self.plain.left(self.hunt, &self.ledger)
@@ -244,11 +229,6 @@ impl<'a> Core<'a> {
     /// How much of the rounds that were asked for has run, by time.
     pub fn share_of_rounds(&self) -> f64 {
         self.spent[0].div_duration_f64(plain::whole_cost(self.hunt, &self.ledger).max(Duration::from_nanos(1)))
-    }
-
-    /// The tests that are being explained.
-    pub fn explaining(&self) -> impl Iterator<Item = TestIndex> {
-        self.searches.tests()
     }
 
     /// Whether the failure that is sought is explained as well as it can be, and that is all that is asked.
@@ -334,24 +314,15 @@ impl<'a> Core<'a> {
             // Rounds get half of the time, or less where they cannot all fit, or where CI has run many already.
             let rounds_first =
                 self.spent[0] * if is_sought { 4 } else { 1 + u32::from(self.plain.is_short) } <= self.spent[1];
-            let provoking = match self.explorations.spent <= self.aimed.spent {
-                true => [Source::Schedules, Source::Aimed],
-                false => [Source::Aimed, Source::Schedules],
-            };
-            let mut sources = provoking.to_vec();
-            sources.insert(if rounds_first { 0 } else { provoking.len() }, Source::Rounds);
-            task = sources.into_iter().find_map(|source| match source {
-                Source::Rounds => self.plain.take_round(hunt, &self.ledger, &self.done, &mut door),
-                Source::Aimed => self.aimed.take(
-                    hunt,
-                    &self.ledger,
-                    &mut self.plain.alone,
-                    &self.done,
-                    &mut door,
-                    !self.explorations.is_over(),
-                ),
-                Source::Schedules => self.explorations.take(hunt, &self.ledger, &mut door),
-            });
+            let (explores, explores_first) =
+                (!self.explorations.is_over(), self.explorations.spent <= self.aimed.spent);
+            let (plain, aimed, explorations) = (&mut self.plain, &mut self.aimed, &mut self.explorations);
+            let (ledger, done) = (&self.ledger, &self.done);
+            task = rounds_first.then(|| plain.take_round(hunt, ledger, done, &mut door)).flatten();
+            task = (task.or_else(|| explores_first.then(|| explorations.take(hunt, ledger, &mut door))?))
+                .or_else(|| aimed.take(hunt, ledger, &mut plain.alone, done, &mut door, explores))
+                .or_else(|| explorations.take(hunt, ledger, &mut door))
+                .or_else(|| plain.take_round(hunt, ledger, done, &mut door));
             if let Some(task) = &task {
                 self.spent[usize::from(!matches!(task.purpose, Purpose::Round { .. }))] += self.ledger.cost(hunt, task);
                 self.done.extend(&task.marks);

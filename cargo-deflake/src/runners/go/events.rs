@@ -43,6 +43,8 @@ pub struct State {
     speaker: Option<usize>,
     /// A panic is printed after its test's result, so a failure waits for the next line of the harness.
     failed: Option<(usize, Option<Duration>)>,
+    /// The harness has reported a test that panicked, and passed the panic on.
+    has_repanicked: bool,
     shared_touches: usize,
 }
 
@@ -162,6 +164,7 @@ impl Events {
 impl Decoder for Events {
     fn decode(&mut self, line: &str, emit: &mut dyn FnMut(Event)) {
         let (text, frame) = line.split_once(FRAME).map_or((line, None), |(text, frame)| (text, Some(frame)));
+        self.state.has_repanicked |= text.contains(" [recovered");
         if frame.is_none() || !text.trim().is_empty() {
             self.output(text, emit);
         }
@@ -176,6 +179,9 @@ impl Decoder for Events {
 
     fn finish(&mut self, status: ExitStatus, emit: &mut dyn FnMut(Event)) {
         self.release_failure(emit);
+        if self.state.has_repanicked && status.code() == Some(2) {
+            emit(Event::TakenDown);
+        }
         match self.state.outputs.keys().copied().collect::<Vec<_>>()[..] {
             [test] => {
                 let ending = format!("the process ended ({status}) in the middle of the test\n");

@@ -29,6 +29,8 @@ pub struct Listing {
     pub addresses: Vec<Address>,
     pub notes: Vec<String>,
     pub left_out: Vec<String>,
+    /// Why each file that does not load is missing, where a hunt goes on without it.
+    pub unloaded: Vec<String>,
     /// The project runs one file at a time.
     pub is_serial: bool,
     pub has_concurrent: bool,
@@ -82,7 +84,10 @@ pub fn list(project: &JsProject, request: Request) -> Result<Listing> {
         );
     }
     for (file, output) in broken {
-        listing.notes.extend(judge_broken(&relative(&file, &project.folder), &output, project, request)?);
+        match judge_broken(&relative(&file, &project.folder), &output, project, request) {
+            Err(why) if request.filter.may_lack_suites && !found.is_empty() => listing.unloaded.push(why),
+            note => listing.notes.extend(note.map_err(Problem::NoSuite)?),
+        }
     }
     let files = found.iter().map(|(address, ..)| address.file.as_path());
     if let Some(affected) = request.filter.affected_files(&project.folder, Language::JavaScript, files) {
@@ -129,7 +134,7 @@ fn needed_files(project: &JsProject, request: Request) -> Vec<PathBuf> {
 }
 
 /// A file that does not load is an error, unless the user has left it out.
-fn judge_broken(file: &str, output: &str, project: &JsProject, request: Request) -> Result<Option<String>, Problem> {
+fn judge_broken(file: &str, output: &str, project: &JsProject, request: Request) -> Result<Option<String>, String> {
     let stand_in = Test::new(&request.spec.name, file);
     if !(Filter { names: Vec::new(), ..request.filter.clone() }).allows(&stand_in) {
         return Ok(None);
@@ -142,5 +147,5 @@ fn judge_broken(file: &str, output: &str, project: &JsProject, request: Request)
         )));
     }
     let skip = text::shell_command(&["--skip", file]);
-    Err(Problem::NoSuite(format!("{file} does not load; {skip} hunts the rest\n{}", why.trim_end())))
+    Err(format!("{file} does not load; {skip} leaves it out\n{}", why.trim_end()))
 }

@@ -96,6 +96,7 @@ fn add_to(suite: &mut Suite, request: Request, framework: Framework) -> Result<(
     (suite.root, suite.is_narrowed) = (project.folder.clone(), listing.is_narrowed);
     suite.toolchains.extend(project.versions.clone());
     suite.notes.extend(listing.notes);
+    suite.unstarted.extend(listing.unloaded);
     suite.left_out.extend(listing.left_out);
     let unit = Unit { id: request.spec.name.clone(), language: Language::JavaScript, tests: listing.tests, abilities };
     let (addresses, has_global_setup) = (listing.addresses, listing.has_global_setup);

@@ -134,7 +134,7 @@ impl JsProject {
             let manager = locks.iter().find(|(file, _)| self.above(file).is_some()).map_or("npm", |(_, name)| name);
             NotInstalled(format!("{name} is not installed in {}; run `{manager} install`", self.folder.display()))
         })?;
-        self.accept(name, &version, if self.framework == Framework::Vitest { [2, 1] } else { [29, 0] })
+        self.accept(name, &version, if self.framework == Framework::Vitest { [2, 1] } else { [28, 0] })
     }
 
     fn accept(&mut self, name: &str, version: &str, oldest: [u32; 2]) -> Result<()> {

@@ -16,8 +16,8 @@ const KINDS = {
   F: { tone: "failed", mark: "×", name: "failed" },
   f: { tone: "mixed", mark: "~", name: "passed and failed" },
   p: { tone: "forced", mark: "!", name: "failed only when provoked" },
-  u: { tone: "skipped", mark: "?", name: "failed, unconfirmed" },
-  v: { tone: "passed", mark: "✓", name: "a fix was verified" },
+  u: { tone: "skipped pale", mark: "?", name: "failed, unconfirmed" },
+  v: { tone: "passed pale", mark: "✓", name: "a fix was verified" },
   s: { tone: "skipped", mark: "", name: "no result" },
   " ": { tone: "absent", mark: "", name: "not in the run" },
 };
@@ -91,7 +91,7 @@ export function runsGrid(runs, rows) {
   });
   select(active.row, active.column);
 
-  const key = [..."Ffp.s"].flatMap((cell) => [element("span", { class: `cell ${KINDS[cell].tone}` }, KINDS[cell].mark), KINDS[cell].name]);
+  const key = [..."Ffpuv.s"].flatMap((cell) => [element("span", { class: `cell ${KINDS[cell].tone}` }, KINDS[cell].mark), KINDS[cell].name]);
   const about = `${count(rows.length, "test")} in the last ${count(runs.length, "run")}, oldest on the left. Arrow keys move between cells.`;
   return [quiet(about), element("p", { class: "legend quiet" }, ...key), frame, detail];
 }

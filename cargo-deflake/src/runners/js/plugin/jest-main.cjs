@@ -36,7 +36,7 @@ async function main() {
   await (team.isCopy ? team.serveAsCopy(runFiles, residue.clear) : serve(runTrial, residue.clear));
 }
 
-/** Jest 29 has it in one of these files, and does not export it. */
+/** Before version 30, Jest has it in one of these files, and does not export it. */
 function hiddenBuildArgv() {
   const folder = path.dirname(within('jest').resolve('jest-cli/package.json'));
   return require(String(['build/run.js', 'build/cli/index.js'].map((file) => path.join(folder, file)).find(existsSync))).buildArgv;

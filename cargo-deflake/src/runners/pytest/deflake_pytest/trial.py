@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -33,6 +34,9 @@ class Trial:
         self._spent: set[int] = set()
         self._changes: list[tuple[int, pytest.Item, list[state.Change]]] = []
 
+    # Freezegun replaces the clocks among each module's globals, but not among a class's.
+    _clock = staticmethod(time.perf_counter)
+
     def run(self) -> None:
         self._session.config.pluginmanager.register(self, "deflake-trial")
         outside.shorten_summary(self._session.config)
@@ -50,21 +54,31 @@ class Trial:
                 tests.append((test, name, item))
         planned = Counter(test for test, _, _ in tests)
         for at, (test, name, item) in enumerate(tests):
-            following = tests[at + 1][2] if at + 1 < len(tests) else None
             self.events.send("start", test=test)
             if test in self._spent:
                 self.events.send("finish", test=test, status="skipped", time=0, output="")
                 continue
             cases = _cases(item) if planned[test] > 1 else None
-            self._run_one(test, name, item, self._stranger(item) if following is item else following)
+            rest = (tests[later] for later in range(at + 1, len(tests)))
+            coming = (other for number, _, other in rest if number not in self._spent)
+            self._run_one(test, name, item, self._named_next(item, coming))
             if planned[test] > 1 and (cases != _cases(item) or _runs_only_once(item)):
                 self._spent.add(test)
         self._report_changes()
         outside.forget_failed_tests(self._session, uncollected)
 
-    def _stranger(self, item: pytest.Item) -> pytest.Item | None:
-        """A test from another file. With it named as the next, all but the session's fixtures are made afresh."""
-        return next((other for other in self._session.items if other.location[0] != item.location[0]), None)
+    def _named_next(self, item: pytest.Item, coming: Iterator[pytest.Item]) -> pytest.Item | None:
+        """After a test, pytest tears down whatever the one that is named as the next does not need."""
+        following = next(coming, None)
+        if following is not item:
+            return following
+        # With a test from another file named, all but the session's fixtures are made afresh for the repeat.
+        stranger = next((other for other in self._session.items if other.location[0] != item.location[0]), None)
+        if stranger is None:
+            return None
+        # The repeat may yet be skipped, so nothing may stay that the test after it does not need.
+        after = next((other for other in coming if other is not item), stranger)
+        return min(stranger, after, key=lambda other: len({*other.listchain()} & {*item.listchain()}))
 
     def _run_one(self, test: int, name: str, item: pytest.Item, following: pytest.Item | None) -> None:
         self._runs[test] += 1
@@ -80,7 +94,10 @@ class Trial:
         self._reports, skipped = [], self._skipper.skipped
         probe.tell(f"test/{name}")
         probe.pause()
+        started = self._clock()
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        # A fixture that freezes time makes pytest's own figure wrong by years.
+        taken = min(sum(max(report.duration, 0) for report in self._reports), self._clock() - started)
         probe.tell("test/")
         if before:
             self._changes.append((test, item, state.Snapshot(self._sources).changes_since(before)))
@@ -93,7 +110,7 @@ class Trial:
             "finish",
             test=test,
             status="failed" if failed else "passed" if has_run else "skipped",
-            time=1000 * (sum(max(report.duration, 0) for report in self._reports) + self._skipper.skipped - skipped),
+            time=1000 * (taken + self._skipper.skipped - skipped),
             output=self._describe(failed) if failed else "",
         )
 
