@@ -139,6 +139,8 @@ fn a_missing_or_old_framework_is_named() {
     project.deflake("").exits(4).says("jest is not installed").says("pnpm install");
     project.write("node_modules/jest/package.json", r#"{ "version": "26.6.3" }"#);
     project.deflake("").exits(4).says("jest 26.6.3 is too old");
+    project.write("package.json", r#"{ "scripts": { "test": "wrapper" }, "devDependencies": { "@vitest/ui": "3" } }"#);
+    project.deflake("").exits(4).says("vitest is not installed");
 }
 
 #[test]

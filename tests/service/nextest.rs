@@ -70,3 +70,15 @@ fn a_bad_setting_or_a_failing_script_is_named() {
     project.write(".config/nextest.toml", "[profile.default]\ntest-threads = 'many'");
     project.deflake("").exits(2).says("line 2").says("a number of threads");
 }
+
+#[test]
+fn no_test_is_started_after_the_end_of_the_budget() {
+    let tests: String = (0..200).map(|nth| format!("#[test] fn t{nth}() {{ loop {{ nap() }} }}\n")).collect();
+    let project = Project::rust(&format!("fn nap() {{ std::thread::sleep(std::time::Duration::MAX) }}\n{tests}"));
+    project.write(".config/nextest.toml", "");
+    // Each start of the test binary leaves a line.
+    project.write("count", "echo >> \"$STARTS\"; exec \"$@\"\n");
+    project.write(".cargo/config.toml", "[target.'cfg(unix)']\nrunner = \"sh count\"\n");
+    project.shell("STARTS=$PWD/../starts cargo-deflake --lib --plain --budget 1s").exits(5);
+    assert!(project.read("../starts").lines().count() < 200);
+}

@@ -115,3 +115,15 @@ func TestÉcho(t *testing.T) { t.Parallel(); print("--- FAIL: TestÉcho"); if os
     project.write("cash/cash_test.go", "package cash\nvar n int = \"one\"\n");
     run(&project, "deflake").exits(4).says("did not build").says("cash_test.go:2");
 }
+
+#[test]
+fn a_panic_is_its_tests_failure_and_no_trouble_outside_it() {
+    if !has_go() {
+        return;
+    }
+    let tests = "package shop\nimport \"testing\"\nfunc TestA(t *testing.T) { panic(\"no stock\") }\n\
+                 func TestB(t *testing.T) {}\n";
+    let report = hunt(&with_files(&[MODULE, ("shop_test.go", tests)]), "--runs 4 --plain", 3);
+    assert_eq!((report.named("broken"), report.named("passed")), (vec!["TestA"], vec!["TestB"]));
+    assert!(report.0["stopped"].is_null(), "{}", report.0["notes"]);
+}

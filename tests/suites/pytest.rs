@@ -258,3 +258,36 @@ def test_needs_real_time():
     run(&project, &format!("{hunt} real")).exits(0);
     assert_eq!(project.report().test("test_needs_real_time")["failures"], 0);
 }
+
+#[test]
+fn the_repeat_of_a_doctest_fails_no_test_after_it() {
+    if !has_pytest() {
+        return;
+    }
+    let example = "'''\n>>> 1\n1\n'''\n";
+    let project = with_files(&[
+        ("pytest.ini", "[pytest]\naddopts = --doctest-modules -p no:randomly\n"),
+        ("shop/__init__.py", ""),
+        ("shop/cart.py", example),
+        ("shop/till.py", example),
+        ("tests/test_shop.py", "def test_after(): pass\n"),
+    ]);
+    assert_eq!(hunt(&project, "--runs 1 --only repeat", 0).test("test_after")["failures"], 0);
+}
+
+#[test]
+fn a_fixture_that_fakes_pytests_clock_makes_no_test_slow() {
+    if !has_pytest() {
+        return;
+    }
+    let tests = "import _pytest.timing as timing, pytest, time
+@pytest.fixture(autouse=True)
+def frozen():
+    timing.perf_counter = lambda: -1e9
+    yield
+    timing.perf_counter = time.perf_counter
+def test_quick(): pass
+";
+    let report = hunt(&with_files(&[("test_shop.py", tests)]), "--runs 1 --plain", 0);
+    assert!(report.test("test_quick")["seconds"].as_f64().unwrap() < 3600.0);
+}

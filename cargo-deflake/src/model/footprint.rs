@@ -87,6 +87,8 @@ pub struct Footprint {
     pub resources: BTreeMap<Resource, Usage>,
     /// Addresses of servers that the test connected to and did not start.
     pub servers: BTreeSet<String>,
+    /// Its unit's tests share a server on a fixed port, which whichever runs first may start.
+    pub may_start_server: bool,
     /// Writes to TCP connections that its process made.
     pub requests: u32,
     /// Its call sites that read the monotonic clock, once a trial has counted them.
@@ -135,6 +137,7 @@ impl Footprint {
         self.descriptors.checks.extend(other.descriptors.checks);
         self.descriptors.releases.extend(other.descriptors.releases);
         self.has_unseen_child |= other.has_unseen_child;
+        self.may_start_server |= other.may_start_server;
         self.zone |= other.zone;
         self.locale |= other.locale;
         self.cpu_count |= other.cpu_count;
@@ -202,7 +205,9 @@ impl Footprint {
 
     /// The same, if each run had servers of its own.
     pub fn changes_the_machine(&self) -> bool {
-        self.has_unseen_child || self.resources.iter().any(|(resource, &usage)| resource.is_hazard(usage))
+        self.has_unseen_child
+            || self.may_start_server
+            || self.resources.iter().any(|(resource, &usage)| resource.is_hazard(usage))
     }
 
     /// What both tests use and at least one changes.

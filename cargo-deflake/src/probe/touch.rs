@@ -192,7 +192,24 @@ pub fn footprints(unit: &Unit, tests: &[usize], touches: &[Touch]) -> HashMap<us
         }
     }
     stories.into_iter().for_each(|(test, own)| super::windows::add(footprints.entry(test).or_default(), &own));
+    if shares_a_server(touches) {
+        tests.iter().for_each(|&test| footprints.entry(test).or_default().may_start_server = true);
+    }
     footprints
+}
+
+/// Whether a test connects to a fixed port that only other tests have bound.
+fn shares_a_server(touches: &[Touch]) -> bool {
+    let mut binders = HashMap::<String, BTreeSet<u64>>::new();
+    for touch in touches {
+        if let What::Write(port @ Resource::Port(_)) = &touch.what {
+            binders.entry(port.to_string()).or_default().insert(touch.test);
+        }
+    }
+    touches.iter().any(|touch| match &touch.what {
+        What::Connect(address) => binders.get(address).is_some_and(|tests| !tests.contains(&touch.test)),
+        _ => false,
+    })
 }
 
 fn add(footprint: &mut Footprint, touch: &Touch, own_servers: &BTreeSet<String>, are_children_probed: bool) {
@@ -264,6 +281,19 @@ mod tests {
         assert!(!is_hazard(&[child("sh"), What::ProbedChildren]));
         assert!(is_hazard(&[child("sh")]));
         assert!(is_hazard(&[child("sh"), child("docker"), What::ProbedChildren]));
+    }
+
+    #[test]
+    fn tests_that_share_a_server_on_a_fixed_port_may_each_start_it() {
+        let tests = ["a", "b", "c"].map(|name| Test::new("shop::lib", name)).into();
+        let unit =
+            Unit { id: "shop::lib".to_owned(), language: Language::Rust, tests, abilities: Abilities::default() };
+        let binds = |test| Touch::of(seed::of_name(test), What::Write(Resource::Port(80)), 1, None);
+        let connects = |test| Touch::of(seed::of_name(test), What::Connect("port:80".to_owned()), 1, None);
+        let is_hazard =
+            |all: &[Touch]| footprints(&unit, &[0, 1, 2], all).get(&2).is_some_and(Footprint::changes_the_machine);
+        assert!(is_hazard(&[binds("a"), connects("a"), connects("b")]));
+        assert!(!is_hazard(&[binds("a"), connects("a"), binds("b"), connects("b")]));
     }
 
     #[test]

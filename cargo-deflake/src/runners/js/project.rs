@@ -65,7 +65,10 @@ pub fn has_config(folder: &Path, name: &str) -> bool {
 pub fn uses(folder: &Path, framework: Framework) -> bool {
     let Ok(manifest) = read_manifest(folder) else { return false };
     let scripted = scripted(folder);
-    let depends = |name: &str| ["devDependencies", "dependencies"].iter().any(|key| manifest[key].get(name).is_some());
+    let packages =
+        || ["devDependencies", "dependencies"].into_iter().filter_map(|key| manifest[key].as_object()).flatten();
+    // A wrapper may bring Vitest with it, and then only its plugins are listed.
+    let depends = |name: &str| packages().any(|(it, _)| it == name || (name == "vitest" && it.starts_with("@vitest/")));
     let has_config = |name: &str| {
         ["js", "ts", "mjs", "mts", "cjs", "json"].iter().any(|end| folder.join(format!("{name}.config.{end}")).exists())
     };
