@@ -6,18 +6,22 @@ namespace that has only loopback. `sum` prints the figures of docs/performance.m
 """
 
 import argparse
+import contextlib
 import json
 import os
 import shlex
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import tomllib
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 BUDGET = "60s"
 REPLAYS = 5
@@ -54,6 +58,13 @@ def output(folder: Path, *command: str) -> str:
     return subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+def end_leftovers(child: "subprocess.Popen[str]") -> None:
+    """Some suites leave a process behind, which would hold the pipe open for ever."""
+    child.wait()
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(child.pid, signal.SIGKILL)
+
+
 def watch(folder: Path, log: Path, *command: str) -> Ran:
     """Runs a command to its end. Each line that it prints goes to the log, after the time at which it came."""
     started = last = time.monotonic()
@@ -61,10 +72,11 @@ def watch(folder: Path, log: Path, *command: str) -> Ran:
     with (
         subprocess.Popen(
             command, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
-            text=True, errors="replace",
+            text=True, errors="replace", start_new_session=True,
         ) as child,
         log.open("a", buffering=1) as lines,
     ):  # fmt: skip
+        threading.Thread(target=end_leftovers, args=[child]).start()
         for line in child.stdout or []:
             now = time.monotonic()
             silence, last = max(silence, now - last), now
@@ -141,7 +153,7 @@ def hunt(project: Project, work: Path, args: argparse.Namespace) -> None:
     command = [args.deflake, "--budget", BUDGET, "--seed", "1", *out, *project.flags]
     record: dict[str, object] = {"plain": asdict(plain), "hunt": asdict(watch(tree, results / "hunt.log", *command))}
 
-    flaky = [test for test in read_tests(results) if test["verdict"] == "flaky"]
+    flaky = [test for test in read_report(results)["tests"] if test["verdict"] == "flaky"]
     record["replays"] = {
         test["id"]: sum(
             watch(tree, results / "replay.log", args.deflake, "replay", *out, *shlex.split(test["replay"])[3:]).code
@@ -159,31 +171,34 @@ def hunt(project: Project, work: Path, args: argparse.Namespace) -> None:
     (results / "record.json").write_text(json.dumps(record))
 
 
-def read_tests(results: Path) -> list[dict]:
+def read_report(results: Path) -> dict[str, Any]:
     report = results / "out/report.json"
-    return json.loads(report.read_text())["tests"] if report.exists() else []
+    return dict(json.loads(report.read_text())) if report.exists() else {"tests": []}
 
 
 def figures(results: Path) -> dict[str, float]:
-    record, tests = json.loads((results / "record.json").read_text()), read_tests(results)
+    record, report = json.loads((results / "record.json").read_text()), read_report(results)
+    tests = report["tests"]
     flaky = [test for test in tests if test["verdict"] == "flaky"]
-    runs = sorted(test["plain"]["runs"] for test in tests if test["verdict"] == "passed") or [0]
+    has_all_runs = bool(tests) and report["stopped"] is None
     return {
-        "ran": record["hunt"]["code"] in (0, 1, 3, 5) and bool(tests),
+        "ran": bool(tests),
         "tests": len(tests),
         "flaky": len(flaky),
         "plain too": sum(test["plain"]["failures"] > 0 for test in flaky),
         "proved": sum(bool((test["diagnosis"] or {}).get("proof")) for test in flaky),
         "broken": sum(test["verdict"] == "broken" for test in tests),
+        "unconfirmed": sum(test["verdict"] == "unconfirmed" for test in tests),
         "replayed": len(record["replays"]),
         "5 in 5": sum(failures == REPLAYS for failures in record["replays"].values()),
         "patches": len(list(results.glob("out/patches/*.diff"))),
         "panics": sum(record[step]["has_panicked"] for step in ("hunt", "fix") if step in record),
         "changed": len(record["changed"]),
-        "silent": record["hunt"]["silence"] > 30,
-        "runs": runs[len(runs) // 2],
-        "hunt s": record["hunt"]["seconds"],
-        "loop s": record["plain"]["seconds"] * runs[len(runs) // 2],
+        "silent": any(record[step]["silence"] > 30 for step in ("hunt", "fix") if step in record),
+        "50 runs": has_all_runs,
+        # Only those can be set beside a loop of 50, whose time is that of one run, times 50.
+        "hunt s": record["hunt"]["seconds"] * has_all_runs,
+        "loop s": record["plain"]["seconds"] * 50 * has_all_runs,
     }
 
 

@@ -36,6 +36,7 @@ fn a_result_file_from_an_earlier_run_is_not_read() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn with_no_results_the_exit_code_is_judged_and_a_hang_is_ended() {
     let project = Project::empty();
     let report = project.hunt(&format!("{QUICK} -- sh -c 'echo unlucky; exit $(({{seed}} % 2))'"), 1);

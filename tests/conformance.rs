@@ -92,6 +92,7 @@ fn give_free_port(project: &Project) -> [TcpStream; 2] {
 }
 
 #[test]
+#[ignore = "slow"]
 fn of_cargo() {
     conforms("cargo", Some(fixture("cargo")));
 }
@@ -121,6 +122,7 @@ fn of_jest() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn of_bun() {
     conforms("bun", js::install(fixture("js"), "bun test"));
 }

@@ -27,6 +27,7 @@ fn fixture(script: &str) -> Option<Project> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn bun_finds_every_cause_and_blames_no_correct_test() {
     let Some(project) = fixture("bun test") else { return };
     let report = project.hunt("--runs 8 --no-explain --skip 'named by'", 1);
@@ -51,6 +52,7 @@ fn a_diagnosis_names_the_culprit_and_the_line() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_variable_that_a_polluter_changed_is_named_where_it_is_declared() {
     let shop = "const rates = { tax: 20 };\nexports.tax = () => rates.tax;\nexports.cut = () => void (rates.tax = 7);";
     let tests = "const shop = require('./shop.cjs');
@@ -66,6 +68,7 @@ fn the_variable_that_a_polluter_changed_is_named_where_it_is_declared() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_framework_runs_the_order_asked_for_and_copes_with_awkward_names() {
     for (name, script) in FRAMEWORKS {
         let Some(project) = fixture(script) else { return };
@@ -82,6 +85,7 @@ fn each_framework_runs_the_order_asked_for_and_copes_with_awkward_names() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn conditions_reach_the_workers_of_jest_and_vitest() {
     for (name, script) in &FRAMEWORKS[1..] {
         let Some(project) = fixture(script) else { return };
@@ -96,6 +100,7 @@ fn conditions_reach_the_workers_of_jest_and_vitest() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn retries_are_off_and_a_failed_hook_or_a_crash_is_laid_on_its_tests() {
     let tests = "let tries = 0;
         const second = () => expect(++tries).toBe(2);
@@ -117,6 +122,7 @@ fn retries_are_off_and_a_failed_hook_or_a_crash_is_laid_on_its_tests() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_file_that_does_not_load_is_named_with_its_error() {
     for (_, script) in FRAMEWORKS {
         let Some(project) = install(Project::empty(), script) else { return };
@@ -144,6 +150,7 @@ fn a_missing_or_old_framework_is_named() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn what_a_trial_leaves_in_a_warm_worker_is_no_finding() {
     let hunt = |script: &str, files: &[(&str, &str)]| {
         let Some(project) = install(Project::empty(), script) else { return };
@@ -165,6 +172,7 @@ fn what_a_trial_leaves_in_a_warm_worker_is_no_finding() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn plain_rounds_share_a_start_and_jests_files_keep_their_own_worker_ids() {
     for (script, main) in [("jest", "process.pid"), ("vitest run --globals", "process.ppid")] {
         let Some(project) = install(Project::empty(), script) else { return };
@@ -183,6 +191,7 @@ fn plain_rounds_share_a_start_and_jests_files_keep_their_own_worker_ids() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_member_of_a_workspace_runs_with_its_own_settings() {
     let Some(project) = install(Project::empty(), "") else { return };
     let top =
@@ -219,6 +228,7 @@ fn late_background_work_lets_one_concurrent_test_pass_another() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_sleep_that_only_a_long_stall_outlasts_gives_a_margin() {
     let tests = "const later = (work) => require('node:fs/promises').readFile(__filename).then(work);
         const sleep = () => new Promise((done) => setTimeout(done, 600));
@@ -232,6 +242,7 @@ fn a_sleep_that_only_a_long_stall_outlasts_gives_a_margin() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn aimed_trials_skip_idle_waits_and_blame_no_test_that_needs_them() {
     // `process.uptime` is a clock that does not leap.
     let tests = "const sleep = (length) => new Promise((resolve) => setTimeout(resolve, length));

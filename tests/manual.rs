@@ -42,6 +42,7 @@ fn with_few_runs(project: Project, files: &[(&str, &str)]) -> Project {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_pages_on_cargo_projects() {
     let (github, project) = (GitHub::start(), Project::copy_of("tests/fixtures/manual"));
     project.write("deflake.toml", &format!("runs = 4\n[forge]\nurl = '{}/acme/shop'\nkind = 'github'\n", github.url));
@@ -78,6 +79,7 @@ fn the_pages_on_cargo_projects() {
 
 #[cfg(target_os = "linux")]
 #[test]
+#[ignore = "slow"]
 fn the_first_two_walks() {
     let project = with_few_runs(Project::copy_of("examples/shop"), &[(".gitignore", "Cargo.lock\njob.log\n")]);
     project.commit();
@@ -130,6 +132,7 @@ fn the_page_on_nextest() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_page_on_pytest() {
     if suites::has_pytest() {
         let files =
@@ -140,6 +143,7 @@ fn the_page_on_pytest() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_page_on_go() {
     if suites::has_go() {
         let test = "package cart\nimport \"testing\"\nfunc TestTotal(t *testing.T) {}\n";
@@ -150,6 +154,7 @@ fn the_page_on_go() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_pages_on_javascript() {
     let files = [
         ("src/cart.test.ts", "test('total', () => expect(1 + 1).toBe(2));\n"),

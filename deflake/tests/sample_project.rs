@@ -1,6 +1,7 @@
 //! Builds `sample/` as a project of its own, and runs things in it.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
@@ -76,7 +77,10 @@ pub fn has_nextest() -> bool {
     let found = shell("cargo nextest --version").output().is_ok_and(|output| output.status.success());
     assert!(found || std::env::var_os("CI").is_none(), "cargo-nextest is not installed");
     if !found {
-        eprintln!("skipped: cargo-nextest is not installed");
+        // Into the list of `.ci/test`, or past libtest's capture, which would hide it.
+        let list = std::env::var_os("SKIPPED_TESTS").map(|list| File::options().append(true).open(list).unwrap());
+        let mut out = list.map_or(Box::new(std::io::stderr()) as Box<dyn Write>, |list| Box::new(list));
+        writeln!(out, "SKIPPED {}: cargo-nextest is not installed", std::thread::current().name().unwrap()).unwrap();
     }
     found
 }

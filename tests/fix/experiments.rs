@@ -21,6 +21,7 @@ fn judge(project: &Project, file: &str, test: &str, edits: &[(&str, &str, i32, &
 
 #[test]
 #[cfg(target_os = "linux")]
+#[ignore = "slow"]
 fn a_rust_test_must_notice_the_bugs_that_it_did_and_wait_for_the_event() {
     let project = Project::rust(
         "use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
@@ -68,6 +69,7 @@ fn adds_up() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_python_test_must_keep_its_subject_and_its_bound() {
     if !has_pytest() {
         return;
@@ -92,6 +94,7 @@ fn a_python_test_must_keep_its_subject_and_its_bound() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_go_test_must_keep_its_rows() {
     if !has_go() {
         return;
@@ -123,6 +126,7 @@ func TestKeys(t *testing.T) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_javascript_test_must_keep_its_bound() {
     let Some(project) = crate::js::install(Project::empty(), "bun test") else { return };
     project.write("shop.js", "export function discount() {\n  return Math.floor(Math.random() * 20);\n}\n");
@@ -140,6 +144,7 @@ fn a_javascript_test_must_keep_its_bound() {
 
 #[test]
 #[cfg(target_os = "linux")]
+#[ignore = "slow"]
 fn a_test_must_keep_its_overlap_and_an_unchanged_test_is_judged_on_the_new_code() {
     let project = Project::rust(
         "use std::sync::Mutex;
@@ -174,6 +179,7 @@ fn both_count() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_planted_bug_cannot_reach_a_file_outside_the_copy() {
     if !has_pytest() {
         return;

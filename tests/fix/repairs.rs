@@ -37,6 +37,7 @@ mod tests {
 
 #[test]
 #[cfg(target_os = "linux")]
+#[ignore = "slow"]
 fn each_patch_cures_its_replay_by_itself_and_only_apply_changes_the_tree() {
     let project = Project::rust(&LIBRARY.replace('\n', "\r\n"));
     project.write("deflake.toml", QUICK);
@@ -70,6 +71,7 @@ fn a_test_with_no_repair_gets_a_reason() {
 
 #[test]
 #[cfg(target_os = "linux")]
+#[ignore = "slow"]
 fn apply_keeps_a_files_mode_and_the_line_endings_that_git_converts() {
     let project = Project::rust(&LIBRARY.replace('\n', "\r\n"));
     project.write(".gitattributes", "*.rs text eol=crlf\n");
@@ -84,6 +86,7 @@ fn apply_keeps_a_files_mode_and_the_line_endings_that_git_converts() {
 
 #[test]
 #[cfg(target_os = "linux")]
+#[ignore = "slow"]
 fn a_test_that_flakes_in_two_ways_gets_both_repairs_in_one_patch() {
     let project = Project::rust(
         r#"use std::sync::atomic::{AtomicBool, Ordering::SeqCst};

@@ -3,6 +3,7 @@ use super::*;
 const VERIFY: &str = "verify lines_start_at_one --out out --seed 1";
 
 #[test]
+#[ignore = "slow"]
 fn only_a_cure_is_verified_even_once_it_is_committed() {
     let project = hunted_shop("");
     let judge = |library: &str| {

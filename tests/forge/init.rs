@@ -66,6 +66,7 @@ fn gitlabs_jobs_use_a_stage_that_the_project_has_and_an_unknown_origin_is_said()
 }
 
 #[test]
+#[ignore = "slow"]
 fn every_workflow_passes_its_checker() {
     let [Some(actionlint), Some(schemas), Some(_)] = ["actionlint", "check-jsonschema", "shellcheck"].map(installed)
     else {

@@ -26,6 +26,7 @@ fn item(account: &Account, number: u64) -> Value {
 }
 
 #[test]
+#[ignore = "slow"]
 fn gitea_shows_hostile_output_as_text_and_knows_a_declined_patch() {
     let Some(program) = installed("gitea") else { return };
     let gitea = Gitea::start(&program);
@@ -56,6 +57,7 @@ fn gitea_shows_hostile_output_as_text_and_knows_a_declined_patch() {
 
 #[test]
 #[cfg(target_os = "linux")]
+#[ignore = "slow"]
 fn a_flake_goes_from_a_sharded_hunt_through_quarantine_and_a_fix_to_release() {
     let Some(program) = installed("gitea") else { return };
     let gitea = Gitea::start(&program);

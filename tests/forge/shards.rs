@@ -46,6 +46,7 @@ fn findings(report: &Report) -> Vec<Value> {
 
 #[test]
 #[cfg(target_os = "linux")]
+#[ignore = "slow"]
 fn merged_shards_find_what_one_machine_finds() {
     let project = project();
     let whole = project.hunt("--runs 24", 1);

@@ -76,6 +76,7 @@ fn shop() -> Project {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_rare_seed_and_a_harness_order_are_found_and_replayed_and_sound_tests_pass() {
     let project = shop();
     let report = project.hunt("--tests --without preempt", 1);

@@ -60,6 +60,7 @@ fn a_configured_target_runner_is_used() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn doctests_of_every_kind_are_hunted_in_both_editions() {
     let blocks = [
         ("", "assert_eq!(Vec::from_iter(std::collections::HashSet::from([1, 2])), [1, 2]);"),

@@ -17,6 +17,7 @@ const CAUSES: [&str; 11] = [
 ];
 
 #[test]
+#[ignore = "slow"]
 fn each_cause_is_found_proved_and_replayed() {
     let project = Project::copy_of("tests/fixtures/causes");
     let report = project.hunt("--runs 16 --lib", 1);

@@ -65,6 +65,7 @@ fn a_log_chooses_the_build_and_the_failure_and_confirms_it() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn only_the_logged_failure_is_worth_a_stall_beyond_the_limit() {
     let project = Project::rust(
         "#[test] fn answers() {

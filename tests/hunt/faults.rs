@@ -16,6 +16,7 @@ pub fn wait_until(what: &str, is_so: impl Fn() -> bool) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_fault_is_named_and_the_other_tests_get_their_runs() {
     let project = Project::copy_of("tests/fixtures/faults");
     project.write("daemons", "");

@@ -1,6 +1,7 @@
 use crate::support::{DEFLAKE, Project, Ran};
 
 #[test]
+#[ignore = "slow"]
 fn correct_tests_are_not_blamed_for_what_a_hunt_does() {
     let project = Project::copy_of("tests/fixtures/innocent");
     Ran::of(

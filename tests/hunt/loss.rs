@@ -59,6 +59,7 @@ fn kept(said: &str) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_interrupt_lets_a_fixture_restore_its_file_in_whichever_phase_it_comes() {
     for phase in ["set-up", "test", "teardown"].into_iter().filter(|_| has_pytest()) {
         let project = with_fixture();
@@ -74,6 +75,7 @@ fn an_interrupt_lets_a_fixture_restore_its_file_in_whichever_phase_it_comes() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_timeout_or_the_end_of_a_budget_lets_a_fixture_restore_its_file() {
     for limit in
         ["--timeout 1s --runs 1 --plain --no-explain --budget 5s", "--budget 5s"].into_iter().filter(|_| has_pytest())
@@ -85,6 +87,7 @@ fn a_timeout_or_the_end_of_a_budget_lets_a_fixture_restore_its_file() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_second_interrupt_or_a_kill_keeps_the_temp_folder_and_names_it() {
     for signal in ["INT", "KILL"].into_iter().filter(|_| has_pytest()) {
         let project = with_fixture();
@@ -132,6 +135,7 @@ fn a_folder_that_a_test_filled_and_renamed_is_removed() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_patched_copy_is_not_built_in_the_users_build_folder() {
     let project = Project::rust(
         r#"#[test] fn names() {

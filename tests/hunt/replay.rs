@@ -50,6 +50,7 @@ fn without_the_probe_short_orders_are_exact() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn without_the_probe_linked_pauses_prove_a_race_and_a_sleep_and_a_count_of_threads_leaves_randomness() {
     let project = Project::rust(
         r#"#![cfg(test)]

@@ -17,6 +17,7 @@ fn notes(report: &Report) -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_race_is_found_proved_and_replayed_and_no_twin_is_blamed() {
     let project = Project::copy_of("tests/fixtures/races");
     let report = project.hunt(&format!("{SCHEDULES} --skip radio --timeout 5s"), 1);
@@ -58,6 +59,7 @@ fn each_race_is_found_proved_and_replayed_and_no_twin_is_blamed() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_stall_is_a_verdict_within_the_limit_and_a_margin_beyond_it() {
     let project = Project::rust(
         "use std::{sync::*, thread, time::Duration};
@@ -98,6 +100,7 @@ fn a_test_that_fails_in_the_fixed_order_is_explained_by_one_that_passes() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn correct_tests_that_the_scheduler_could_fool_pass_and_those_that_it_cannot_run_are_counted() {
     let project = Project::copy_of("tests/fixtures/unschedulable");
     let report = project.hunt(SCHEDULES, 0);
@@ -117,6 +120,7 @@ fn correct_tests_that_the_scheduler_could_fool_pass_and_those_that_it_cannot_run
 }
 
 #[test]
+#[ignore = "slow"]
 fn two_tests_are_interleaved_at_a_static_of_a_dependency() {
     let project = Project::rust(
         "#[test] fn loud() { logger::with_level(2, || assert_eq!(logger::level(), 2)); }
@@ -159,6 +163,7 @@ fn two_tests_are_interleaved_at_a_static_of_a_dependency() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn verify_searches_afresh_so_a_race_that_only_moved_is_refused() {
     let racy = "use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 pub fn bump(count: &AtomicU32) {

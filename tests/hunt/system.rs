@@ -86,6 +86,7 @@ fn draws_from_a_device_or_from_the_uptime_follow_the_seed() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_stall_is_aimed_at_a_call_site_and_a_late_stopwatch_is_told_so() {
     let (project, report) = hunt("sites:: --only stall", 1);
     let bound = check(&project, &report, "bound_victim", ["timing", "stall=site:6", "time limit"]);

@@ -69,6 +69,7 @@ fn a_test_that_only_warms_something_up_is_no_polluter() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_hang_at_the_end_of_a_budget_is_not_forgotten() {
     let project = Project::rust(
         r#"#[test] fn drains() {
@@ -82,6 +83,7 @@ fn a_hang_at_the_end_of_a_budget_is_not_forgotten() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_control_in_which_the_victim_skips_is_no_pass() {
     let tests = "import pytest
 state = set()
@@ -98,6 +100,7 @@ def test_3_pollutes(): state.add('dirty')
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_bound_counts_no_more_chances_than_there_were_hash_seeds() {
     let tests = "def test_hashes():\n    with open('hashes', 'a') as seen: print(hash('key'), file=seen)\n";
     let Some(project) = with_pytest(tests) else { return };

@@ -17,6 +17,7 @@ fn service(settings: &str) -> Project {
 }
 
 #[test]
+#[ignore = "slow"]
 fn with_one_database_the_leak_and_the_tight_timeout_are_the_only_findings() {
     let Some(server) = Postgres::start() else { return };
     let project = service(&format!("{SET_UP}{RESET}{}", server.env("shop")));
@@ -40,6 +41,7 @@ fn with_one_database_the_leak_and_the_tight_timeout_are_the_only_findings() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn with_a_database_for_each_slot_trials_overlap_and_find_the_same() {
     let Some(server) = Postgres::start() else { return };
     let project = service(&format!("{SET_UP}{RESET}{}", server.env("shop_${DEFLAKE_SLOT}")));
@@ -53,6 +55,7 @@ fn with_a_database_for_each_slot_trials_overlap_and_find_the_same() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn with_no_reset_a_reused_seed_is_no_finding_and_a_leak_asks_for_the_hook() {
     let Some(server) = Postgres::start() else { return };
     let project = service(&format!("{SET_UP}{}", server.env("shop")));

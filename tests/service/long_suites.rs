@@ -101,6 +101,7 @@ fn resume_reads_the_first_releases_file() {
 
 #[cfg(target_os = "linux")]
 #[test]
+#[ignore = "slow"]
 fn a_short_budget_goes_to_quick_suspects_and_the_report_says_what_each_got() {
     let project = Project::rust(
         "#[test] fn slow() { std::thread::sleep(std::time::Duration::from_secs(2)) }

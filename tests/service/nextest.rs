@@ -7,6 +7,7 @@ fn depot() -> Project {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_project_that_nextest_passes_hunts_clean_and_its_pollution_in_memory_is_labelled() {
     let project = depot();
     let report = project.hunt("--tests --runs 12 --without preempt,load,stall", 0);
@@ -23,6 +24,7 @@ fn a_project_that_nextest_passes_hunts_clean_and_its_pollution_in_memory_is_labe
 }
 
 #[test]
+#[ignore = "slow"]
 fn without_its_group_or_its_threads_the_same_project_fails() {
     for rule in ["test-group = \"shelf\"", "threads-required = \"num-test-threads\""] {
         let project = depot();

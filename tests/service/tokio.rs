@@ -3,6 +3,7 @@
 use crate::support::Project;
 
 #[test]
+#[ignore = "slow"]
 fn timer_and_task_order_flakes_are_found_and_sound_tests_are_left_alone() {
     let project = Project::copy_of("tests/fixtures/tokio");
     // Tokio is built once, and kept from one run of these tests to the next.

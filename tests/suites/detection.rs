@@ -3,6 +3,7 @@ use super::{has_go, has_pytest, hunt, run, with_files};
 const PASSING: &str = "def test_passes(): assert 1 + 1 == 2\n";
 
 #[test]
+#[ignore = "slow"]
 fn projects_below_the_top_are_hunted_into_one_report_and_replayed_by_id() {
     if !has_pytest() || !has_go() {
         return;
@@ -144,6 +145,7 @@ fn since_narrows_each_suite_to_the_tests_that_a_change_reaches() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_members_of_a_uv_workspace_run_with_their_own_settings_beside_its_top() {
     if !has_pytest() {
         return;

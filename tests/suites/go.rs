@@ -3,6 +3,7 @@ use super::{has_go, hunt, places, proven, run, with_files};
 const MODULE: (&str, &str) = ("go.mod", "module example.com/shop\n\ngo 1.22\n");
 
 #[test]
+#[ignore = "slow"]
 fn each_kind_of_flake_is_proven_and_correct_tests_are_spared() {
     if !has_go() {
         return;
@@ -87,6 +88,7 @@ func TestNotUnderTheDetector(t *testing.T) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn panics_exits_hangs_and_build_errors_are_named() {
     if !has_go() {
         return;

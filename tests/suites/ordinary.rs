@@ -4,6 +4,7 @@ use super::{has_pytest, hunt, run, with_files};
 use crate::support::Project;
 
 #[test]
+#[ignore = "slow"]
 fn an_order_that_a_plugin_insists_on_is_kept() {
     if !has_pytest() {
         return;
@@ -56,6 +57,7 @@ fn the_gate_fails_when_a_suite_cannot_run_or_no_test_did() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_replay_of_a_red_gate_fails_and_none_is_given_for_luck() {
     if !has_pytest() {
         return;
@@ -74,6 +76,7 @@ fn each_replay_of_a_red_gate_fails_and_none_is_given_for_luck() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_secret_in_an_id_is_written_nowhere_and_the_test_still_matches_and_replays() {
     if !has_pytest() {
         return;

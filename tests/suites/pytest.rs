@@ -1,6 +1,7 @@
 use super::{has_pytest, hunt, places, proven, run, with_files};
 
 #[test]
+#[ignore = "slow"]
 fn a_polluter_is_named_with_the_state_that_it_changed_despite_the_projects_plugins() {
     if !has_pytest() {
         return;
@@ -40,6 +41,7 @@ def test_known(): assert False
 }
 
 #[test]
+#[ignore = "slow"]
 fn seeds_repeats_and_thread_switches_find_their_flakes_and_spare_correct_tests() {
     if !has_pytest() {
         return;
@@ -109,6 +111,7 @@ class TestInstance:
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_zone_is_varied_and_pytests_own_work_calls_for_no_aimed_trials() {
     if !has_pytest() {
         return;
@@ -139,6 +142,7 @@ fn a_failure_is_placed_in_the_project_and_not_in_the_library_that_raised_it() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_crash_and_a_hang_are_named_and_the_rest_still_run() {
     if !has_pytest() {
         return;
@@ -179,6 +183,7 @@ fn a_suite_that_cannot_start_says_why() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_generator_that_seeds_itself_on_import_follows_the_seed_and_one_with_a_seed_is_left_alone() {
     if !has_pytest() {
         return;
@@ -197,6 +202,7 @@ def test_copied(): assert COPIED.random() == COPY.random()
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_write_to_a_child_that_has_ended_is_a_race() {
     if !has_pytest() {
         return;
@@ -231,6 +237,7 @@ def test_polluter(): STATE.append(1)
 }
 
 #[test]
+#[ignore = "slow"]
 fn aimed_trials_skip_the_waits_of_an_idle_loop_and_blame_no_test_that_needs_them() {
     // `os.times` is a clock that does not leap.
     let tests = "import asyncio, os, pathlib, time

@@ -172,11 +172,14 @@ pub fn has_tool(program: &str, arguments: &[&str]) -> bool {
     runs
 }
 
-/// Names the test as skipped, past libtest's capture, which would hide that in a test that passes.
+/// Names the test as skipped: in the list of `.ci/test`, or past libtest's capture, which would hide it.
 pub fn skip(why: &str) {
     assert!(std::env::var_os("CI").is_none(), "{why}");
     let line = format!("SKIPPED {}: {why}\n", std::thread::current().name().unwrap_or("a test"));
-    std::io::stderr().write_all(line.as_bytes()).unwrap();
+    match std::env::var_os("SKIPPED_TESTS") {
+        Some(list) => fs::OpenOptions::new().append(true).open(list).unwrap().write_all(line.as_bytes()).unwrap(),
+        None => std::io::stderr().write_all(line.as_bytes()).unwrap(),
+    }
 }
 
 fn copy(from: &Path, to: &Path) {

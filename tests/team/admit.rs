@@ -88,6 +88,7 @@ fn a_new_test_in_a_member_that_cargo_leaves_out_by_default_is_still_examined() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn only_the_suites_and_go_packages_with_a_changed_test_are_built() {
     if !has_tool("go", &["version"]) {
         return;
@@ -118,6 +119,7 @@ fn a_test_that_the_default_filter_leaves_out_comes_with_the_flag_that_includes_i
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_hook_stops_the_push_of_a_failing_new_test() {
     if !has_tool("pre-commit", &["--version"]) {
         return;

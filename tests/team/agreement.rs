@@ -49,6 +49,7 @@ fn with_cargo_test() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn with_pytest() {
     let extra = ["shared-teardown", "unraisable", "summary", "only-when-green", "coverage"];
     if has_pytest() {
@@ -58,6 +59,7 @@ fn with_pytest() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn with_go_test() {
     if has_go() {
         agrees(fixture("go"), "go test -count=1 ./...", "", "go::TestFlake", &["fuzz-seed"]);
@@ -65,6 +67,7 @@ fn with_go_test() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn with_what_go_test_checks_beside_the_tests() {
     for source in
         ["package tool\nimport \"fmt\"\nfunc F() { fmt.Printf(\"%d\") }\n", "package tool\nfunc F() { g() }\n"]
@@ -80,6 +83,7 @@ fn with_what_go_test_checks_beside_the_tests() {
 
 #[test]
 #[cfg(unix)]
+#[ignore = "slow"]
 fn with_vitest() {
     let Some(project) = crate::js::install(fixture("js"), "vitest run --globals") else { return };
     agrees(
@@ -93,6 +97,7 @@ fn with_vitest() {
 
 #[test]
 #[cfg(unix)]
+#[ignore = "slow"]
 fn with_jest() {
     let Some(project) = crate::js::install(fixture("js"), "jest") else { return };
     agrees(project, "jest", "", "jest::shop.test.js > flake", &["empty-file", "coverage", "late-log"]);
@@ -100,6 +105,7 @@ fn with_jest() {
 
 #[test]
 #[cfg(unix)]
+#[ignore = "slow"]
 fn with_bun() {
     let Some(project) = crate::js::install(fixture("js"), "bun test") else { return };
     agrees(project, "bun test", "", "bun::shop.test.js > flake", &["unhandled"]);

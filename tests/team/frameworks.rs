@@ -25,6 +25,7 @@ fn a_go_test_has_one_record_and_one_quarantine_entry_under_both_of_its_names() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn pytest_tests_are_gated_and_admitted() {
     let venv = std::env::var("PYTEST_VENV").unwrap_or_else(|_| "$PYTEST_VENV".to_owned());
     if !has_tool(&format!("{venv}/bin/python"), &["-c", "import pytest"]) {

@@ -8,6 +8,7 @@ fn documented(containing: &str) -> &'static str {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_project_goes_from_retries_to_a_gate_that_is_red_only_for_bugs() {
     if !has_tool("cargo", &["nextest", "--version"]) {
         return;

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::attempt::{Attempt, Case};
 use super::helper::{Helper, HelperFlags};
-use super::judge::{Judge, Mark, Ruling};
+use super::judge::{Judge, Mark, OUT_OF_TIME, Ruling};
 use super::outcome::{no_patch_reason, record, render};
 use super::project::SourceTree;
 use super::repairs::{self, Proposal};
@@ -98,7 +98,7 @@ pub fn run(args: &FixArgs) -> Result<Exit> {
     for Task { test, proposals, is_taken_on } in tasks {
         let mut before = is_taken_on.then(|| reproductions.next()).flatten();
         if is_taken_on && judge.is_out_of_time() {
-            before = Some(Err(Ruling::of(Mark::Unknown, "the budget ran out")));
+            before = Some(Err(Ruling::of(Mark::Unknown, OUT_OF_TIME)));
         }
         let mut attempts = Vec::new();
         let ended = match &before {

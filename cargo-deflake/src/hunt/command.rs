@@ -67,10 +67,10 @@ pub struct HuntFlags {
     /// The limit for the whole hunt after the build, such as 10m
     #[arg(long, value_name = "TIME")]
     pub budget: Option<Span>,
-    /// Vary only what any rerun varies: order, parallelism and entropy
+    /// Vary only what any rerun varies: order, parallelism, entropy and leftovers
     #[arg(long, help_heading = "Conditions")]
     pub plain: bool,
-    /// Provoke with these conditions only
+    /// Provoke with only these conditions, beside what --plain varies
     #[arg(
         long,
         value_name = "CONDITION,..",

@@ -51,7 +51,8 @@ impl Progress {
             return;
         }
         let (began, work) = (state.began.unwrap_or(now), core.work());
-        let left = work
+        // Nothing says how long a second build will take.
+        let left = (work.filter(|_| !core.machine.is_building()))
             .and_then(|(done, left)| time_left(now - began, done, left))
             .map(|left| self.budget.map_or(left, |budget| left.min(budget.saturating_sub(now))));
         let headline = match left {
@@ -66,6 +67,7 @@ impl Progress {
                 )
             }
             None if work.is_none() => format!("first run, {}", text::duration(now)),
+            None if core.machine.is_building() => format!("{}, building again", text::duration(now)),
             None => text::duration(now),
         };
         let explained = core.searches.tests().next().map(|test| format!("checking {}", hunt.test(test).name));

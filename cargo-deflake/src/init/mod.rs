@@ -85,10 +85,10 @@ pub fn run(args: &InitArgs) -> Result<Exit> {
         fix: args.fix,
         shards: args.shards.unwrap_or_else(|| plan::shards_for(seconds, settings.runs.map_or(50, u32::from))),
         needs,
-        origin: args
-            .install
-            .clone()
-            .map_or(Origin::of(&std::env::current_exe()?.real_path()?).if_published(), Origin::Given),
+        origin: match &args.install {
+            Some(command) => Origin::Given(command.clone()),
+            None => Origin::of(&std::env::current_exe()?.real_path()?).if_published(),
+        },
         has_old_artifacts: is_enterprise_server(remote.as_deref()),
         hunt_flags: args.hunt_flags.clone(),
         has_forge: Location::find(&settings.forge, &|_| None, remote.as_deref()).is_ok(),

@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 
+use super::OUT_OF_TIME;
 use crate::exec::{Executor, Options, Run};
 use crate::exit::Problem;
 use crate::model::{Failure, Outcome, Status, Trial};
@@ -22,7 +23,7 @@ pub struct Build<'a> {
 impl Build<'_> {
     pub fn check_budget(&self) -> Result<(), Problem> {
         match self.deadline {
-            Some(deadline) if Instant::now() >= deadline => Err(Problem::Incomplete("the budget ran out".to_owned())),
+            Some(deadline) if Instant::now() >= deadline => Err(Problem::Incomplete(OUT_OF_TIME.to_owned())),
             _ => Ok(()),
         }
     }

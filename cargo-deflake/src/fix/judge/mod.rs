@@ -33,6 +33,9 @@ use crate::work_copy::{FileChange, State, WorkCopy};
 use crate::{recipe, sys, text};
 use others::Survey;
 
+pub const OUT_OF_TIME: &str =
+    "the budget ran out; a change costs about ten runs of the suite, so raise --budget or --skip the slow tests";
+
 /// The plain runs of the hunt that looks for a failure, and of the one that tries neighbouring conditions.
 const HUNTING_RUNS: u32 = 50;
 const NEIGHBOURING_RUNS: u32 = 4;
@@ -130,7 +133,7 @@ impl<'a> Judge<'a> {
         };
         let (report, error) = hunt::hunt(executor, &plan, &OutFolder::lock(&self.work_copy.aside("hunt"))?)?;
         if report.stopped == Some(Stop::Budget) && report.findings().is_empty() {
-            return Err(Problem::Incomplete("the budget ran out".to_owned()).into());
+            return Err(Problem::Incomplete(OUT_OF_TIME.to_owned()).into());
         }
         error.map_or(Ok(report), Err)
     }

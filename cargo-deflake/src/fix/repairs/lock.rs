@@ -38,13 +38,13 @@ fn subject(flake: &Flake) -> (String, String) {
 /// The statement with which a test takes a lock.
 fn guard<'a>(test: &Node<'a>) -> Option<&'a str> {
     let first = test.body().walk().find(|it| it.kind() != Kind::Block)?;
-    let (name, value) = first.binding()?;
+    let (_, value) = first.binding()?;
     let is_lock = names(value, "^lock$")
         || (value.kind() == Kind::Call
             && value.arg(0).is_none()
             && value.receiver().is_none_or(|on| on.kind() == Kind::Name)
             && value.name() != "new");
-    (name.text().starts_with('_') && is_lock).then(|| first.written())
+    (super::is_guard(first) && is_lock).then(|| first.written())
 }
 
 /// Makes these tests exclude each other, by a lock that one of them has already or else by a new one.
