@@ -131,6 +131,7 @@ fn a_file_that_does_not_load_is_named_with_its_error() {
         project.write("good.test.js", "test('loads', () => {});");
         project.deflake("--runs 1 --plain --out out").exits(4).says("left-out");
         assert_eq!(project.report().test("loads")["verdict"], "passed");
+        project.deflake("--runs 1 bad").exits(4).says("bad.test.js does not load");
     }
 }
 

@@ -128,4 +128,9 @@ fn a_panic_is_its_tests_failure_and_no_trouble_outside_it() {
     let report = hunt(&with_files(&[MODULE, ("shop_test.go", tests)]), "--runs 4 --plain", 3);
     assert_eq!((report.named("broken"), report.named("passed")), (vec!["TestA"], vec!["TestB"]));
     assert!(report.0["stopped"].is_null(), "{}", report.0["notes"]);
+
+    let teardown = "package shop\nimport \"testing\"\nfunc TestA(t *testing.T) { t.Fail() }\n\
+                    func TestMain(m *testing.M) { defer func() { panic(recover()) }(); m.Run(); panic(\"no door\") }\n";
+    let report = hunt(&with_files(&[MODULE, ("shop_test.go", teardown)]), "--runs 1 --plain", 3);
+    assert_eq!(report.0["stopped"], "error");
 }

@@ -34,7 +34,7 @@ pub struct Rounds<'a> {
 pub struct Turn {
     pub round: u32,
     pub tests: Vec<usize>,
-    /// No test that could affect the others is left out for lack of time.
+    /// No test is left out for lack of time.
     pub is_whole: bool,
     pub leaves_traces: bool,
 }

@@ -222,8 +222,7 @@ fn bound(report: &Report) -> Vec<String> {
     few.sort_by_key(|test| measure(test));
     let runs = bulk.iter().map(|test| test.plain.runs).min().unwrap_or(0);
     let claim = match chances {
-        0 if report.stopped == Some(Stop::Budget) => "; no bound is given, as too few runs held every test".to_owned(),
-        0 => ", too few like the project's own to give a bound".to_owned(),
+        0 => "; too few were whole, independent runs to give a bound".to_owned(),
         _ => {
             let part = if chances < runs { format!(", {chances} of them independent") } else { String::new() };
             format!("{part}: each fails under {} of the time (95% confidence)", text::percent(clean_bound(chances)))

@@ -134,6 +134,9 @@ impl Suite {
         if let Some(error) = first_error.filter(|_| is_empty) {
             return Err(error);
         }
+        if is_empty && !suite.unstarted.is_empty() {
+            return Err(Problem::NoSuite(suite.unstarted.join("\n")).into());
+        }
         if is_empty && only_test.is_none() {
             let is_narrowed = suite.is_narrowed || filter.packages.is_some();
             if is_narrowed && filter.names.is_empty() {

@@ -314,13 +314,12 @@ impl<'a> Core<'a> {
             // Rounds get half of the time, or less where they cannot all fit, or where CI has run many already.
             let rounds_first =
                 self.spent[0] * if is_sought { 4 } else { 1 + u32::from(self.plain.is_short) } <= self.spent[1];
-            let (explores, explores_first) =
-                (!self.explorations.is_over(), self.explorations.spent <= self.aimed.spent);
+            let explores_first = self.explorations.spent <= self.aimed.spent;
             let (plain, aimed, explorations) = (&mut self.plain, &mut self.aimed, &mut self.explorations);
             let (ledger, done) = (&self.ledger, &self.done);
             task = rounds_first.then(|| plain.take_round(hunt, ledger, done, &mut door)).flatten();
             task = (task.or_else(|| explores_first.then(|| explorations.take(hunt, ledger, &mut door))?))
-                .or_else(|| aimed.take(hunt, ledger, &mut plain.alone, done, &mut door, explores))
+                .or_else(|| aimed.take(hunt, ledger, &mut plain.alone, done, &mut door, !explorations.is_over()))
                 .or_else(|| explorations.take(hunt, ledger, &mut door))
                 .or_else(|| plain.take_round(hunt, ledger, done, &mut door));
             if let Some(task) = &task {

@@ -225,13 +225,7 @@ impl UnitRounds {
         }
         let round = self.numbers.find(|&round| !done.contains(&mark(index, round, 0))).unwrap_or(0);
         let leaves_traces = round == 1 && tests.iter().any(|&test| entries[test].known.footprint.leaves_traces());
-        // In a process of its own, a test that changes nothing outside it cannot fail another by running.
-        let is_missed = |&(test, _): &(usize, u32)| {
-            let can_harm = entries[test].is_hazard || entries[test].known.footprint.leaves_traces();
-            can_harm || !hunt.units[index].abilities.process_per_test
-        };
-        let is_whole = !alive.filter(|test| !is_due(test)).any(is_missed);
-        let turn = Turn { round, is_whole, tests, leaves_traces };
+        let turn = Turn { round, is_whole: tests.len() == alive.count(), tests, leaves_traces };
         self.observed += 1;
         self.ready
             .extend(tasks(hunt, index, turn).map(|task| Task { observes: self.observed <= OBSERVED_ROUNDS, ..task }));

@@ -43,7 +43,9 @@ pub struct State {
     speaker: Option<usize>,
     /// A panic is printed after its test's result, so a failure waits for the next line of the harness.
     failed: Option<(usize, Option<Duration>)>,
-    /// The harness has reported a test that panicked, and passed the panic on.
+    /// The last that the harness said was that a test failed, and not that the run is over.
+    is_after_failure: bool,
+    /// It then passed that test's panic on.
     has_repanicked: bool,
     shared_touches: usize,
 }
@@ -56,6 +58,7 @@ impl Events {
         let test = self.tests.get(top).copied();
         if verb != "NAME" {
             self.release_failure(emit);
+            self.state.is_after_failure = verb == "FAIL:";
         }
         let Some(test) = test else {
             self.state.speaker = self.state.failed.map(|(test, _)| test);
@@ -164,7 +167,8 @@ impl Events {
 impl Decoder for Events {
     fn decode(&mut self, line: &str, emit: &mut dyn FnMut(Event)) {
         let (text, frame) = line.split_once(FRAME).map_or((line, None), |(text, frame)| (text, Some(frame)));
-        self.state.has_repanicked |= text.contains(" [recovered");
+        self.state.has_repanicked |=
+            self.state.is_after_failure && text.starts_with("panic: ") && text.contains(" [recovered");
         if frame.is_none() || !text.trim().is_empty() {
             self.output(text, emit);
         }
