@@ -148,10 +148,12 @@ def hunt(project: Project, work: Path, args: argparse.Namespace) -> None:
     results.mkdir(parents=True)
     out = ["--out", str(results / "out")]
 
-    plain = watch(tree, results / "plain.log", *PLAIN_RUN[project.runner], *project.flags)
+    record: dict[str, object] = {}
+    if args.follow:
+        record["plain"] = asdict(watch(tree, results / "plain.log", *PLAIN_RUN[project.runner], *project.flags))
     before = output(tree, "git", "status", "--porcelain")
     command = [args.deflake, "--budget", BUDGET, "--seed", "1", *out, *project.flags]
-    record: dict[str, object] = {"plain": asdict(plain), "hunt": asdict(watch(tree, results / "hunt.log", *command))}
+    record["hunt"] = asdict(watch(tree, results / "hunt.log", *command))
 
     flaky = [test for test in read_report(results)["tests"] if test["verdict"] == "flaky"]
     record["replays"] = {
@@ -198,7 +200,7 @@ def figures(results: Path) -> dict[str, float]:
         "50 runs": has_all_runs,
         # Only those can be set beside a loop of 50, whose time is that of one run, times 50.
         "hunt s": record["hunt"]["seconds"] * has_all_runs,
-        "loop s": record["plain"]["seconds"] * 50 * has_all_runs,
+        "loop s": record.get("plain", {"seconds": 0})["seconds"] * 50 * has_all_runs,
     }
 
 
@@ -218,7 +220,9 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="only these projects")
     parser.add_argument("--deflake", default="cargo-deflake", help="the binary")
     parser.add_argument("--results", default="results", help="the folder for this trial's results, within the other")
-    parser.add_argument("--no-follow", dest="follow", action="store_false", help="neither replay nor fix the findings")
+    parser.add_argument(
+        "--hunts-only", dest="follow", action="store_false", help="time no plain run, and replay and fix nothing"
+    )
     args = parser.parse_intermixed_args()
     work = args.work.resolve()
     if args.step == "sum":

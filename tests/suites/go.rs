@@ -134,3 +134,14 @@ fn a_panic_is_its_tests_failure_and_no_trouble_outside_it() {
     let report = hunt(&with_files(&[MODULE, ("shop_test.go", teardown)]), "--runs 1 --plain", 3);
     assert_eq!(report.0["stopped"], "error");
 }
+
+#[test]
+fn the_repeat_of_a_fuzz_target_is_no_trouble() {
+    if !has_go() {
+        return;
+    }
+    let tests = "package shop\nimport \"testing\"\n\
+                 func FuzzA(f *testing.F) { f.Add(1); f.Fuzz(func(*testing.T, int) {}) }\n";
+    let report = hunt(&with_files(&[MODULE, ("shop_test.go", tests)]), "--runs 1 --only repeat", 0);
+    assert!(!report.0["notes"].to_string().contains("outside any test"), "{}", report.0["notes"]);
+}

@@ -267,7 +267,7 @@ def test_needs_real_time():
 }
 
 #[test]
-fn the_repeat_of_a_doctest_fails_no_test_after_it() {
+fn no_test_fails_for_the_repeat_of_a_doctest_or_of_an_iterator() {
     if !has_pytest() {
         return;
     }
@@ -278,6 +278,10 @@ fn the_repeat_of_a_doctest_fails_no_test_after_it() {
         ("shop/cart.py", example),
         ("shop/till.py", example),
         ("tests/test_shop.py", "def test_after(): pass\n"),
+        (
+            "tests/test_sum.py",
+            "import pytest\n@pytest.mark.parametrize('n', [[iter([1])]])\ndef test_sum(n): assert sum(*n)",
+        ),
     ]);
     assert_eq!(hunt(&project, "--runs 1 --only repeat", 0).test("test_after")["failures"], 0);
 }

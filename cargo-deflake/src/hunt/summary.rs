@@ -261,6 +261,8 @@ impl Summary<'_> {
     ) -> Option<String> {
         let (settings, servers) = (self.hunt.settings, Vec::from_iter(&entry.known.footprint.servers));
         let is_reset = settings.before_run.is_some() || settings.after_run.is_some();
+        // A host on the internet is not the team's to reset.
+        let is_foreign = entry.known.footprint.goes_online() && !entry.known.footprint.uses_private_server();
         let is_proved = entry.evidence.as_ref().is_some_and(|evidence| evidence.is_proved());
         let other = entry
             .witnesses
@@ -275,7 +277,7 @@ impl Summary<'_> {
             (_, Some(Kind::FileTimes)) => "it fails under any rounding of file times, so those runs are left out".to_owned(),
             (_, Some(kind)) => format!("it fails in the build for {kind} even with nothing provoked, so that was left out"),
             _ if written.is_some_and(|it| it.lacks_debug_information) => "the build has no debug information, so no lines are named; `debug = 1` is enough".to_owned(),
-            _ if !servers.is_empty() && !is_reset && !is_proved && entry.plain.failures > 0 => format!(
+            _ if !(servers.is_empty() || is_foreign || is_reset || is_proved) && entry.plain.failures > 0 => format!(
                 "it uses {}, and nothing resets that between runs; with a `before-run` command that does, deflake can \
                  name a test that leaves data there, and give a replay that starts clean",
                 text::some_of(&servers, 3)

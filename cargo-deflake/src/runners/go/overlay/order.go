@@ -79,7 +79,9 @@ func init() {
 			deflakeTests = append(deflakeTests, deflakeTesting.InternalTest{Name: name, F: test})
 		} else if target, isTarget := targets[name]; isTarget {
 			deflakeFuzzTargets = append(deflakeFuzzTargets, target)
-			delete(targets, name)
+			// A repeat gets a result, but does not run the seeds again.
+			target.Fn = func(f *deflakeTesting.F) { f.SkipNow() }
+			targets[name] = target
 		}
 	}
 }

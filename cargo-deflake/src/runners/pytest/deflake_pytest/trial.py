@@ -178,7 +178,17 @@ class Trial:
 
 def _runs_only_once(item: Any) -> bool:
     """A doctest gets its globals once. Hypothesis repeats a test itself, and refuses a method's second instance."""
-    return not isinstance(item, pytest.Function) or item.get_closest_marker("hypothesis") is not None
+    if not isinstance(item, pytest.Function) or item.get_closest_marker("hypothesis") is not None:
+        return True
+    return hasattr(item, "callspec") and _can_run_dry(item.callspec.params, depth=4)
+
+
+def _can_run_dry(value: object, depth: int) -> bool:
+    """Whether it holds a generator, a stream or another iterator, which looks the same once it has been used up."""
+    if isinstance(value, Iterator):
+        return True
+    parts = value.values() if type(value) is dict else value if isinstance(value, (list, tuple)) else ()
+    return depth > 0 and any(_can_run_dry(part, depth - 1) for part in parts)
 
 
 def _cases(item: Any) -> str:
