@@ -109,6 +109,13 @@ enum Stage {
     Settling,
 }
 
+#[derive(Clone, Copy)]
+enum Source {
+    Rounds,
+    Aimed,
+    Schedules,
+}
+
 impl Hunt<'_> {
     pub fn switches(&self) -> Switches<'_> {
         Switches { settings: self.settings, is_plain: self.options.is_plain }
@@ -314,14 +321,24 @@ impl<'a> Core<'a> {
             // Rounds get half of the time, or less where they cannot all fit, or where CI has run many already.
             let rounds_first =
                 self.spent[0] * if is_sought { 4 } else { 1 + u32::from(self.plain.is_short) } <= self.spent[1];
-            let explores_first = self.explorations.spent <= self.aimed.spent;
-            let (plain, aimed, explorations) = (&mut self.plain, &mut self.aimed, &mut self.explorations);
-            let (ledger, done) = (&self.ledger, &self.done);
-            task = rounds_first.then(|| plain.take_round(hunt, ledger, done, &mut door)).flatten();
-            task = (task.or_else(|| explores_first.then(|| explorations.take(hunt, ledger, &mut door))?))
-                .or_else(|| aimed.take(hunt, ledger, &mut plain.alone, done, &mut door, !explorations.is_over()))
-                .or_else(|| explorations.take(hunt, ledger, &mut door))
-                .or_else(|| plain.take_round(hunt, ledger, done, &mut door));
+            let provoking = match self.explorations.spent <= self.aimed.spent {
+                true => [Source::Schedules, Source::Aimed],
+                false => [Source::Aimed, Source::Schedules],
+            };
+            let mut sources = provoking.to_vec();
+            sources.insert(if rounds_first { 0 } else { provoking.len() }, Source::Rounds);
+            task = sources.into_iter().find_map(|source| match source {
+                Source::Rounds => self.plain.take_round(hunt, &self.ledger, &self.done, &mut door),
+                Source::Aimed => self.aimed.take(
+                    hunt,
+                    &self.ledger,
+                    &mut self.plain.alone,
+                    &self.done,
+                    &mut door,
+                    !self.explorations.is_over(),
+                ),
+                Source::Schedules => self.explorations.take(hunt, &self.ledger, &mut door),
+            });
             if let Some(task) = &task {
                 self.spent[usize::from(!matches!(task.purpose, Purpose::Round { .. }))] += self.ledger.cost(hunt, task);
                 self.done.extend(&task.marks);
