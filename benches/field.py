@@ -9,6 +9,7 @@ import argparse
 import contextlib
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -27,6 +28,8 @@ BUDGET = "60s"
 REPLAYS = 5
 REPLAYED_AT_MOST = 10  # In one project, where a single cause can have a hundred victims.
 DEBIAN = "trixie"
+# A finding indents what a test printed, so a line that starts like this is deflake's own.
+OWN_PANIC = re.compile(r"thread '.*' .*panicked at ")
 PLAIN_RUN = {
     "cargo": ["cargo", "test", "--no-fail-fast"],
     "pytest": [".venv/bin/pytest"],
@@ -80,7 +83,7 @@ def watch(folder: Path, log: Path, *command: str) -> Ran:
         for line in child.stdout or []:
             now = time.monotonic()
             silence, last = max(silence, now - last), now
-            has_panicked |= "panicked at cargo-deflake/" in line or "panicked at deflake-" in line
+            has_panicked |= bool(OWN_PANIC.match(line))
             lines.write(f"{now - started:6.1f} {line}")
     ended = time.monotonic()
     return Ran(child.returncode, ended - started, max(silence, ended - last), has_panicked)
@@ -142,6 +145,12 @@ def prepare(project: Project, work: Path) -> None:
     output(tree, "git", "-c", "user.name=trial", "-c", "user.email=", "commit", "--quiet", "--message", project.version)
 
 
+def snapshot(tree: Path) -> str:
+    """Names the content of every file that git does not ignore."""
+    output(tree, "git", "add", "--all")
+    return output(tree, "git", "write-tree").strip()
+
+
 def hunt(project: Project, work: Path, args: argparse.Namespace) -> None:
     tree, results = work / "projects" / project.name, work / args.results / project.name
     shutil.rmtree(results, ignore_errors=True)
@@ -151,7 +160,7 @@ def hunt(project: Project, work: Path, args: argparse.Namespace) -> None:
     record: dict[str, object] = {}
     if args.follow:
         record["plain"] = asdict(watch(tree, results / "plain.log", *PLAIN_RUN[project.runner], *project.flags))
-    before = output(tree, "git", "status", "--porcelain")
+    before = snapshot(tree)
     command = [args.deflake, "--budget", BUDGET, "--seed", "1", *out, *project.flags]
     record["hunt"] = asdict(watch(tree, results / "hunt.log", *command))
 
@@ -167,9 +176,7 @@ def hunt(project: Project, work: Path, args: argparse.Namespace) -> None:
     }
     if flaky and args.follow:
         record["fix"] = asdict(watch(tree, results / "fix.log", args.deflake, "fix", "--budget", BUDGET, *out))
-    record["changed"] = sorted(
-        set(output(tree, "git", "status", "--porcelain").splitlines()) - set(before.splitlines())
-    )
+    record["changed"] = output(tree, "git", "diff", "--name-only", before, snapshot(tree)).splitlines()
     (results / "record.json").write_text(json.dumps(record))
 
 

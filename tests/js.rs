@@ -136,6 +136,55 @@ fn a_file_that_does_not_load_is_named_with_its_error() {
 }
 
 #[test]
+#[ignore = "slow"]
+fn a_file_that_ends_its_process_as_it_loads_is_never_left_out_in_silence() {
+    for (_, script) in FRAMEWORKS {
+        let Some(project) = install(Project::empty(), script) else { return };
+        // Jest starts with the longest file.
+        project.write("a.test.js", &format!("test('loads', () => {{}}); // {}", "-".repeat(100)));
+        project.write("z.test.js", "process.kill(process.pid, 'SIGKILL'); test('lost', () => {});");
+        project.deflake("--runs 1 --plain").exits(4);
+        project.deflake("gate").exits(4);
+    }
+}
+
+#[test]
+fn a_second_run_in_the_test_script_is_named_and_keeps_the_gate_from_passing() {
+    let Some(project) = install(Project::empty(), "bun test unit && bun test whole") else { return };
+    ["unit", "whole"].iter().for_each(|name| project.write(&format!("{name}.test.js"), "test('passes', () => {});"));
+    project.deflake("--runs 1 --plain").exits(0).says("runs bun again, with [whole]");
+    project.deflake("gate").exits(5).says("runs bun again");
+}
+
+#[test]
+#[ignore = "slow"]
+fn jest_runs_no_each_hook_for_a_concurrent_test_in_a_serial_trial_either() {
+    let Some(project) = install(Project::empty(), "jest") else { return };
+    let tests = "let calls = 0; beforeEach(() => void calls++);
+        test.concurrent('unhooked', async () => expect(calls).toBe(0));";
+    project.write("a.test.js", tests);
+    project.deflake("replay unhooked --threads 1").exits(0);
+}
+
+#[test]
+#[ignore = "slow"]
+fn jest_with_one_worker_or_a_presets_global_set_up_is_hunted_that_way() {
+    let Some(project) = install(Project::empty(), "jest") else { return };
+    project.write("jest.config.js", "module.exports = { maxWorkers: 1, preset: './shared/jest-preset.js' };");
+    project.write("shared/jest-preset.js", "module.exports = { globalSetup: './shared/set-up.js' };");
+    project.write("shared/set-up.js", "module.exports = () => {};");
+    let log = project.root.join("../starts");
+    let test = format!("test('notes', () => require('node:fs').appendFileSync({log:?}, `${{process.pid}}\\n`));");
+    project.write("../starts", "");
+    ["a.test.js", "b.test.js"].iter().for_each(|file| project.write(file, &test));
+    let report = project.hunt("--runs 4 --jobs 1 --only order,parallel --no-explain", 0);
+    let parallel = report.0["conditions"].as_array().unwrap().iter().find(|it| it["name"] == "parallel").unwrap();
+    assert_eq!(parallel["trials"], 0);
+    let starts = project.read("../starts");
+    assert!(starts.lines().collect::<std::collections::HashSet<_>>().len() * 2 >= starts.lines().count(), "{starts}");
+}
+
+#[test]
 fn a_missing_or_old_framework_is_named() {
     if !has_tool("node", &["--version"]) {
         return;
@@ -154,7 +203,7 @@ fn a_missing_or_old_framework_is_named() {
 #[ignore = "slow"]
 fn what_a_trial_leaves_in_a_warm_worker_is_no_finding() {
     let hunt = |script: &str, files: &[(&str, &str)]| {
-        let Some(project) = install(Project::empty(), script) else { return };
+        let project = install(Project::empty(), script)?;
         files.iter().for_each(|(path, text)| project.write(path, text));
         let report = project.hunt("--runs 6 --plain", 0);
         assert!(
@@ -162,10 +211,12 @@ fn what_a_trial_leaves_in_a_warm_worker_is_no_finding() {
             "{:#?}",
             report.tests()
         );
+        Some(report.0["notes"].to_string())
     };
     let limit = "const { globalAgent } = require('node:http');
         test('limit', () => { expect(globalAgent.maxSockets).toBe(Infinity); globalAgent.maxSockets = 1; });";
-    hunt("jest", &[("a.test.js", limit)]);
+    let Some(notes) = hunt("jest", &[("a.test.js", limit)]) else { return };
+    assert!(notes.contains("limit failed in a reused worker"), "{notes}");
     let config = "import { mkdtempSync } from 'node:fs'; import { tmpdir } from 'node:os';
         export default { test: { env: { DATA: mkdtempSync(`${tmpdir()}/data`) } } };";
     let makes = "import { mkdirSync } from 'node:fs'; test('makes', () => void mkdirSync(`${process.env.DATA}/a`));";

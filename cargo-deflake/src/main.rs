@@ -47,8 +47,8 @@ use std::process::ExitCode;
 use exit::Exit;
 
 fn main() -> ExitCode {
-    let result = (sys::janitor::play().map(Ok))
-        .or_else(runners::cargo::stand_in::play)
+    let result = (sys::janitor::run_if_asked().map(Ok))
+        .or_else(runners::cargo::stand_in::run_if_asked)
         .unwrap_or_else(|| cli::run().map(|exit| ExitCode::from(exit as u8)));
     sys::janitor::dismiss();
     result.unwrap_or_else(|error| {

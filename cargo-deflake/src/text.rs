@@ -85,7 +85,11 @@ pub fn pattern(text: &str) -> Regex {
     static COMPILED: LazyLock<Mutex<HashMap<String, Regex>>> = LazyLock::new(Mutex::default);
     let mut compiled = COMPILED.locked();
     // Only an escaped name of absurd length can be refused, and that should match nothing.
-    let compile = || Regex::new(text).or_else(|_| Regex::new(r"\b\B")).expect("a valid pattern");
+    let nothing = |error| {
+        debug_assert!(matches!(error, regex::Error::CompiledTooBig(_)), "{error}");
+        Regex::new(r"\b\B")
+    };
+    let compile = || Regex::new(text).or_else(nothing).expect("a valid pattern");
     compiled.entry(text.to_owned()).or_insert_with(compile).clone()
 }
 

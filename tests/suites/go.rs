@@ -129,6 +129,13 @@ fn a_panic_is_its_tests_failure_and_no_trouble_outside_it() {
     assert_eq!((report.named("broken"), report.named("passed")), (vec!["TestA"], vec!["TestB"]));
     assert!(report.0["stopped"].is_null(), "{}", report.0["notes"]);
 
+    let beside = "package shop\nimport (\"testing\"; \"time\")\nvar started = make(chan bool, 9)\n\
+                  func TestA(t *testing.T) { t.Parallel(); select { case <-started: case <-time.After(time.Second / 5): }; panic(\"no stock\") }\n\
+                  func TestB(t *testing.T) { t.Parallel(); started <- true; time.Sleep(time.Second / 10) }\n";
+    let project = with_files(&[MODULE, ("shop_test.go", beside)]);
+    run(&project, "deflake replay TestB --before TestA --threads 2").exits(0);
+    run(&project, "deflake replay TestA --before TestB --threads 2").exits(1).says("panic: no stock");
+
     let teardown = "package shop\nimport \"testing\"\nfunc TestA(t *testing.T) { t.Fail() }\n\
                     func TestMain(m *testing.M) { defer func() { panic(recover()) }(); m.Run(); panic(\"no door\") }\n";
     let report = hunt(&with_files(&[MODULE, ("shop_test.go", teardown)]), "--runs 1 --plain", 3);

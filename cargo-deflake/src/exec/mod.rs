@@ -96,9 +96,9 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// What the user should know about the clearing up.
+    /// What the user should know about the clearing up, and about failures that were not counted.
     pub fn notes(&self) -> Vec<String> {
-        self.sweeper.notes()
+        self.sweeper.notes().into_iter().chain(self.trust.note(&self.suite.units)).collect()
     }
 
     /// Whether an observed run used a file that an earlier trial made and a fresh checkout would lack.
@@ -124,7 +124,7 @@ impl<'a> Executor<'a> {
         }
         let again = self.run_all(trial, Options { fresh: true, ..options })?;
         if !self.trust.believes(&runs) {
-            self.trust.lose(trial.unit);
+            self.trust.lose(&runs);
             self.suite.driver(&self.suite.units[trial.unit]).end_workers();
         }
         Ok(again)

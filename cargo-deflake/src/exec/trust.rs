@@ -1,22 +1,25 @@
 //! Whether a failure is the test's own, or that of a short cut.
 //!
 //! A worker may hold something from an earlier trial. So the first time that a test fails in one, the trial runs again
-//! in a new process, and only that result counts. If the test passes there, its unit gets no more workers.
+//! in a new process, and only that result counts. If the test passes there, a note says so, and its unit gets
+//! no more workers.
 //!
 //! A trial that skipped waits and failed always runs again in real time. If a test passes there, its waits are kept.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Mutex;
 
 use super::Run;
 use crate::locks::Locked;
-use crate::model::{Kind, Trial};
+use crate::model::{Kind, Trial, Unit};
+use crate::text;
 
 #[derive(Default)]
 pub struct Trust {
     /// By unit and test, those that have failed in a new process.
     own_failures: Mutex<HashSet<(usize, usize)>>,
-    lost: Mutex<HashSet<usize>>,
+    /// By unit and test, those that have failed in a worker and then not in a new process.
+    worker_failures: Mutex<BTreeSet<(usize, usize)>>,
     need_real_time: Mutex<HashSet<(usize, usize)>>,
     /// The units that have failed outside their tests while waits were skipped.
     troubled: Mutex<HashSet<usize>>,
@@ -55,11 +58,25 @@ impl Trust {
     }
 
     pub fn is_lost(&self, unit: usize) -> bool {
-        self.lost.locked().contains(&unit)
+        self.worker_failures.locked().iter().any(|&(lost, _)| lost == unit)
     }
 
-    pub fn lose(&self, unit: usize) {
-        self.lost.locked().insert(unit);
+    /// Takes the runs of a worker, whose trial has since run in a new process.
+    pub fn lose(&self, runs: &[Run]) {
+        let known = self.own_failures.locked();
+        self.worker_failures.locked().extend(runs.iter().flat_map(failures).filter(|it| !known.contains(it)));
+    }
+
+    pub fn note(&self, units: &[Unit]) -> Option<String> {
+        let failed = self.worker_failures.locked();
+        let names: Vec<_> = failed.iter().map(|&(unit, test)| &units[unit].tests[test].name).collect();
+        (!names.is_empty()).then(|| {
+            format!(
+                "{} failed in a reused worker, and not when that trial ran again in a new process. The worker may have \
+                 been the cause, so that failure is not counted; `explain` tries one test harder",
+                text::some_of(&names, 5)
+            )
+        })
     }
 
     pub fn learn(&self, runs: &[Run]) {

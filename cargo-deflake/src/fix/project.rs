@@ -150,10 +150,10 @@ impl SourceTree {
         }
     }
 
-    /// The text of the nearest `Cargo.toml` above a file.
-    pub fn manifest_of(&self, path: &str) -> String {
+    /// The nearest `Cargo.toml` above a file.
+    pub fn manifest_of(&self, path: &str) -> toml::Table {
         let read = |folder: &Path| std::fs::read_to_string(self.root.join(folder).join("Cargo.toml")).ok();
-        Path::new(path).ancestors().skip(1).find_map(read).unwrap_or_default()
+        Path::new(path).ancestors().skip(1).find_map(read).and_then(|text| text.parse().ok()).unwrap_or_default()
     }
 
     /// How the Rust file `from` must spell an item that is at the top of the file `home`.
@@ -163,7 +163,7 @@ impl SourceTree {
         }
         let module = home.rsplit_once("src/")?.1.trim_end_matches(".rs").trim_end_matches("/mod");
         let library = || {
-            let manifest: toml::Table = self.manifest_of(home).parse().ok()?;
+            let manifest = self.manifest_of(home);
             let name = ["lib", "package"].iter().find_map(|table| manifest.get(*table)?.get("name")?.as_str())?;
             Some(name.replace('-', "_"))
         };

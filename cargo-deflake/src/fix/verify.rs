@@ -134,8 +134,7 @@ fn with_bystanders(args: &VerifyArgs, work_copy: &WorkCopy, base: State, hunted:
 fn explain_new_files(ruling: &mut Ruling, changes: &[FileChange]) {
     let is_new = |change: &&FileChange| change.before.text.is_empty() && change.link.is_none();
     for path in changes.iter().filter(is_new).map(|change| &change.after.path) {
-        let ending = format!(": {path}");
-        if ruling.checks.iter().any(|(mark, what)| *mark == Mark::Refused && what.ends_with(&ending)) {
+        if ruling.guarded_files.contains(path) {
             let advice = "if it is no part of the fix, commit it first, by itself, and name that commit with --base";
             ruling.add(Mark::Note, format!("{path} is not in the base commit; {advice}"));
         }
@@ -186,7 +185,7 @@ mod tests {
     fn only_a_refused_file_that_the_base_lacks_gets_advice_to_commit_it() {
         let rows = |before: &str| {
             let side = |text: &str| Source::new("deflake.toml", text.to_owned());
-            let mut ruling = Ruling::of(Mark::Refused, "the change edits deflake's settings or lists: deflake.toml");
+            let mut ruling = Ruling { guarded_files: vec!["deflake.toml".to_owned()], ..Ruling::default() };
             explain_new_files(
                 &mut ruling,
                 &[FileChange { before: side(before), after: side("runs = 1"), link: None, is_too_large: false }],

@@ -140,7 +140,7 @@ mod tests {
     }
 
     fn merged(parts: Vec<Part>) -> Report {
-        join(&roster::call(parts, Vec::new()).unwrap())
+        join(&roster::check(parts, Vec::new()).unwrap())
     }
 
     #[test]

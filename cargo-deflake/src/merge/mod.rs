@@ -99,7 +99,7 @@ fn gather(given: &[PathBuf], out: &Path) -> Result<Roster, Problem> {
     if parts.is_empty() {
         return Err(Problem::Usage(format!("there is no report to merge: {}", text::some_of(&unreadable, 3))));
     }
-    roster::call(parts, unreadable)
+    roster::check(parts, unreadable)
 }
 
 /// Copies each part's raw results, patches and logs, and points its report at the copies.

@@ -41,7 +41,7 @@ impl Part {
 }
 
 /// `unreadable` says why some folders gave no report.
-pub fn call(mut given: Vec<Part>, unreadable: Vec<String>) -> Result<Roster, Problem> {
+pub fn check(mut given: Vec<Part>, unreadable: Vec<String>) -> Result<Roster, Problem> {
     let count = |part: &Part| part.report.shard.map(|shard| shard.part.count);
     agree(&given, "commit", |part| part.report.commit.clone().unwrap_or_else(|| "unknown".to_owned()))?;
     agree(&given, "number of shards", |part| count(part).map_or("none".to_owned(), |count| count.to_string()))?;
@@ -54,6 +54,7 @@ pub fn call(mut given: Vec<Part>, unreadable: Vec<String>) -> Result<Roster, Pro
     // Of two reports for one shard, the one that finished wins, and then the later.
     given
         .sort_by_key(|part| (part.identity().0, part.report.stopped.is_some(), std::cmp::Reverse(part.report.started)));
+    let strays = unreadable.len();
     let mut roster = Roster { parts: Vec::new(), lost: unreadable, cut_short: Vec::new(), remarks: Vec::new() };
     for part in given {
         if let Some(kept) = roster.parts.iter().find(|kept| kept.identity() == part.identity()) {
@@ -79,10 +80,7 @@ pub fn call(mut given: Vec<Part>, unreadable: Vec<String>) -> Result<Roster, Pro
         let missing: Vec<_> = (1..=count).filter(is_missing).map(|index| format!("{index}/{count}")).collect();
         match missing.len() {
             // Every shard is here, so a folder with no report was not one.
-            0 => {
-                let strays = roster.lost.extract_if(.., |why| why.starts_with("cannot read"));
-                roster.remarks.extend(strays);
-            }
+            0 => roster.remarks.extend(roster.lost.drain(..strays)),
             1 => roster.lost.push(format!("shard {} is missing", missing[0])),
             _ => roster.lost.push(format!("shards {} are missing", text::some_of(&missing, 30))),
         }

@@ -216,24 +216,60 @@ fn bound(report: &Report) -> Vec<String> {
     passed.sort_by_key(|test| (test.chances(), test.plain.runs));
     let Some(usual) = passed.get(passed.len() / 10) else { return Vec::new() };
     // A bound from one or two chances is near 100%.
-    let chances = Some(usual.chances()).filter(|&chances| chances > 2).unwrap_or(0);
-    let measure = |test: &TestReport| if chances == 0 { test.plain.runs } else { test.chances() };
+    let chances = Some(usual.chances()).filter(|&chances| chances > 2);
+    let measure = |test: &TestReport| if chances.is_some() { test.chances() } else { test.plain.runs };
     let (mut few, bulk): (Vec<&TestReport>, Vec<_>) = passed.iter().partition(|test| measure(test) < measure(usual));
     few.sort_by_key(|test| measure(test));
     let runs = bulk.iter().map(|test| test.plain.runs).min().unwrap_or(0);
     let claim = match chances {
-        0 => "; too few were whole, independent runs to give a bound".to_owned(),
-        _ => {
+        None => "; too few were whole, independent runs to give a bound".to_owned(),
+        Some(chances) => {
             let part = if chances < runs { format!(", {chances} of them independent") } else { String::new() };
             format!("{part}: each fails under {} of the time (95% confidence)", text::percent(clean_bound(chances)))
         }
     };
     let names: Vec<_> = few.iter().map(|test| format!("{} ({})", one_line(&test.name), measure(test))).collect();
-    let kind = if chances == 0 { "runs" } else { "independent runs" };
+    let kind = if chances.is_some() { "independent runs" } else { "runs" };
     let rest =
         (!few.is_empty()).then(|| format!("{} more passed with fewer {kind}: {}", few.len(), text::some_of(&names, 5)));
     [format!("{} passed at least {}{claim}", bulk.len(), text::count(runs as usize, "plain run"))]
         .into_iter()
         .chain(rest)
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::stats::Tally;
+
+    /// Ten tests have the first number of runs and of independent ones, and one test has the second.
+    fn bound_of(bulk: (u32, u32), last: (u32, u32)) -> Vec<String> {
+        let test = |(runs, chances)| TestReport {
+            name: "slow".to_owned(),
+            verdict: Verdict::Passed,
+            plain: Tally { runs, failures: 0 },
+            chances: Some(chances),
+            ..TestReport::default()
+        };
+        bound(&Report { tests: [bulk; 10].into_iter().chain([last]).map(test).collect(), ..Report::default() })
+    }
+
+    #[test]
+    fn the_bound_is_that_of_the_bulk_and_needs_three_independent_runs() {
+        assert_eq!(
+            bound_of((50, 10), (50, 4)),
+            [
+                "10 passed at least 50 plain runs, 10 of them independent: each fails under 26% of the time (95% confidence)",
+                "1 more passed with fewer independent runs: slow (4)"
+            ]
+        );
+        assert_eq!(
+            bound_of((9, 2), (3, 2)),
+            [
+                "10 passed at least 9 plain runs; too few were whole, independent runs to give a bound",
+                "1 more passed with fewer runs: slow (3)"
+            ]
+        );
+    }
 }

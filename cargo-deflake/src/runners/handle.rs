@@ -1,4 +1,4 @@
-//! A job that has started: a process of its own, or a turn of a warm worker.
+//! A job that has started: a process of its own, or one that a warm worker runs.
 
 use std::io;
 use std::path::PathBuf;
@@ -8,18 +8,18 @@ use crate::sys::{self, Child, Stream};
 
 pub struct Handle {
     child: Child,
-    turn: Option<Turn>,
+    job: Option<WorkerJob>,
 }
 
 /// A worker that can take another job writes its exit code to `answer`, and then a NUL to stderr so that we look. One
 /// that cannot just exits.
-pub struct Turn {
+pub struct WorkerJob {
     pub answer: PathBuf,
     pub is_first: bool,
     pub give_back: Box<dyn FnOnce(Child)>,
 }
 
-impl Turn {
+impl WorkerJob {
     fn status(&self) -> Option<ExitStatus> {
         std::fs::read_to_string(&self.answer).ok()?.parse().ok().map(sys::exit_status)
     }
@@ -27,18 +27,18 @@ impl Turn {
 
 impl From<Child> for Handle {
     fn from(child: Child) -> Handle {
-        Handle { child, turn: None }
+        Handle { child, job: None }
     }
 }
 
 impl Handle {
-    pub fn of_worker(child: Child, turn: Turn) -> Handle {
-        Handle { child, turn: Some(turn) }
+    pub fn of_worker(child: Child, job: WorkerJob) -> Handle {
+        Handle { child, job: Some(job) }
     }
 
     /// Whether an earlier job may have left something in its process.
     pub fn is_reused(&self) -> bool {
-        self.turn.as_ref().is_some_and(|turn| !turn.is_first)
+        self.job.as_ref().is_some_and(|job| !job.is_first)
     }
 
     pub fn process(&self) -> &Child {
@@ -47,23 +47,23 @@ impl Handle {
 
     /// Waits for at most a tick and passes on any output. Gives the status once the job has ended.
     pub fn pump(&mut self, sink: &mut dyn FnMut(Stream, &[u8])) -> io::Result<Option<ExitStatus>> {
-        let Some(turn) = &self.turn else {
+        let Some(job) = &self.job else {
             return if self.child.pump(sink)? { self.child.status() } else { Ok(None) };
         };
-        let (earlier, mut is_told) = (turn.status(), false);
+        let (earlier, mut is_told) = (job.status(), false);
         let has_ended = self.child.pump(&mut |stream, bytes| {
             let output = bytes.strip_suffix(b"\0").filter(|_| stream == Stream::Stderr);
             is_told |= output.is_some();
             sink(stream, output.unwrap_or(bytes));
         })?;
-        if has_ended { self.child.status() } else { Ok(if is_told { turn.status() } else { earlier }) }
+        if has_ended { self.child.status() } else { Ok(if is_told { job.status() } else { earlier }) }
     }
 
     /// The process, unless it is a worker that has answered and so goes back to its pool.
     pub fn end(self) -> Option<Child> {
-        match self.turn.filter(|turn| turn.status().is_some()) {
-            Some(turn) => {
-                (turn.give_back)(self.child);
+        match self.job.filter(|job| job.status().is_some()) {
+            Some(job) => {
+                (job.give_back)(self.child);
                 None
             }
             None => Some(self.child),

@@ -23,7 +23,7 @@ use anyhow::Result;
 
 pub use driver::{Decoder, Driver, Event, Job, Launch, Results, Seat, SetUp, Sharing};
 pub use foreign::read_junit;
-pub use handle::{Handle, Turn};
+pub use handle::{Handle, WorkerJob};
 pub use selection::{Filter, Selection};
 pub use spec::{Spec, project_folder};
 pub use table::Runner;
@@ -39,7 +39,7 @@ use crate::text;
 pub struct Query<'a> {
     pub selection: &'a Selection,
     pub filter: &'a Filter,
-    /// Only the unit of this test is needed.
+    /// Only the unit of this test is needed. A runner may use that to build less, if it is a whole id.
     pub only_test: Option<&'a str>,
     /// The run stands in for the team's own, so what that checks beside the tests is checked too.
     pub is_gate: bool,
@@ -51,14 +51,7 @@ pub struct Query<'a> {
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub spec: &'a Spec,
-    pub selection: &'a Selection,
-    pub filter: &'a Filter,
-    /// Only the unit of this test is needed. A runner may use that to build less, if it is a whole id.
-    pub only_test: Option<&'a str>,
-    /// The run stands in for the team's own, so what that checks beside the tests is checked too.
-    pub is_gate: bool,
-    pub settings: &'a Settings,
-    pub scratch: &'a Scratch,
+    pub query: Query<'a>,
 }
 
 /// A runner's error for a framework that is not there. A suite that was only detected, beside others, is left out.
@@ -100,22 +93,21 @@ const WHAT_LINUX_ADDS: &str = "on Linux with glibc, a hunt also seeds entropy, m
 impl Request<'_> {
     /// The environment that the settings give to builds and listings.
     pub fn variables(&self) -> Vec<(String, String)> {
-        self.settings.variables(0, &self.spec.env)
+        self.query.settings.variables(0, &self.spec.env)
     }
 }
 
 impl Suite {
     /// Builds and lists the selected tests. It is an error if there are none.
     pub fn open(query: Query) -> Result<Suite> {
-        let Query { selection, filter, only_test, is_gate, settings, scratch } = query;
+        let Query { selection, filter, only_test, settings, scratch, .. } = query;
         crate::text::break_silences();
         let (top, specs) = spec::choose(selection, settings, only_test)?;
         let (mut suite, mut missing) = (Suite { root: top, ..Suite::default() }, Vec::new());
         let mut first_error = None;
         for spec in &specs {
             let mut part = Suite { root: spec.folder.clone(), ..Suite::default() };
-            let request = Request { spec, selection, filter, only_test, is_gate, settings, scratch };
-            match (spec.runner.add_to)(&mut part, request).map_err(anyhow::Error::downcast) {
+            match (spec.runner.add_to)(&mut part, Request { spec, query }).map_err(anyhow::Error::downcast) {
                 Ok(()) => suite.absorb(part, spec)?,
                 Err(Ok(NotInstalled(why))) if spec.is_detected && missing.len() + 1 < specs.len() => {
                     missing.push(format!("the {} tests are left out: {why}", spec.name));
@@ -131,11 +123,8 @@ impl Suite {
             }
         }
         let is_empty = suite.units.iter().all(|unit| unit.runnable().next().is_none());
-        if let Some(error) = first_error.filter(|_| is_empty) {
-            return Err(error);
-        }
         if is_empty && !suite.unstarted.is_empty() {
-            return Err(Problem::NoSuite(suite.unstarted.join("\n")).into());
+            return Err(first_error.unwrap_or_else(|| Problem::NoSuite(suite.unstarted.join("\n")).into()));
         }
         if is_empty && only_test.is_none() {
             let is_narrowed = suite.is_narrowed || filter.packages.is_some();

@@ -21,33 +21,33 @@ static JANITOR: Mutex<Option<Child>> = Mutex::new(None);
 
 /// In the order in which they must go.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-enum Thing {
+enum Leftover {
     Group(u32),
     Folder(PathBuf),
 }
 
 /// The janitor clears this away, unless it is dropped first.
-pub(super) struct Charge(Thing);
+pub(super) struct CleanUpGuard(Leftover);
 
 /// Removed when dropped, or when the command is killed.
 pub struct TempFolder {
     folder: tempfile::TempDir,
-    _charge: Charge,
+    _guard: CleanUpGuard,
 }
 
-impl Charge {
+impl CleanUpGuard {
     #[cfg(unix)]
-    pub fn group(id: u32) -> Charge {
-        Charge::new(Thing::Group(id))
+    pub fn group(id: u32) -> CleanUpGuard {
+        CleanUpGuard::new(Leftover::Group(id))
     }
 
-    fn new(thing: Thing) -> Charge {
-        tell(&thing, true);
-        Charge(thing)
+    fn new(leftover: Leftover) -> CleanUpGuard {
+        tell(&leftover, true);
+        CleanUpGuard(leftover)
     }
 }
 
-impl Drop for Charge {
+impl Drop for CleanUpGuard {
     fn drop(&mut self) {
         tell(&self.0, false);
     }
@@ -56,7 +56,7 @@ impl Drop for Charge {
 impl TempFolder {
     pub fn new(parent: &Path, prefix: &str) -> io::Result<TempFolder> {
         let folder = tempfile::Builder::new().prefix(prefix).tempdir_in(parent)?;
-        Ok(TempFolder { _charge: Charge::new(Thing::Folder(folder.path().real_path()?)), folder })
+        Ok(TempFolder { _guard: CleanUpGuard::new(Leftover::Folder(folder.path().real_path()?)), folder })
     }
 
     pub fn path(&self) -> &Path {
@@ -64,10 +64,10 @@ impl TempFolder {
     }
 }
 
-fn tell(thing: &Thing, exists: bool) {
+fn tell(leftover: &Leftover, exists: bool) {
     let mut janitor = JANITOR.locked();
     if let Some(input) = janitor.as_mut().and_then(|janitor| janitor.stdin.as_mut())
-        && let Ok(message) = serde_json::to_string(&(thing, exists))
+        && let Ok(message) = serde_json::to_string(&(leftover, exists))
     {
         let _ = input.write_all(format!("{message}\n").as_bytes());
     }
@@ -88,17 +88,17 @@ pub fn dismiss() {
 }
 
 /// Does the janitor's work, if this process is one.
-pub fn play() -> Option<ExitCode> {
+pub fn run_if_asked() -> Option<ExitCode> {
     env::args_os().nth(1).filter(|argument| argument == ARGUMENT)?;
-    let mut things = BTreeSet::new();
+    let mut leftovers = BTreeSet::new();
     for line in io::stdin().lock().lines().map_while(Result::ok) {
         let _ = serde_json::from_str(&line)
-            .map(|(thing, exists)| if exists { things.insert(thing) } else { things.remove(&thing) });
+            .map(|(leftover, exists)| if exists { leftovers.insert(leftover) } else { leftovers.remove(&leftover) });
     }
-    for thing in things {
-        match thing {
-            Thing::Group(id) => platform::kill_group(id),
-            Thing::Folder(path) => {
+    for leftover in leftovers {
+        match leftover {
+            Leftover::Group(id) => platform::kill_group(id),
+            Leftover::Folder(path) => {
                 extras::end_marked_processes(TRIAL_VARIABLE, &path);
                 super::kept::keep_trials(&path);
                 // A process that is dying may still add a file.

@@ -14,7 +14,7 @@ use std::time::Instant;
 
 pub use forked::fork;
 
-use super::janitor::Charge;
+use super::janitor::CleanUpGuard;
 use super::{GRACE, Stream, TICK, extras};
 
 /// Dropping it ends its whole group.
@@ -30,7 +30,7 @@ pub struct Child {
     /// unless it fills up faster.
     stdout_is_busy: bool,
     /// Given up just before the child is reaped.
-    charge: Option<Charge>,
+    guard: Option<CleanUpGuard>,
 }
 
 /// Who knows how a child has ended, and reaps it.
@@ -47,13 +47,13 @@ impl Child {
     }
 
     fn new(id: u32, pipes: [Option<OwnedFd>; 2], end: Option<OwnedFd>, parent: Parent) -> Child {
-        let charge = Some(Charge::group(id));
+        let guard = Some(CleanUpGuard::group(id));
         for pipe in pipes.iter().flatten() {
             // SAFETY: the descriptor is open, and the call takes only numbers.
             unsafe { libc::fcntl(pipe.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK) };
         }
         let is_roomy = pipes[0].as_ref().is_some_and(extras::enlarge_pipe);
-        Child { id, parent, pipes: pipes.map(|pipe| pipe.map(File::from)), end, stdout_is_busy: !is_roomy, charge }
+        Child { id, parent, pipes: pipes.map(|pipe| pipe.map(File::from)), end, stdout_is_busy: !is_roomy, guard }
     }
 
     pub(super) fn id(&self) -> u32 {
@@ -132,7 +132,7 @@ impl Child {
     }
 
     fn reap(&mut self) -> io::Result<ExitStatus> {
-        self.charge = None;
+        self.guard = None;
         match &mut self.parent {
             Parent::We(process) => process.wait(),
             Parent::Server(connection) => connection.wait(),
@@ -142,7 +142,7 @@ impl Child {
 
 impl Drop for Child {
     fn drop(&mut self) {
-        if self.charge.is_none() {
+        if self.guard.is_none() {
             return;
         }
         if matches!(self.status(), Ok(None)) {

@@ -6,7 +6,7 @@
 use deflake_syntax::code::{Code, Value};
 use deflake_syntax::{Check, Kind, Node, Relation, Source};
 
-use super::{Evidence, Sighting, changes_product};
+use super::{ChangedPlace, Evidence, changes_product};
 use crate::fix::judge::{Mark, Ruling};
 use crate::fix::project::{SourceTree, promises_order, sources_of};
 use crate::report::Cause;
@@ -65,8 +65,8 @@ impl<'a> Assertion<'a> {
         Assertion { guards: check.node.local_ancestors().filter(is_branch).count(), code, parts, check }
     }
 
-    fn sighting(&self) -> Sighting<'a> {
-        Sighting::of(self.check.node)
+    fn place(&self) -> ChangedPlace<'a> {
+        ChangedPlace::of(self.check.node)
     }
 
     /// All that it says, whatever the style of the assertion and its message.
@@ -170,7 +170,7 @@ pub fn check(evidence: &Evidence, ruling: &mut Ruling) {
             let is_same = |new: &Assertion| {
                 new.meaning() == old.meaning()
                     && new.guards <= old.guards
-                    && (!is_strict || new.sighting().scope == old.sighting().scope)
+                    && (!is_strict || new.place().scope == old.place().scope)
             };
             new.iter().position(is_same).map(|at| new.remove(at)).is_none()
         });
@@ -178,25 +178,25 @@ pub fn check(evidence: &Evidence, ruling: &mut Ruling) {
     new.extend(waits);
     let has_new_code = evidence.changes.iter().any(|change| rest_of(&change.before) != rest_of(&change.after));
     for old in &gone {
-        new.sort_by_key(|new| new.sighting().scope != old.sighting().scope);
+        new.sort_by_key(|new| new.place().scope != old.place().scope);
         let verdicts: Vec<_> = new.iter().map(|new| new.falls_short_of(old, cause)).collect();
         if let Some(at) = verdicts.iter().position(Option::is_none) {
             let heir = new.remove(at);
             if heir.is_time_limit(cause) && !ruling.has(Mark::Review) {
                 ruling.add(
                     Mark::Review,
-                    format!("a limit is changed; check that it promised no speed: {}", heir.sighting()),
+                    format!("a limit is changed; check that it promised no speed: {}", heir.place()),
                 );
             }
             continue;
         }
         let Some((heir, why)) = new.first().zip(verdicts.first().copied().flatten()) else {
-            let what = format!("the change removes an assertion: {}", old.sighting());
+            let what = format!("the change removes an assertion: {}", old.place());
             // What took its place may be a helper in a file that the change leaves alone.
             let is_moved = evidence.added_in_tests(|_, node| node.kind() == Kind::Call && node.statement() == node);
             return if is_moved.is_some() { ruling.doubts.push(what) } else { ruling.add(Mark::Refused, what) };
         };
-        let what = format!("the change weakens an assertion, as {why}: {}", heir.sighting());
+        let what = format!("the change weakens an assertion, as {why}: {}", heir.place());
         let subject = |it: &Assertion| it.check.operands.first().map(|operand| operand.compact());
         let is_plain = !has_new_code && new.len() <= gone.len() && subject(heir) == subject(old);
         // What is worked out from the polluted state agrees with it, whatever it is.

@@ -37,6 +37,7 @@ pub fn check(evidence: &Evidence, ruling: &mut Ruling) {
             continue;
         };
         ruling.add(Mark::Refused, format!("the change {what}: {path}"));
+        ruling.guarded_files.push(path.to_owned());
     }
 }
 

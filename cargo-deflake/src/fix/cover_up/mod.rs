@@ -71,7 +71,7 @@ pub fn changes_product(changes: &[FileChange]) -> bool {
 
 /// A place in a changed file.
 #[derive(Clone, Copy)]
-pub struct Sighting<'a> {
+pub struct ChangedPlace<'a> {
     path: &'a str,
     text: &'a str,
     offset: usize,
@@ -79,15 +79,15 @@ pub struct Sighting<'a> {
     scope: &'a str,
 }
 
-impl<'a> Sighting<'a> {
-    pub fn of(node: Node<'a>) -> Sighting<'a> {
+impl<'a> ChangedPlace<'a> {
+    pub fn of(node: Node<'a>) -> ChangedPlace<'a> {
         let scope = node.owner().map_or("", Node::title);
-        Sighting { path: node.path(), text: node.source(), offset: node.extent().start, scope }
+        ChangedPlace { path: node.path(), text: node.source(), offset: node.extent().start, scope }
     }
 
-    fn at(source: &'a Source, offset: usize) -> Sighting<'a> {
+    fn at(source: &'a Source, offset: usize) -> ChangedPlace<'a> {
         let owner = source.functions().filter(|function| function.extent().contains(&offset)).last();
-        Sighting { path: &source.path, text: &source.text, offset, scope: owner.map_or("", Node::title) }
+        ChangedPlace { path: &source.path, text: &source.text, offset, scope: owner.map_or("", Node::title) }
     }
 
     fn line(&self) -> &str {
@@ -96,7 +96,7 @@ impl<'a> Sighting<'a> {
     }
 }
 
-impl std::fmt::Display for Sighting<'_> {
+impl std::fmt::Display for ChangedPlace<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let number = self.text[..self.offset].matches('\n').count() + 1;
         write!(f, "{}:{number}: {}", self.path, text::clip(self.line(), 100))
@@ -121,7 +121,7 @@ impl<'a> Evidence<'a> {
     }
 
     /// If `find` sees more than it did, a place that is new.
-    fn added(&self, find: impl Fn(&'a Source) -> Vec<Sighting<'a>>) -> Option<Sighting<'a>> {
+    fn added(&self, find: impl Fn(&'a Source) -> Vec<ChangedPlace<'a>>) -> Option<ChangedPlace<'a>> {
         let (before, mut after) = self.sides(find);
         if after.len() <= before.len() {
             return None;
@@ -132,11 +132,13 @@ impl<'a> Evidence<'a> {
         after.first().copied()
     }
 
-    fn added_node(&self, is_it: impl Fn(&Code<'a>, Node<'a>) -> bool) -> Option<Sighting<'a>> {
-        self.added(|source| source.root().walk().filter(|&node| is_it(source.code(), node)).map(Sighting::of).collect())
+    fn added_node(&self, is_it: impl Fn(&Code<'a>, Node<'a>) -> bool) -> Option<ChangedPlace<'a>> {
+        self.added(|source| {
+            source.root().walk().filter(|&node| is_it(source.code(), node)).map(ChangedPlace::of).collect()
+        })
     }
 
-    fn added_in_tests(&self, is_it: impl Fn(&Code<'a>, Node<'a>) -> bool) -> Option<Sighting<'a>> {
+    fn added_in_tests(&self, is_it: impl Fn(&Code<'a>, Node<'a>) -> bool) -> Option<ChangedPlace<'a>> {
         self.added_node(|code, node| is_it(code, node) && code.in_test(node))
     }
 
@@ -146,9 +148,9 @@ impl<'a> Evidence<'a> {
         report.findings.into_iter().chain(report.suppressed).filter(|finding| finding.rule == rule).collect()
     }
 
-    fn added_finding(&self, rule: Rule) -> Option<Sighting<'a>> {
+    fn added_finding(&self, rule: Rule) -> Option<ChangedPlace<'a>> {
         self.added(|source| {
-            self.lint(source, rule).iter().map(|found| Sighting::at(source, found.span.start)).collect()
+            self.lint(source, rule).iter().map(|found| ChangedPlace::at(source, found.span.start)).collect()
         })
     }
 }

@@ -3,7 +3,7 @@
 use deflake_lints::Rule;
 use deflake_syntax::{Check, Kind, Node};
 
-use super::{Evidence, Sighting};
+use super::{ChangedPlace, Evidence};
 use crate::fix::judge::{Mark, Ruling};
 use crate::text::pattern;
 
@@ -38,7 +38,7 @@ fn is_outside_host(node: Node) -> bool {
 }
 
 /// A comparison in the flaky test that is handed over as a bare truth value, with no message.
-fn silent_assertion<'a>(evidence: &Evidence<'a>) -> Option<Sighting<'a>> {
+fn silent_assertion<'a>(evidence: &Evidence<'a>) -> Option<ChangedPlace<'a>> {
     let file = evidence.test.file.as_ref()?;
     let source = evidence.changes.iter().map(|change| &change.after).find(|source| source.path.ends_with(file))?;
     let is_silent = |check: &&Check| {
@@ -46,5 +46,5 @@ fn silent_assertion<'a>(evidence: &Evidence<'a>) -> Option<Sighting<'a>> {
         is_bare && check.operands.len() == 2 && check.node.args().count() <= 1
     };
     let checks = source.code().checks(source.test(&evidence.test.name, evidence.test.line)?);
-    checks.iter().find(is_silent).map(|check| Sighting::of(check.node))
+    checks.iter().find(is_silent).map(|check| ChangedPlace::of(check.node))
 }

@@ -4,7 +4,7 @@
 use deflake_syntax::code::Code;
 use deflake_syntax::{Kind, Language, Node};
 
-use super::{Evidence, Sighting};
+use super::{ChangedPlace, Evidence};
 use crate::fix::judge::{Mark, Ruling};
 use crate::fix::project::{names, sources_of};
 use crate::report::Cause;
@@ -56,7 +56,7 @@ pub fn check(evidence: &Evidence, ruling: &mut Ruling) {
         let found = evidence.added(|source| {
             let places = pattern(regex).find_iter(&source.text).map(|found| found.start()).collect::<Vec<_>>();
             let places = places.into_iter().filter(|_| !pattern(r"\.(md|rst)$").is_match(&source.path));
-            places.map(|offset| Sighting::at(source, offset)).collect()
+            places.map(|offset| ChangedPlace::at(source, offset)).collect()
         });
         (*what, found)
     });

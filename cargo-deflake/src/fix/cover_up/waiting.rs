@@ -6,7 +6,7 @@ use deflake_lints::Rule;
 use deflake_syntax::code::Code;
 use deflake_syntax::{Kind, Node, Source};
 
-use super::{Evidence, Sighting};
+use super::{ChangedPlace, Evidence};
 use crate::fix::judge::{Mark, Ruling};
 use crate::fix::project::names;
 use crate::report::Cause;
@@ -52,13 +52,13 @@ fn is_fixed_sleep<'a>(code: &Code<'a>, node: Node<'a>) -> bool {
     is_sleep && !node.local_ancestors().any(|up| up.kind() == Kind::Loop)
 }
 
-fn lint_lengths<'a>(evidence: &Evidence, source: &'a Source, rule: Rule) -> Vec<(Sighting<'a>, Duration)> {
+fn lint_lengths<'a>(evidence: &Evidence, source: &'a Source, rule: Rule) -> Vec<(ChangedPlace<'a>, Duration)> {
     let found = evidence.lint(source, rule).into_iter();
-    found.filter_map(|finding| Some((Sighting::at(source, finding.span.start), finding.duration?))).collect()
+    found.filter_map(|finding| Some((ChangedPlace::at(source, finding.span.start), finding.duration?))).collect()
 }
 
 /// A sleep or bound that is longer than its counterpart in the same function, and by how much.
-fn lengthened<'a>((mut before, mut after): (Vec<Timed<'a>>, Vec<Timed<'a>>)) -> Option<(Sighting<'a>, String)> {
+fn lengthened<'a>((mut before, mut after): (Vec<Timed<'a>>, Vec<Timed<'a>>)) -> Option<(ChangedPlace<'a>, String)> {
     let is_beside = |old: &Timed, new: &Timed| (old.0.path, old.0.scope) == (new.0.path, new.0.scope);
     after.retain(|new| {
         before.iter().position(|old| is_beside(old, new) && old.1 == new.1).map(|at| before.remove(at)).is_none()
@@ -69,7 +69,7 @@ fn lengthened<'a>((mut before, mut after): (Vec<Timed<'a>>, Vec<Timed<'a>>)) -> 
     })
 }
 
-type Timed<'a> = (Sighting<'a>, Duration);
+type Timed<'a> = (ChangedPlace<'a>, Duration);
 
 /// A loop or helper that goes on until something comes out right, where there is nothing to wait for.
 fn is_retry<'a>(evidence: &Evidence, code: &Code<'a>, node: Node<'a>) -> bool {

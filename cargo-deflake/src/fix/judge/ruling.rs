@@ -20,6 +20,8 @@ pub struct Ruling {
     pub checks: Vec<(Mark, String)>,
     /// What reads like a cover-up, and is one unless an experiment says otherwise.
     pub doubts: Vec<String>,
+    /// The files that the change was refused for touching.
+    pub guarded_files: Vec<String>,
     /// The recorded failure is gone, and the test still fails in another way.
     pub is_partial: bool,
     /// What a failing test or build printed.

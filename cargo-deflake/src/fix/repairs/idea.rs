@@ -7,7 +7,6 @@ use deflake_syntax::{Edit, Kind, Language, Node, Source};
 
 use super::{SourceTree, unique};
 use crate::sys;
-use crate::text::pattern;
 
 /// What a repair would do. The summary completes "try to".
 pub struct Idea {
@@ -129,15 +128,13 @@ pub fn import(root: Node, name: &str, line: &str) -> Vec<Edit> {
 fn formatted(project: &SourceTree, old: &Source, new: Source) -> Source {
     let rustfmt = |text: &str| {
         let manifest = project.manifest_of(&old.path);
-        let edition = pattern(r#"(?m)^edition\s*=\s*"(\d+)""#)
-            .captures(&manifest)
-            .map_or("2021".to_owned(), |found| found[1].to_owned());
+        let edition = manifest.get("package").and_then(|package| package.get("edition")?.as_str()).unwrap_or("2021");
         let input = tempfile::NamedTempFile::new().ok()?;
         std::fs::write(input.path(), text).ok()?;
         // From stdin it formats this one file, and not the modules that the file declares.
         let mut command = Command::new("rustfmt");
         command
-            .args(["--edition", &edition])
+            .args(["--edition", edition])
             .current_dir(project.root.join(&old.path).parent()?)
             .stdin(input.reopen().ok()?);
         sys::check_interrupt().ok()?;

@@ -187,7 +187,11 @@ fn moved<'a>(shared: Node<'a>, folder: &str, edits: &mut Vec<Edit>) -> Option<(N
 fn new_folder(flake: &Flake, test: Node, first: Node, edits: &mut Vec<Edit>) -> String {
     let (project, manifest) = (flake.project, flake.project.manifest_of(test.path()));
     let label = test.title().split('_').filter(|word| *word != "test").take(2).collect::<Vec<_>>().join("-");
-    let depends_on = |name: &str| pattern(&format!(r"(?m)^{name}\b|dependencies\.{name}\]")).is_match(&manifest);
+    let depends_on = |name: &str| {
+        ["dependencies", "dev-dependencies"]
+            .iter()
+            .any(|table| manifest.get(*table).is_some_and(|it| it.get(name).is_some()))
+    };
     let own = |home: &Source| {
         let dropped =
             home.root().walk().find(|it| it.kind() == Kind::Class && it.head().starts_with("impl Drop for"))?;

@@ -132,12 +132,12 @@ impl World {
         Run { elapsed: (START + self.time * batches as u32).mul_f64(slowdown), ..run }
     }
 
-    fn hunt(&self, options: HuntOptions) -> Hunted {
+    fn with_hunt<T>(&self, options: &HuntOptions, work: impl for<'a> FnOnce(&'a Hunt<'a>) -> T) -> T {
         let (units, settings) = ([self.unit()], Settings::default());
-        let hunt = Hunt {
+        work(&Hunt {
             units: &units,
             settings: &settings,
-            options: &options,
+            options,
             shares: Shard::WHOLE.shares(&[("shop", self.tests)], options.runs),
             has_slots: vec![false],
             suspicion: vec![vec![1.0; self.tests]],
@@ -147,16 +147,23 @@ impl World {
             max_stall: Duration::from_millis(150),
             date: jiff::Timestamp::constant(1_800_000_000, 0),
             salt: self.luck,
-        };
-        let (mut core, mut running) = (Core::new(&hunt), Vec::new());
+        })
+    }
+
+    fn hunt(&self, options: HuntOptions) -> Hunted {
+        self.with_hunt(&options, |hunt| self.drive(hunt))
+    }
+
+    fn drive<'a>(&self, hunt: &'a Hunt<'a>) -> Hunted {
+        let (mut core, mut running) = (Core::new(hunt), Vec::new());
         let (mut now, mut trials, mut first_finding) = (Duration::ZERO, 0, None);
         loop {
             while let Some((ticket, work)) = core.next(now) {
                 let Work::Trial(task) = &work else { panic!("nothing here needs a build") };
                 trials += 1;
                 assert!(trials < 100_000, "the hunt does not end");
-                let mut run = self.run(&units[0], &task.trial, trials, !running.is_empty());
-                let limit = task.limit.into_iter().chain(options.budget.map(|budget| budget - now)).min();
+                let mut run = self.run(&hunt.units[0], &task.trial, trials, !running.is_empty());
+                let limit = task.limit.into_iter().chain(hunt.options.budget.map(|budget| budget - now)).min();
                 if let Some(elapsed) = limit.filter(|&limit| limit < run.elapsed) {
                     run = Run { was_cut_short: true, elapsed, ..Run::empty(run.trial) };
                 }

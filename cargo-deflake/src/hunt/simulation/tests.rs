@@ -1,6 +1,8 @@
 //! Verdicts, causes, bounds and budgets on simulated suites. `SIMULATED_SUITES` says on how many.
 
 use super::*;
+use crate::model::Condition;
+use crate::plan::{Purpose, Task};
 use crate::report::{Cause, Verdict};
 use crate::stats::clean_bound;
 
@@ -174,4 +176,27 @@ fn a_busy_machine_finds_what_a_quiet_one_does() {
         };
         assert_eq!(found(&quiet), found(&World { is_busy: true, ..quiet }), "seed {seed}");
     }
+}
+
+#[test]
+fn an_unfinished_search_confirms_only_the_same_failure_unprovoked_and_with_no_other_trial_running() {
+    let (correct, broken) = (world(1, []), world(1, [(0, Fault::Broken)]));
+    let verdict_after = |conditions: Vec<Condition>, message: &str, was_quiet: bool| {
+        correct.with_hunt(&options(1), |hunt| {
+            let (mut core, trial) = (Core::new(hunt), Trial::serial(0, vec![0], 1));
+            let round = Task::new(trial.clone(), Purpose::Round { is_sample: true });
+            for world in [&correct, &broken] {
+                core.restore(&round, &[world.run(&hunt.units[0], &trial, 0, true)], false);
+            }
+            let experiment = Task::new(trial.with_conditions(conditions), Purpose::Experiment);
+            let mut run = broken.run(&hunt.units[0], &experiment.trial, 0, !was_quiet);
+            run.outcomes[0].failure.as_mut().unwrap().message = message.to_owned();
+            core.restore(&experiment, &[run], was_quiet);
+            core.ledger.entry((0, 0)).verdict()
+        })
+    };
+    assert_eq!(verdict_after(Vec::new(), "boom", true), Verdict::Flaky);
+    assert_eq!(verdict_after(Vec::new(), "boom", false), Verdict::Unconfirmed);
+    assert_eq!(verdict_after(Vec::new(), "no such file", true), Verdict::Unconfirmed);
+    assert_eq!(verdict_after(vec![Condition::Load], "boom", true), Verdict::Unconfirmed);
 }

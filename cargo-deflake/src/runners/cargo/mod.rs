@@ -53,17 +53,17 @@ pub fn is_test_id(id: &str) -> bool {
 }
 
 pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
-    let (mut flags, args) = (request.selection.cargo.clone(), HarnessArgs::parse(&request.spec.args)?);
+    let (mut flags, args) = (request.query.selection.cargo.clone(), HarnessArgs::parse(&request.spec.args)?);
     if request.spec.command.is_some() {
         return Err(Problem::Usage(format!("suite {}: the cargo runner takes no `command`", request.spec.name)).into());
     }
-    if request.selection.start().ancestors().find(|folder| detect(folder)) != Some(&request.spec.folder)
+    if request.query.selection.start().ancestors().find(|folder| detect(folder)) != Some(&request.spec.folder)
         && detect(&request.spec.folder)
     {
         flags.manifest_path.get_or_insert(request.spec.folder.join("Cargo.toml"));
     }
-    let mut project = CargoProject::find(&flags, request.variables(), request.scratch.path())?;
-    let is_wanted = |name: &String| request.filter.more_members.contains(name);
+    let mut project = CargoProject::find(&flags, request.variables(), request.query.scratch.path())?;
+    let is_wanted = |name: &String| request.query.filter.more_members.contains(name);
     let names = |packages: Vec<&cargo_metadata::Package>| {
         Vec::from_iter(packages.iter().map(|package| package.name.to_string()))
     };
@@ -71,13 +71,13 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
     if !more.is_empty() && !flags.workspace && flags.package.is_empty() {
         project.flags.package = [names(project.metadata.workspace_default_packages()), more].concat();
     }
-    let unselected = request.only_test.and_then(|id| unselected_member(&project, id));
+    let unselected = request.query.only_test.and_then(|id| unselected_member(&project, id));
     project.flags.package.extend(unselected);
-    let targets = request.only_test.and_then(|id| narrow(&project, id)).unwrap_or_else(|| flags.targets.clone());
+    let targets = request.query.only_test.and_then(|id| narrow(&project, id)).unwrap_or_else(|| flags.targets.clone());
     suite.root = project.metadata.workspace_root.clone().into();
     suite.default_out = Some(project.target_folder.join("deflake"));
     suite.toolchains.extend(project.toolchain.clone());
-    if request.filter.packages.as_ref().is_some_and(|packages| packages.is_empty()) {
+    if request.query.filter.packages.as_ref().is_some_and(|packages| packages.is_empty()) {
         return Ok(());
     }
     let source = nextest::ChosenProfile::read(&project)?;
@@ -87,17 +87,19 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
         project,
         harness_args: args.passed_on.clone(),
         is_serial: args.is_serial,
-        probe: request.scratch.probe().map(Path::to_owned),
+        probe: request.query.scratch.probe().map(Path::to_owned),
         instrumented: [false, true].map(instrument::Instrumented::new),
     });
     let mut nextest = nextest::Nextest::new(&shared.project, &source)?;
     let binaries = build(&shared.project, &targets)?;
     let allows = |test: &Test| {
-        request.filter.allows(test) && request.filter.allows_package_of(&test.id) && args.filter.allows(test)
+        request.query.filter.allows(test)
+            && request.query.filter.allows_package_of(&test.id)
+            && args.filter.allows(test)
     };
     let (only_ignored, with_ignored) = (flags.ignored || args.ignored, flags.include_ignored || args.include_ignored);
     let mut lacking = Lacking::default();
-    for binary in binaries.into_iter().filter(|binary| request.filter.allows_package_of(&binary.unit)) {
+    for binary in binaries.into_iter().filter(|binary| request.query.filter.allows_package_of(&binary.unit)) {
         let listing = listing::list(&binary, &shared.project.runner, shared.probe.as_deref())?;
         let wanted = listing.tests.iter().enumerate().filter(|(_, listed)| listed.ignore || !only_ignored);
         let described =
@@ -116,7 +118,7 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
     }
     suite.notes.extend(lacking.notes().chain(nextest.notes()));
     let may_name_doctests =
-        request.filter.spellings.as_ref().is_none_or(|ids| ids.iter().any(|id| id.contains("::doc::")));
+        request.query.filter.spellings.as_ref().is_none_or(|ids| ids.iter().any(|id| id.contains("::doc::")));
     if has_doctests
         && may_name_doctests
         && flags.nextest.allows_doctests()
@@ -124,8 +126,8 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
         && (targets.doc || targets == Targets::default())
     {
         text::say("compiling doctests (--tests leaves them out)");
-        let mut hints: Vec<String> = request.filter.names.iter().filter_map(|hint| doctest_hint(hint)).collect();
-        if let Some(packages) = request.filter.packages.as_ref().filter(|_| hints.is_empty()) {
+        let mut hints: Vec<String> = request.query.filter.names.iter().filter_map(|hint| doctest_hint(hint)).collect();
+        if let Some(packages) = request.query.filter.packages.as_ref().filter(|_| hints.is_empty()) {
             hints = changed::folders(&shared.project.metadata, packages)
                 .map(doctest_hint)
                 .collect::<Option<_>>()

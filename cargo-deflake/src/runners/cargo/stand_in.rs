@@ -45,7 +45,7 @@ pub struct Capture {
 }
 
 /// Plays a role if cargo started this program for one.
-pub fn play() -> Option<Result<ExitCode>> {
+pub fn run_if_asked() -> Option<Result<ExitCode>> {
     let words: Vec<OsString> = env::args_os().skip(1).collect();
     let path = |name| env::var_os(name).map(PathBuf::from);
     let is_compiler =

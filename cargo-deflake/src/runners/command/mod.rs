@@ -74,8 +74,8 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
             .notes
             .push(format!("{} wrote no new JUnit XML and printed no TAP, so only its exit code is judged", spec.name));
     }
-    tests.extend(listed.into_iter().map(test).filter(|test| request.filter.allows(test)));
-    if tests.len() == 1 && !request.filter.allows(&tests[0]) {
+    tests.extend(listed.into_iter().map(test).filter(|test| request.query.filter.allows(test)));
+    if tests.len() == 1 && !request.query.filter.allows(&tests[0]) {
         return Ok(());
     }
     if !template.mentions("{seed}") {
@@ -116,12 +116,12 @@ impl Template {
 
     /// The only way to learn a command's tests is to run it.
     fn list(&self, request: Request) -> Result<Vec<Reported>> {
-        let (mut command, reports) = self.prepare(0, request.scratch.path())?;
-        let temp = request.scratch.trial_folder()?;
+        let (mut command, reports) = self.prepare(0, request.query.scratch.path())?;
+        let temp = request.query.scratch.trial_folder()?;
         command.envs(request.variables()).envs(sys::TEMP_VARIABLES.map(|name| (name, temp.path())));
         crate::text::say("running the command once to list its tests");
-        let limit = request.settings.timeout.map_or(Duration::from_secs(300), |span| span.0);
-        let hooks = Hooks::new(request.settings, 0);
+        let limit = request.query.settings.timeout.map_or(Duration::from_secs(300), |span| span.0);
+        let hooks = Hooks::new(request.query.settings, 0);
         let run = || {
             sys::finish(&mut command, RunOptions { limit: Some(limit), ..RunOptions::LISTING }).map_err(|error| {
                 if error.is::<Problem>() { error } else { Problem::NoSuite(format!("{error:#}")).into() }

@@ -109,10 +109,10 @@ impl Builder {
             args: GoArgs::parse(&spec.args)?,
             env,
             packages: Vec::new(),
-            home: tempfile::Builder::new().prefix("go").tempdir_in(request.scratch.path())?.keep(),
+            home: tempfile::Builder::new().prefix("go").tempdir_in(request.query.scratch.path())?.keep(),
             library: Ok(Overlay::new()),
             losses: BTreeMap::new(),
-            has_state: !request.is_gate,
+            has_state: !request.query.is_gate,
             stepped: OnceLock::new(),
         };
         builder.packages = builder.find_packages()?;

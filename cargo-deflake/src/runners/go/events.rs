@@ -76,11 +76,18 @@ impl Events {
             "PAUSE" if is_top => emit(Event::Paused(test)),
             "PASS:" if is_top => self.conclude(test, Status::Passed, duration, emit),
             "SKIP:" if is_top => self.conclude(test, Status::Skipped, duration, emit),
-            "FAIL:" if is_top && self.is_serial => self.state.failed = Some((test, duration)),
+            "FAIL:" if is_top && (self.is_serial || !self.has_message(test)) => {
+                self.state.failed = Some((test, duration))
+            }
             "FAIL:" if is_top => self.conclude(test, Status::Failed, duration, emit),
             "FAIL:" => self.output(frame, emit),
             _ => {}
         }
+    }
+
+    /// Beside other tests the harness's next line may be long in coming, so only a failure with no message waits for it.
+    fn has_message(&self, test: usize) -> bool {
+        self.state.outputs.get(&test).is_some_and(|output| !self.headline(&output.text()).is_empty())
     }
 
     fn output(&mut self, text: &str, emit: &mut dyn FnMut(Event)) {
@@ -184,6 +191,8 @@ impl Decoder for Events {
     fn finish(&mut self, status: ExitStatus, emit: &mut dyn FnMut(Event)) {
         self.release_failure(emit);
         if self.state.has_repanicked && status.code() == Some(2) {
+            // The tests beside it had no part in that, and get another process.
+            self.state.outputs.drain().for_each(|(test, _)| emit(Event::Paused(test)));
             emit(Event::TakenDown);
         }
         match self.state.outputs.keys().copied().collect::<Vec<_>>()[..] {

@@ -61,12 +61,12 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
     let mut packages: Vec<Package> =
         builder.packages.iter().filter(|package| package.test_files().next().is_some()).cloned().collect();
     let is_wanted = |package: &Package| {
-        request.only_test.and_then(|id| id.split_once("::")).is_some_and(|(unit, _)| unit == unit_id(package))
+        request.query.only_test.and_then(|id| id.split_once("::")).is_some_and(|(unit, _)| unit == unit_id(package))
     };
     if packages.iter().any(is_wanted) {
         packages.retain(is_wanted);
     }
-    if let Some(files) = request.filter.changed.as_ref().or(request.filter.go_tests.as_ref())
+    if let Some(files) = request.query.filter.changed.as_ref().or(request.query.filter.go_tests.as_ref())
         && let Some(affected) = changed::affected(files, &builder.packages, &builder.dependencies_of_tests()?)
     {
         suite.is_narrowed = true;
@@ -81,7 +81,7 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
         text::say(&format!("building the tests of {}{delay}", text::count(packages.len(), "Go package")));
     }
     let binaries = builder.build_first(&packages)?;
-    if request.is_gate {
+    if request.query.is_gate {
         builder.vet()?;
     }
     suite.toolchains.push(builder.env.goversion.clone());
@@ -102,7 +102,7 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
         let (builder, stepped, race) = (Arc::clone(&builder), OnceLock::new(), OnceLock::new());
         let driver = GoTest { builder, package, has_parallel, plain, stepped, race };
         let mut tests = driver.list(&id, request)?;
-        tests.retain(|test| request.filter.allows(test) && driver.builder.args.allows(test.real_name()));
+        tests.retain(|test| request.query.filter.allows(test) && driver.builder.args.allows(test.real_name()));
         suite.add(Unit { id, language: Language::Go, tests, abilities: driver.abilities() }, Box::new(driver));
     }
     Ok(())
@@ -128,7 +128,7 @@ impl GoTest {
     }
 
     fn list(&self, unit: &str, request: Request) -> Result<Vec<Test>> {
-        let plan = write_plan(request.scratch.path(), "list")?;
+        let plan = write_plan(request.query.scratch.path(), "list")?;
         let done = sys::finish(self.command(&self.plain, &plan).envs(request.variables()), RunOptions::LISTING)?;
         let output = || text::printable(&Excerpt::of(&format!("{}{}", done.stdout, done.stderr)));
         let why = || format!("the tests of {unit} did not start ({}):\n{}", done.status, output());

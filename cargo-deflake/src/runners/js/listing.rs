@@ -8,10 +8,10 @@ use anyhow::Result;
 use deflake_syntax::Language;
 use serde_json::json;
 
-use super::failure;
 use super::message::Message;
 use super::plan::{Address, JsPlan};
 use super::project::JsProject;
+use super::{Framework, failure};
 use crate::exit::Problem;
 use crate::junit::names::file_in;
 use crate::model::{Test, seed};
@@ -44,14 +44,16 @@ pub fn list(project: &JsProject, request: Request) -> Result<Listing> {
     plan.json["files"] =
         files.iter().map(|path| json!({ "path": path, "project": "", "seed": 0, "tests": [] })).collect();
     let mut command = project.command(&plan.write()?, &files.iter().map(PathBuf::as_path).collect::<Vec<_>>(), false);
-    let temp = tempfile::tempdir_in(request.scratch.path())?;
+    let temp = tempfile::tempdir_in(request.query.scratch.path())?;
     command.envs(request.variables()).envs(sys::TEMP_VARIABLES.map(|name| (name, temp.path())));
     let finished = sys::finish(&mut command, LISTING)?;
     let events = plan.events.as_ref().map(std::fs::read_to_string).transpose()?;
 
     let (mut listing, mut found, mut broken) = (Listing::default(), Vec::new(), BTreeMap::new());
-    // bun does not say that a file failed to load, so such a file is one that began and never ended.
+    // A framework may not say that a file failed to load, so such a file is one that began and never ended.
     let mut loading = None;
+    // A file that ends the process takes the files after it along, so a listing counts only if it got to its end.
+    let mut is_whole = project.framework == Framework::Bun && finished.stderr.contains("\nRan ");
     for line in events.as_ref().unwrap_or(&finished.stderr).lines() {
         match Message::split(line, &plan.marker) {
             (_, Some(Message::Test { file, project, path, line, skipped, concurrent })) => {
@@ -66,6 +68,7 @@ pub fn list(project: &JsProject, request: Request) -> Result<Listing> {
             (_, Some(Message::Loaded { file })) => _ = broken.remove(&file),
             (_, Some(Message::Project { serial, global_setup })) => {
                 (listing.is_serial, listing.has_global_setup) = (serial, global_setup);
+                is_whole = true;
             }
             (_, Some(Message::LeftOut { text })) => listing.left_out.push(text),
             (text, _) => {
@@ -75,22 +78,25 @@ pub fn list(project: &JsProject, request: Request) -> Result<Listing> {
             }
         }
     }
+    let outside_files = broken.remove(Path::new("")).unwrap_or_default();
     let is_only_empty = finished.stderr.contains("0 test files matching") || finished.stderr.contains("\nRan 0 tests");
-    if found.is_empty() && broken.is_empty() && !finished.status.success() && !is_only_empty {
-        let output = secrets::mask(&format!("{}{}", finished.stdout, finished.stderr));
+    let has_failed = found.is_empty() && broken.is_empty() && !finished.status.success() && !is_only_empty;
+    if has_failed || !(is_whole || (found.is_empty() && broken.is_empty())) {
+        let output = secrets::mask(&format!("{}{}{outside_files}", finished.stdout, finished.stderr));
         let (name, output) = (project.framework.name(), text::printable(&text::clip(output.trim(), 3000)));
         return Err(
             Problem::NoSuite(format!("{name} could not list its tests ({}):\n{output}", finished.status)).into()
         );
     }
     for (file, output) in broken {
-        match judge_broken(&relative(&file, &project.folder), &output, project, request) {
-            Err(why) if request.filter.may_lack_suites && !found.is_empty() => listing.unloaded.push(why),
+        let output = if output.is_empty() { &outside_files } else { &output };
+        match judge_broken(&relative(&file, &project.folder), output, project, request) {
+            Err(why) if request.query.filter.may_lack_suites && !found.is_empty() => listing.unloaded.push(why),
             note => listing.notes.extend(note.map_err(Problem::NoSuite)?),
         }
     }
     let files = found.iter().map(|(address, ..)| address.file.as_path());
-    if let Some(affected) = request.filter.affected_files(&project.folder, Language::JavaScript, files) {
+    if let Some(affected) = request.query.filter.affected_files(&project.folder, Language::JavaScript, files) {
         listing.is_narrowed = true;
         found.retain(|(address, ..)| affected.contains(&address.file));
     }
@@ -104,7 +110,7 @@ pub fn list(project: &JsProject, request: Request) -> Result<Listing> {
         let file = relative(&address.file, &project.folder);
         let test =
             Test { line, skipped, is_concurrent: concurrent, ..name(&request.spec.name, file, &address, &mut seen) };
-        if request.filter.allows(&test) {
+        if request.query.filter.allows(&test) {
             listing.tests.push(test);
             listing.addresses.push(address);
         }
@@ -127,7 +133,8 @@ fn name(unit: &str, file: String, address: &Address, seen: &mut HashMap<String, 
 
 /// The files that hold the tests asked for, if their names tell. None stands for all.
 fn needed_files(project: &JsProject, request: Request) -> Vec<PathBuf> {
-    let names = if request.filter.needed.is_empty() { &request.filter.names } else { &request.filter.needed };
+    let names =
+        if request.query.filter.needed.is_empty() { &request.query.filter.names } else { &request.query.filter.needed };
     let file = |name: &String| Some(project.folder.join(file_in(name)?)).filter(|file| file.is_file());
     let files: Option<BTreeSet<PathBuf>> = names.iter().map(file).collect();
     files.into_iter().flatten().map(|file| Path::components(&file).collect()).collect()
@@ -136,11 +143,13 @@ fn needed_files(project: &JsProject, request: Request) -> Vec<PathBuf> {
 /// A file that does not load is an error, unless the user has left it out.
 fn judge_broken(file: &str, output: &str, project: &JsProject, request: Request) -> Result<Option<String>, String> {
     let stand_in = Test::new(&request.spec.name, file);
-    if !(Filter { names: Vec::new(), ..request.filter.clone() }).allows(&stand_in) {
+    if !(Filter { names: Vec::new(), ..request.query.filter.clone() }).allows(&stand_in) {
         return Ok(None);
     }
     let why = text::printable(&text::clip(&secrets::mask(&failure::tidy(output, &project.folder)), 2000));
-    if request.only_test.is_some_and(|test| file_in(test) != Some(file)) || !request.filter.allows(&stand_in) {
+    if request.query.only_test.is_some_and(|test| file_in(test) != Some(file))
+        || !request.query.filter.allows(&stand_in)
+    {
         return Ok(Some(format!(
             "{file} does not load, so its tests are left out: {}",
             why.lines().next().unwrap_or("")

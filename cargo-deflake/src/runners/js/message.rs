@@ -26,7 +26,7 @@ pub enum Message {
         skipped: Option<String>,
         concurrent: bool,
     },
-    /// bun begins to load a file, or to run a block.
+    /// A file is due to load, or bun begins to run a block.
     Enter {
         file: Option<PathBuf>,
         tests: Vec<usize>,

@@ -89,7 +89,7 @@ fn add_to(suite: &mut Suite, request: Request, framework: Framework) -> Result<(
     let traits = &[Trait::EventLoop, Trait::UnseenWrites, Trait::EdgeDraws];
     let start = if framework == Framework::Bun { Abilities::QUICK_START * 10 } else { Abilities::SLOW_START * 2 };
     // Tests may count on what a global set-up, or a hook, does before each run.
-    let is_prepared = listing.has_global_setup || request.settings.before_run.is_some();
+    let is_prepared = listing.has_global_setup || request.query.settings.before_run.is_some();
     let workers = (framework != Framework::Bun && !is_prepared).then(Workers::default);
     let fork = workers.as_ref().map(|_| start / 3);
     let abilities = Abilities { probed: true, parallel, conditions, traits, start, fork, ..Abilities::default() };
@@ -98,6 +98,13 @@ fn add_to(suite: &mut Suite, request: Request, framework: Framework) -> Result<(
     suite.notes.extend(listing.notes);
     suite.unstarted.extend(listing.unloaded);
     suite.left_out.extend(listing.left_out);
+    suite.left_out.extend(project.script.further.iter().map(|arguments| {
+        let (name, arguments) = (framework.name(), arguments.join(" "));
+        format!(
+            "the test script runs {name} again, with [{arguments}], and those tests are left out; give each run a \
+             [[suite]] with its own `command`"
+        )
+    }));
     let unit = Unit { id: request.spec.name.clone(), language: Language::JavaScript, tests: listing.tests, abilities };
     let (addresses, has_global_setup) = (listing.addresses, listing.has_global_setup);
     suite.add(unit, Box::new(Js { project, addresses, has_global_setup, runs_files_at_once, workers }));

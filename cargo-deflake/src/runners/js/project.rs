@@ -100,7 +100,7 @@ impl JsProject {
         script.is_serial |= script::is_serial(&spec.args);
         script.arguments.extend_from_slice(&spec.args);
         script.arguments.retain(|flag| !["-i", "--runInBand"].contains(&flag.as_str()));
-        let own = tempfile::Builder::new().prefix("js").tempdir_in(request.scratch.path())?.keep();
+        let own = tempfile::Builder::new().prefix("js").tempdir_in(request.query.scratch.path())?.keep();
         for (name, source) in PLUGINS {
             fs::write(own.join(name), source).context("cannot write the plugins to the temp folder")?;
         }
@@ -137,7 +137,7 @@ impl JsProject {
             let manager = locks.iter().find(|(file, _)| self.above(file).is_some()).map_or("npm", |(_, name)| name);
             NotInstalled(format!("{name} is not installed in {}; run `{manager} install`", self.folder.display()))
         })?;
-        self.accept(name, &version, if self.framework == Framework::Vitest { [2, 1] } else { [28, 0] })
+        self.accept(name, &version, if self.framework == Framework::Vitest { [2, 1] } else { [28, 1] })
     }
 
     fn accept(&mut self, name: &str, version: &str, oldest: [u32; 2]) -> Result<()> {

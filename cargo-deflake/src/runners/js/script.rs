@@ -1,6 +1,6 @@
 //! What the project's own test script passes to its framework: variables, Node's flags, and the flags that matter.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Framework;
 
@@ -28,14 +28,31 @@ const KEPT_WITH_VALUE: &[&str] = &[
     "--testPathPatterns",
     "--testPathIgnorePatterns",
     "--selectProjects",
+    "--projects",
+    "--roots",
+    "--testMatch",
+    "--testRegex",
 ];
 const KEPT: &[&str] =
     &["--globals", "--dom", "--no-isolate", "--isolate", "--clearMocks", "--resetMocks", "--restoreMocks"];
 const SERIAL: &[&str] =
     &["-i", "--runInBand", "--no-file-parallelism", "--fileParallelism=false", "--maxWorkers=1", "-w=1"];
 const LAUNCHERS: &[&str] = &["npx", "pnpm", "yarn", "bunx", "exec", "cross-env", "env", "--"];
-/// How many scripts deep `npm run` is followed.
-const MOST_HOPS: usize = 4;
+const SCRIPT_RUNNERS: &[&str] = &["npm", "pnpm", "yarn", "bun", "run-s", "npm-run-all"];
+/// Other flags that take no value, so that the next word is a file filter.
+const SWITCHES: &[&str] = &[
+    "--ci",
+    "--coverage",
+    "--collectCoverage",
+    "--colors",
+    "--detectOpenHandles",
+    "--forceExit",
+    "--logHeapUsage",
+    "--passWithNoTests",
+    "--run",
+    "--silent",
+    "--verbose",
+];
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Script {
@@ -45,12 +62,17 @@ pub struct Script {
     pub is_serial: bool,
     /// It measures coverage, so a threshold in the config can fail it.
     pub has_coverage: bool,
+    /// The arguments of each later command that starts the framework on other tests.
+    pub further: Vec<Vec<String>>,
 }
 
 impl Script {
     /// From the script `test`, or one that it runs.
     pub fn of(scripts: &BTreeMap<String, String>, framework: Framework) -> Option<Script> {
-        follow(scripts, "test", framework, MOST_HOPS)
+        let mut all = follow(scripts, "test", framework, &mut BTreeSet::new()).into_iter();
+        let first = all.next()?;
+        let further = all.map(|script| script.arguments).filter(|arguments| *arguments != first.arguments).collect();
+        Some(Script { further, ..first })
     }
 
     /// From one command, if it starts the framework. `keeps_all` keeps every argument.
@@ -103,7 +125,7 @@ fn kept(arguments: &[String]) -> Vec<String> {
     let (mut kept, mut words, mut may_be_value) = (Vec::new(), arguments.iter(), false);
     while let Some(word) = words.next() {
         let (flag, value) = word.split_once('=').map_or((word.as_str(), None), |(flag, value)| (flag, Some(value)));
-        let is_filter = !word.starts_with('-') && !may_be_value;
+        let is_filter = !word.starts_with('-') && !may_be_value && !["true", "false"].contains(&flag);
         may_be_value = false;
         if KEPT_WITH_VALUE.contains(&flag) {
             let flag = if flag == "-c" { "--config" } else { flag };
@@ -111,22 +133,32 @@ fn kept(arguments: &[String]) -> Vec<String> {
         } else if KEPT.contains(&flag) || (is_filter && !word.contains(['*', '$'])) {
             kept.push(word.clone());
         } else {
-            may_be_value = word.starts_with('-') && value.is_none();
+            let is_switch = SWITCHES.contains(&flag) || SERIAL.contains(&flag) || flag.starts_with("--no-");
+            may_be_value = word.starts_with('-') && value.is_none() && !is_switch;
         }
     }
     kept
 }
 
-fn follow(scripts: &BTreeMap<String, String>, name: &str, framework: Framework, hops: usize) -> Option<Script> {
-    let words = shlex::split(scripts.get(name)?)?;
-    words.split(|word| ["&&", "||", ";", "|"].contains(&word.as_str())).find_map(|command| {
-        let runs_scripts =
-            |word: &String| ["npm", "pnpm", "yarn", "bun", "run-s", "npm-run-all"].contains(&word.as_str());
-        Script::read(command, framework, false).or_else(|| {
-            let at = command.iter().position(runs_scripts).filter(|_| hops > 0)?;
-            command[at + 1..].iter().find_map(|other| follow(scripts, other, framework, hops - 1))
-        })
-    })
+/// Each command that starts the framework, in the script `name` and in those that it runs.
+fn follow(
+    scripts: &BTreeMap<String, String>,
+    name: &str,
+    framework: Framework,
+    seen: &mut BTreeSet<String>,
+) -> Vec<Script> {
+    let line = scripts.get(name).filter(|_| seen.insert(name.to_owned()));
+    let (words, mut found) = (line.and_then(|line| shlex::split(line)).unwrap_or_default(), Vec::new());
+    for command in words.split(|word| ["&&", "||", ";", "|"].contains(&word.as_str())) {
+        match Script::read(command, framework, false) {
+            Some(script) => found.push(script),
+            None => {
+                let named = command.iter().skip_while(|word| !SCRIPT_RUNNERS.contains(&word.as_str())).skip(1);
+                found.extend(named.flat_map(|other| follow(scripts, other, framework, seen)));
+            }
+        }
+    }
+    found
 }
 
 #[cfg(test)]
@@ -146,6 +178,21 @@ mod tests {
         assert_eq!(found.node_flags, ["--experimental-vm-modules"]);
         assert_eq!(found.arguments, ["--config=unit.json", "src"]);
         assert!(found.is_serial);
+    }
+
+    #[test]
+    fn a_word_after_a_switch_is_a_file_filter() {
+        for line in ["jest --runInBand unit", "jest --no-cache unit", "jest --coverage false unit", "jest -t a unit"] {
+            assert_eq!(script(Framework::Jest, &[("test", line)]).unwrap().arguments, ["unit"], "{line}");
+        }
+    }
+
+    #[test]
+    fn later_commands_count_only_if_they_may_run_other_tests() {
+        let all = [("test", "run-s a b"), ("a", "jest unit || jest unit --onlyFailures"), ("b", "jest -c e2e.json")];
+        let found = script(Framework::Jest, &all).unwrap();
+        assert_eq!(found.arguments, ["unit"]);
+        assert_eq!(found.further, [["--config=e2e.json"]]);
     }
 
     #[test]

@@ -11,7 +11,7 @@ use anyhow::Result;
 use tempfile::TempDir;
 
 use crate::locks::Locked;
-use crate::runners::{Handle, Turn};
+use crate::runners::{Handle, WorkerJob};
 use crate::sys::{self, Child, TEMP_VARIABLES, TRIAL_VARIABLE};
 
 /// With the temp folder's, all that a worker changes between trials. The project's config may have read any other.
@@ -55,7 +55,7 @@ impl Workers {
         let child = child.map_or_else(|| sys::spawn(command), Ok)?;
         let idle = Arc::clone(&self.0);
         let give_back = Box::new(move |child| idle.locked().push(Worker { child, fixed, folder }));
-        Ok(Handle::of_worker(child, Turn { answer, is_first, give_back }))
+        Ok(Handle::of_worker(child, WorkerJob { answer, is_first, give_back }))
     }
 
     pub fn end_idle(&self) {

@@ -51,7 +51,7 @@ pub fn write_plan(folder: &Path, mut plan: Value) -> Result<(TempPath, TempPath)
 impl Invocation {
     /// Writes the plugin. `words` are left for the listing to find.
     pub fn new(request: Request) -> Result<Invocation> {
-        let home = tempfile::Builder::new().prefix("py").tempdir_in(request.scratch.path())?.keep();
+        let home = tempfile::Builder::new().prefix("py").tempdir_in(request.query.scratch.path())?.keep();
         fs::create_dir(home.join("deflake_pytest"))?;
         PLUGIN.iter().try_for_each(|(name, source)| fs::write(home.join("deflake_pytest").join(name), source))?;
         let (args, folder, variables) = (request.spec.args.clone(), request.spec.folder.clone(), request.variables());

@@ -23,7 +23,7 @@ pub fn with_any(invocation: &mut Invocation, request: Request) -> Result<(Option
     let mut lacking = Vec::new();
     for words in project::ways_to_start(request.spec)? {
         invocation.words = words;
-        match list(invocation, request.scratch.probe()).map_err(anyhow::Error::downcast) {
+        match list(invocation, request.query.scratch.probe()).map_err(anyhow::Error::downcast) {
             Ok(found) => return Ok(found),
             Err(Ok(NotInstalled(why))) => lacking.push(why),
             Err(Err(error)) => return Err(error),

@@ -33,7 +33,7 @@ struct Pytest {
 }
 
 pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
-    let (spec, settings) = (request.spec, request.settings);
+    let (spec, settings) = (request.spec, request.query.settings);
     let mut invocation = Invocation::new(request)?;
     let (listing, probed) = listing::with_any(&mut invocation, request)?;
     let Some(Listing { tests, python, toolchain, obstacle, has_set_order }) = listing else { return Ok(()) };
@@ -70,15 +70,15 @@ pub fn add_to(suite: &mut Suite, request: Request) -> Result<()> {
         ..Test::new(&spec.name, &listed.name)
     };
     let files = tests.iter().map(|listed| listed.file.as_path());
-    let affected = request.filter.affected_files(&spec.folder, deflake_syntax::Language::Python, files);
+    let affected = request.query.filter.affected_files(&spec.folder, deflake_syntax::Language::Python, files);
     let is_affected = |listed: &Listed| affected.as_ref().is_none_or(|files| files.contains(&listed.file));
     let described = tests.into_iter().filter(is_affected).map(|listed| (describe(&listed), listed));
-    let (tests, listed) = described.filter(|(test, _)| request.filter.allows(test)).unzip();
+    let (tests, listed) = described.filter(|(test, _)| request.query.filter.allows(test)).unzip();
     suite.is_narrowed = affected.is_some();
     let mut conditions = vec![Kind::Order, Kind::Leftover, Kind::Repeat, Kind::Zone, Kind::Locale, Kind::Load];
     conditions.extend(invocation.pinned_hash_seed().is_none().then_some(Kind::HashSeed));
     conditions.extend(probe::CONDITIONS.iter().chain([&Kind::Preempt]).filter(|_| probed));
-    let library = request.scratch.probe().filter(|_| probed && obstacle.is_none());
+    let library = request.query.scratch.probe().filter(|_| probed && obstacle.is_none());
     let servers = library.map(|library| Servers::new(library, settings.jobs.map_or_else(sys::cpus, usize::from)));
     let (traits, fork) = (&[Trait::CalendarStalls, Trait::UnseenDraws], servers.as_ref().map(|_| FORK_COST));
     let abilities =

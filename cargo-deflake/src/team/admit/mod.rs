@@ -1,9 +1,9 @@
 //! `cargo deflake admit`: the bar that a new test has to clear.
 
-mod bar;
+mod admitted;
 mod changes;
+mod checks;
 mod choose;
-mod ledger;
 mod record;
 
 use std::collections::BTreeSet;
@@ -14,10 +14,10 @@ use anyhow::Result;
 use deflake_lints::Level;
 use jiff::Timestamp;
 
-pub use self::ledger::Admitted;
+pub use self::admitted::Admitted;
 
-use self::bar::Applicant;
 use self::changes::Changes;
+use self::checks::Applicant;
 use crate::ci;
 use crate::exit::{Exit, Problem};
 use crate::history::Project;
@@ -92,7 +92,7 @@ fn at_least_ten(text: &str) -> Result<u32, &'static str> {
 pub fn run(args: AdmitArgs) -> Result<Exit> {
     SandboxFlags { no_network: args.no_network, snapshot: None }.begin()?;
     let project = Project::at(&args.selection.start(), &args.out)?;
-    let (quarantine, ledger) = (Quarantine::load(&project.root)?, Admitted::load(&project.root)?);
+    let (quarantine, list) = (Quarantine::load(&project.root)?, Admitted::load(&project.root)?);
     let base = match &args.since {
         None if args.subjects.is_empty() && !args.baseline => Some(changes::default_base(&project.root)?),
         since => since.clone(),
@@ -119,7 +119,7 @@ pub fn run(args: AdmitArgs) -> Result<Exit> {
         session => session?,
     };
     if args.baseline {
-        return baseline(&session, ledger.unwrap_or_else(|| Admitted::empty(&project.root)));
+        return baseline(&session, list.unwrap_or_else(|| Admitted::empty(&project.root)));
     }
     let (suite, mut chosen) = (&session.suite, BTreeSet::new());
     let sources = Sources::new(&suite.root);
@@ -150,7 +150,7 @@ pub fn run(args: AdmitArgs) -> Result<Exit> {
         return nothing_new();
     }
     let denied = if args.deny_warnings { Level::Warning } else { Level::Error };
-    bar::check_lint(&mut applicants, &suite.root, &sources, denied)?;
+    checks::check_lint(&mut applicants, &suite.root, &sources, denied)?;
     session.options.explains = !args.no_explain;
     let ended = examine(&mut applicants, &mut session, &project);
     if ended.is_err() && applicants.iter().all(|applicant| applicant.loaded.runs == 0) {
@@ -167,7 +167,7 @@ pub fn run(args: AdmitArgs) -> Result<Exit> {
         let out = text::shell_command(&[session.out.path().to_string_lossy()]);
         text::say(&format!("`{} fix --out {out}` tries to repair what this hunt found", crate::program::command()));
     }
-    ledger.map_or(Ok(()), |ledger| enter(&applicants, &session, ledger))?;
+    list.map_or(Ok(()), |list| enter(&applicants, &session, list))?;
     if applicants.iter().any(|applicant| !applicant.refusals.is_empty()) {
         return Ok(Exit::Found);
     }
@@ -212,29 +212,29 @@ fn examine(applicants: &mut [Applicant], session: &mut Session, project: &Projec
         text::count(applicants.len(), "test"),
         session.options.runs
     ));
-    bar::run_under_load(applicants, session)?;
-    bar::hunt(applicants, session, project)
+    checks::run_under_load(applicants, session)?;
+    checks::hunt(applicants, session, project)
 }
 
 fn today() -> String {
     Timestamp::now().strftime("%Y-%m-%d").to_string()
 }
 
-fn enter(applicants: &[Applicant], session: &Session, mut ledger: Admitted) -> Result<()> {
+fn enter(applicants: &[Applicant], session: &Session, mut list: Admitted) -> Result<()> {
     let record = format!("{}, {} runs, seed {}", today(), session.options.runs, session.options.seed);
     let admitted = applicants.iter().filter(|applicant| applicant.is_admitted());
-    match admitted.filter(|applicant| ledger.add(applicant.test.id.clone(), record.clone())).count() {
+    match admitted.filter(|applicant| list.add(applicant.test.id.clone(), record.clone())).count() {
         0 => Ok(()),
-        new => ledger
+        new => list
             .save()
-            .map(|()| text::say(&format!("added {} to {}; commit it", text::count(new, "test"), ledger::FILE))),
+            .map(|()| text::say(&format!("added {} to {}; commit it", text::count(new, "test"), admitted::FILE))),
     }
 }
 
-fn baseline(session: &Session, mut ledger: Admitted) -> Result<Exit> {
+fn baseline(session: &Session, mut list: Admitted) -> Result<Exit> {
     let record = format!("{}, baseline", today());
-    let new = choose::all(&session.suite).filter(|(_, test)| ledger.add(test.id.clone(), record.clone())).count();
-    ledger.save()?;
-    text::print(&format!("added {} to {}; commit it", text::count(new, "test"), ledger::FILE));
+    let new = choose::all(&session.suite).filter(|(_, test)| list.add(test.id.clone(), record.clone())).count();
+    list.save()?;
+    text::print(&format!("added {} to {}; commit it", text::count(new, "test"), admitted::FILE));
     Ok(Exit::Clean)
 }

@@ -1,6 +1,6 @@
 //! The Markdown record of an admission, for the pull request.
 
-use super::bar::{self, Applicant};
+use super::checks::{self, Applicant};
 use crate::ci;
 use crate::history::short_commit;
 use crate::hunt::HuntOptions;
@@ -43,7 +43,7 @@ pub fn markdown(
         page += &format!("\nLeft out: {}.\n", plain(&text::some_of(left_out, 10)));
     }
     let used = applicants.iter().map(|applicant| applicant.loaded.runs as usize).max().unwrap_or(0).max(1);
-    let seeds: Vec<_> = bar::seeds(options).take(used).map(|seed| seed.to_string()).collect();
+    let seeds: Vec<_> = checks::seeds(options).take(used).map(|seed| seed.to_string()).collect();
     page + &format!(
         "\nSeeds under load, each in a new process: {}. `--seed {}` repeats this admission.\n",
         seeds.join(", "),

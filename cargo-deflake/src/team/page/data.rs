@@ -1,5 +1,6 @@
 //! Gathers what the page shows. types.d.ts describes it for the scripts.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::Read;
@@ -145,7 +146,7 @@ fn grid_and_days(hunt: Option<&Report>, view: &View) -> Result<(Value, Value)> {
         row.set(runs.len() - 1, sample.plain, sample.provoked, sample.message.as_deref(), sample.remark);
     }
     let mut rows: Vec<_> = rows.into_values().collect();
-    rows.sort_by(|one, other| other.failures.len().cmp(&one.failures.len()).then(one.id.cmp(&other.id)));
+    rows.sort_by_cached_key(|row| (Reverse((row.failures.len(), row.cells.matches('u').count())), row.id.clone()));
     let mut days: BTreeMap<String, Tally> = BTreeMap::new();
     for (run, &red) in view.runs.iter().zip(&red).filter(|(run, _)| run.source.is_ci()) {
         let day = days.entry(run.started.strftime("%Y-%m-%d").to_string()).or_default();

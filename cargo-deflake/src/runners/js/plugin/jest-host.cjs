@@ -1,7 +1,7 @@
 // Jest's sequencer and reporter, in its main process.
 'use strict';
 
-const { broken, plan, state } = require('./session.cjs');
+const { broken, emit, plan, state } = require('./session.cjs');
 
 /** @param {any} config */
 function projectOf(config) {
@@ -9,6 +9,11 @@ function projectOf(config) {
 }
 
 module.exports = class Host {
+  /** @param {any} [globalConfig] Given to the reporter. */
+  constructor(globalConfig) {
+    this.globalConfig = globalConfig;
+  }
+
   /** @param {any[]} files */
   sort(files) {
     if (plan.files.length === 0) return files;
@@ -36,5 +41,12 @@ module.exports = class Host {
     const planned = plan.files.find((other) => other.path === file.path && other.project === project);
     const text = String(result.failureMessage ?? result.testExecError.message);
     broken(file.path, planned?.tests ?? [], text.replace(/^.*Test suite failed to run.*\n/, ''));
+  }
+
+  /** @param {Set<any>} contexts */
+  onRunComplete(contexts) {
+    if (!plan.lists) return;
+    const configs = [this.globalConfig, ...[...contexts].map((context) => context.config)];
+    emit('project', { serial: state.isSerial, globalSetup: configs.some((config) => Boolean(config.globalSetup)) });
   }
 };

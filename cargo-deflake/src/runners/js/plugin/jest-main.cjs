@@ -7,7 +7,7 @@ const path = require('node:path');
 const codeCache = require('./code-cache.cjs');
 const team = require('./jest-team.cjs');
 const residue = require('./residue.cjs');
-const { emit, plan } = require('./session.cjs');
+const { plan, state } = require('./session.cjs');
 const { isWarm, serve } = require('./worker.cjs');
 
 /** Strict package managers let a package see only its own dependencies, so each is found from the one before. @param {string[]} packages */
@@ -17,20 +17,22 @@ function within(...packages) {
 }
 
 /** What the config says, before Jest fills in defaults from this machine. */
-async function describeProject() {
+async function readConfig() {
   const at = plan.arguments.findIndex((word) => /^(-c|--config)($|=)/.test(word));
   const named = at < 0 ? undefined : (/=(.*)/.exec(plan.arguments[at])?.[1] ?? plan.arguments[at + 1]);
-  const read = within('jest', 'jest-cli')('jest-config').readInitialOptions;
-  // Jest itself explains a config that cannot be read.
-  const { config = {} } = (await read?.(named).catch(() => ({}))) ?? {};
-  const setsUp = (/** @type {any} */ project) => Boolean(project.globalSetup);
-  emit('project', { serial: Number(config.maxWorkers) === 1, globalSetup: [config, ...(config.projects ?? [])].some(setsUp) });
+  const cli = within('jest', 'jest-cli');
+  const { readInitialOptions } = cli('jest-config');
+  if (readInitialOptions) return (await readInitialOptions(named)).config;
+  // Jest 28 has its two steps, and does not export them.
+  const hidden = (/** @type {string} */ name) => require(path.join(path.dirname(cli.resolve('jest-config')), name)).default;
+  return hidden('readConfigFileAndSetRootDir')(hidden('resolveConfigPath')(named ?? process.cwd(), process.cwd()));
 }
 
 async function main() {
   process.env.NODE_ENV ??= 'test';
   if (!plan.bare && !plan.gate && !plan.lists && plan.workers === 1) codeCache.enable(path.join(plan.own, 'code'));
-  if (plan.lists) await describeProject();
+  // Jest itself explains a config that cannot be read.
+  if (plan.lists) state.isSerial = Number((await readConfig().catch(() => ({}))).maxWorkers) === 1;
   process.env.DEFLAKE_JS_CIRCUS = within('jest', 'jest-cli', 'jest-config').resolve('jest-circus/runner');
   const runTrial = async () => (process.exitCode = await (isWarm ? team.runShared(runFiles) : runFiles()));
   await (team.isCopy ? team.serveAsCopy(runFiles, residue.clear) : serve(runTrial, residue.clear));

@@ -47,6 +47,8 @@ function errorOf(entry) {
 function handler(planned, realm) {
   /** @type {Map<any, Wanted>} */
   let wanted = new Map();
+  /** The concurrent tests that this trial runs one at a time. @type {Set<any>} */
+  const serialised = new Set();
   return (event, state) => {
     const test = wanted.get(event.test);
     if (event.name === 'setup') {
@@ -58,10 +60,13 @@ function handler(planned, realm) {
       realm[Symbol.for('RETRY_TIMES')] = 0;
       if (session.plan.lists) list(planned, state);
       wanted = order.arrange(tree, state.rootDescribeBlock, planned.tests);
-      if (session.plan.threads <= 1) for (const node of wanted.keys()) node.concurrent = false;
+      for (const node of wanted.keys()) if (node.concurrent && session.plan.threads <= 1) serialised.add(node);
+      for (const node of serialised) node.concurrent = false;
     } else if (event.name === 'run_finish') {
       session.leaveFile();
     } else if (test && event.name === 'test_start') {
+      // Jest has chosen its order by now, and runs no `beforeEach` or `afterEach` for a concurrent test.
+      if (serialised.has(event.test)) event.test.concurrent = true;
       harness.start(test, event.test.fn);
     } else if (test && (event.name === 'test_skip' || event.name === 'test_todo')) {
       harness.finish(test, 'skipped');

@@ -36,6 +36,8 @@ const state = {
   opened: undefined,
   /** What Jest would number this process, if it is one of several that run files side by side. */
   workerId: 0,
+  /** Jest's config asks for one worker. */
+  isSerial: false,
   /** How far the clocks have leapt over waits. */
   skipped: 0,
 };

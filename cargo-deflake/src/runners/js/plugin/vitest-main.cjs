@@ -26,10 +26,11 @@ class Sequencer {
   /** @param {any[]} files */
   sort(files) {
     const usable = files.filter((file) => file.pool !== 'browser' && file.pool !== 'typescript');
-    if (plan.files.length === 0) return usable;
-    const planned = plan.files.flatMap(({ path: wanted, project }) =>
+    const planned = plan.files.length === 0 ? usable : plan.files.flatMap(({ path: wanted, project }) =>
       usable.filter((file) => (plan.lists || file.project.name === project) && path.normalize(file.moduleId) === path.normalize(wanted)),
     );
+    // A worker may die, or never start, with no word of its file.
+    if (plan.lists) for (const file of planned) emit('enter', { file: path.normalize(file.moduleId), tests: [] });
     // A file with no test to run can still fail the team's run.
     return plan.gate ? [...new Set([...planned, ...usable])] : planned;
   }
@@ -42,7 +43,7 @@ const reporter = {
   },
   /** @param {unknown} _files @param {unknown[]} errors */
   onTestRunEnd(_files, errors) {
-    if (errors.length > 0 && !plan.lists && !ignoresErrors) broken('', [], `Vitest caught errors outside the tests\n${describe(errors)}`);
+    if (errors.length > 0 && !ignoresErrors) broken('', [], `Vitest caught errors outside the tests\n${describe(errors)}`);
   },
 };
 let ignoresErrors = false;

@@ -56,6 +56,7 @@ function list(file) {
     const { path: name, project } = planned;
     session.emit('test', { file: name, project, path, line: task.location?.line, skipped, concurrent: Boolean(task.concurrent) });
   }
+  session.emit('loaded', { file: planned.path });
 }
 
 export default class Runner extends (await baseRunner()) {

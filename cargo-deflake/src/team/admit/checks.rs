@@ -18,7 +18,7 @@ use crate::report::Verdict;
 use crate::sources::Sources;
 use crate::stats::Tally;
 
-/// A test before the bar, and what the checks have found.
+/// A test that is up for admission, and what the checks have found.
 pub struct Applicant {
     pub index: TestIndex,
     pub test: Test,
