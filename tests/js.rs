@@ -152,8 +152,8 @@ fn a_file_that_ends_its_process_as_it_loads_is_never_left_out_in_silence() {
 fn a_second_run_in_the_test_script_is_named_and_keeps_the_gate_from_passing() {
     let Some(project) = install(Project::empty(), "bun test unit && bun test whole") else { return };
     ["unit", "whole"].iter().for_each(|name| project.write(&format!("{name}.test.js"), "test('passes', () => {});"));
-    project.deflake("--runs 1 --plain").exits(0).says("runs bun again, with [whole]");
-    project.deflake("gate").exits(5).says("runs bun again");
+    project.deflake("--runs 1 --plain").exits(0).says("also runs `bun test whole`");
+    project.deflake("gate").exits(5).says("also runs");
 }
 
 #[test]

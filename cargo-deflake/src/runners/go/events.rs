@@ -174,8 +174,12 @@ impl Events {
 impl Decoder for Events {
     fn decode(&mut self, line: &str, emit: &mut dyn FnMut(Event)) {
         let (text, frame) = line.split_once(FRAME).map_or((line, None), |(text, frame)| (text, Some(frame)));
-        self.state.has_repanicked |=
-            self.state.is_after_failure && text.starts_with("panic: ") && text.contains(" [recovered");
+        let (is_panic, is_passed_on) = (text.starts_with("panic: "), text.contains(" [recovered"));
+        self.state.has_repanicked |= self.state.is_after_failure && is_panic && is_passed_on;
+        // Any other panic may be that of a test which ran beside the one that failed.
+        if is_panic && !is_passed_on && !self.is_serial {
+            self.release_failure(emit);
+        }
         if frame.is_none() || !text.trim().is_empty() {
             self.output(text, emit);
         }
@@ -231,6 +235,24 @@ mod tests {
         };
         assert_eq!(race(5, 6), "WARNING: DATA RACE\n  at a_test.go:5\n\n");
         assert_eq!(race(6, 5), race(5, 6));
+    }
+
+    #[test]
+    fn beside_other_tests_a_failure_takes_only_the_panic_that_the_harness_passed_on() {
+        let output_after = |panic: &str| {
+            let (mut events, mut all) =
+                (Events { tests: HashMap::from([("A".to_owned(), 0)]), ..Events::default() }, String::new());
+            let mut keep = |event| {
+                if let Event::Finished { output, .. } = event {
+                    all += &output;
+                }
+            };
+            ["\x16=== RUN A", "\x16--- FAIL: A (0.00s)", panic].iter().for_each(|line| events.decode(line, &mut keep));
+            events.finish(ExitStatus::default(), &mut keep);
+            all
+        };
+        assert!(output_after("panic: own [recovered]").starts_with("panic: own"));
+        assert_eq!(output_after("panic: another's"), "");
     }
 
     proptest::proptest! {

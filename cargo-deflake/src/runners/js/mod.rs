@@ -98,11 +98,9 @@ fn add_to(suite: &mut Suite, request: Request, framework: Framework) -> Result<(
     suite.notes.extend(listing.notes);
     suite.unstarted.extend(listing.unloaded);
     suite.left_out.extend(listing.left_out);
-    suite.left_out.extend(project.script.further.iter().map(|arguments| {
-        let (name, arguments) = (framework.name(), arguments.join(" "));
+    suite.left_out.extend(project.script.further.iter().map(|run| {
         format!(
-            "the test script runs {name} again, with [{arguments}], and those tests are left out; give each run a \
-             [[suite]] with its own `command`"
+            "the test script also runs `{run}`, which is left out; give each run a [[suite]] with its own `command`"
         )
     }));
     let unit = Unit { id: request.spec.name.clone(), language: Language::JavaScript, tests: listing.tests, abilities };

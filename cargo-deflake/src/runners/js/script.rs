@@ -24,15 +24,18 @@ const KEPT_WITH_VALUE: &[&str] = &[
     "--preload",
     "--conditions",
     "--env-file",
+];
+/// Those of Jest's that take all the words up to the next flag.
+const KEPT_WITH_LIST: &[&str] = &[
     "--testPathPattern",
     "--testPathPatterns",
     "--testPathIgnorePatterns",
     "--selectProjects",
-    "--projects",
-    "--roots",
     "--testMatch",
     "--testRegex",
 ];
+/// The same, with paths that the shell may have to expand.
+const KEPT_WITH_PATHS: &[&str] = &["--projects", "--roots"];
 const KEPT: &[&str] =
     &["--globals", "--dom", "--no-isolate", "--isolate", "--clearMocks", "--resetMocks", "--restoreMocks"];
 const SERIAL: &[&str] =
@@ -53,6 +56,11 @@ const SWITCHES: &[&str] = &[
     "--silent",
     "--verbose",
 ];
+/// What some of those may still be followed by.
+const SWITCH_VALUES: &[&str] = &["true", "false", "passed-only"];
+/// With one of these, the framework runs no test.
+const OTHER_JOBS: &[&str] =
+    &["--clearCache", "--listTests", "--showConfig", "--version", "--merge-reports", "--mergeReports"];
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Script {
@@ -62,8 +70,8 @@ pub struct Script {
     pub is_serial: bool,
     /// It measures coverage, so a threshold in the config can fail it.
     pub has_coverage: bool,
-    /// The arguments of each later command that starts the framework on other tests.
-    pub further: Vec<Vec<String>>,
+    /// Each later command that starts the framework on other tests, or with other variables.
+    pub further: Vec<String>,
 }
 
 impl Script {
@@ -71,8 +79,15 @@ impl Script {
     pub fn of(scripts: &BTreeMap<String, String>, framework: Framework) -> Option<Script> {
         let mut all = follow(scripts, "test", framework, &mut BTreeSet::new()).into_iter();
         let first = all.next()?;
-        let further = all.map(|script| script.arguments).filter(|arguments| *arguments != first.arguments).collect();
+        let differs = |other: &Script| (&other.env, &other.arguments) != (&first.env, &first.arguments);
+        let further = all.filter(differs).map(|other| other.spelling(framework)).collect();
         Some(Script { further, ..first })
+    }
+
+    fn spelling(&self, framework: Framework) -> String {
+        let variables = self.env.iter().map(|(name, _)| format!("{name}=.."));
+        let program = if framework == Framework::Bun { "bun test" } else { framework.name() };
+        variables.chain([program.to_owned()]).chain(self.arguments.clone()).collect::<Vec<_>>().join(" ")
     }
 
     /// From one command, if it starts the framework. `keeps_all` keeps every argument.
@@ -104,10 +119,18 @@ impl Script {
         }
         match framework {
             Framework::Bun => _ = words.next_if(|word| *word == "test")?,
+            Framework::Vitest
+                if words.next_if(|word| ["bench", "list", "typecheck"].contains(&word.as_str())).is_some() =>
+            {
+                return None;
+            }
             Framework::Vitest => _ = words.next_if(|word| ["run", "watch", "dev"].contains(&word.as_str())),
             Framework::Jest => {}
         }
         let rest: Vec<String> = words.cloned().collect();
+        if rest.iter().any(|flag| OTHER_JOBS.contains(&flag.as_str())) {
+            return None;
+        }
         script.is_serial = is_serial(&rest);
         let measures = ["--coverage", "--coverage=true", "--coverage.enabled", "--collectCoverage"];
         script.has_coverage = rest.iter().any(|flag| measures.contains(&flag.as_str()));
@@ -121,23 +144,35 @@ pub fn is_serial(arguments: &[String]) -> bool {
     arguments.iter().cloned().chain(joined).any(|flag| SERIAL.contains(&flag.as_str()))
 }
 
+/// The file filters come first, where no flag can take them for its values.
 fn kept(arguments: &[String]) -> Vec<String> {
-    let (mut kept, mut words, mut may_be_value) = (Vec::new(), arguments.iter(), false);
+    let (mut filters, mut flags, mut words) = (Vec::new(), Vec::new(), arguments.iter().map(String::as_str).peekable());
+    let needs_shell = |word: &&str| word.contains(['*', '$']);
     while let Some(word) = words.next() {
-        let (flag, value) = word.split_once('=').map_or((word.as_str(), None), |(flag, value)| (flag, Some(value)));
-        let is_filter = !word.starts_with('-') && !may_be_value && !["true", "false"].contains(&flag);
-        may_be_value = false;
-        if KEPT_WITH_VALUE.contains(&flag) {
+        let (flag, value) = word.split_once('=').map_or((word, None), |(flag, value)| (flag, Some(value)));
+        let mut next_value = || words.next_if(|word| !word.starts_with('-'));
+        if !word.starts_with('-') {
+            filters.push(word);
+        } else if KEPT_WITH_VALUE.contains(&flag) {
             let flag = if flag == "-c" { "--config" } else { flag };
-            kept.extend(value.or_else(|| words.next().map(String::as_str)).map(|value| format!("{flag}={value}")));
-        } else if KEPT.contains(&flag) || (is_filter && !word.contains(['*', '$'])) {
-            kept.push(word.clone());
-        } else {
-            let is_switch = SWITCHES.contains(&flag) || SERIAL.contains(&flag) || flag.starts_with("--no-");
-            may_be_value = word.starts_with('-') && value.is_none() && !is_switch;
+            flags.extend(value.or_else(next_value).map(|value| format!("{flag}={value}")));
+        } else if KEPT_WITH_LIST.contains(&flag) || KEPT_WITH_PATHS.contains(&flag) {
+            let values: Vec<_> = value.into_iter().chain(std::iter::from_fn(next_value)).collect();
+            let is_usable = KEPT_WITH_LIST.contains(&flag) || !values.iter().any(needs_shell);
+            flags.extend(values.iter().filter(|_| is_usable).map(|value| format!("{flag}={value}")));
+        } else if KEPT.contains(&flag) {
+            flags.push(word.to_owned());
+        } else if SWITCHES.contains(&flag) || SERIAL.contains(&flag) || flag.starts_with("--no-") {
+            words.next_if(|word| SWITCH_VALUES.contains(word));
+        } else if value.is_none() {
+            next_value();
         }
     }
-    kept
+    // Leaving out one filter would leave out its tests. Leaving out all of them leaves out none.
+    if filters.iter().any(needs_shell) {
+        filters.clear();
+    }
+    filters.into_iter().map(str::to_owned).chain(flags).collect()
 }
 
 /// Each command that starts the framework, in the script `name` and in those that it runs.
@@ -148,8 +183,15 @@ fn follow(
     seen: &mut BTreeSet<String>,
 ) -> Vec<Script> {
     let line = scripts.get(name).filter(|_| seen.insert(name.to_owned()));
-    let (words, mut found) = (line.and_then(|line| shlex::split(line)).unwrap_or_default(), Vec::new());
-    for command in words.split(|word| ["&&", "||", ";", "|"].contains(&word.as_str())) {
+    let words = line.and_then(|line| shlex::split(&line.replace("; ", " ; "))).unwrap_or_default();
+    let (mut found, mut is_fallback) = (Vec::new(), false);
+    let is_operator = |word: &String| ["&&", "||", ";", "|"].contains(&word.as_str());
+    let operators = words.iter().filter(|word| is_operator(word)).map(String::as_str).chain([""]);
+    for (command, operator) in words.split(is_operator).zip(operators) {
+        // What follows `||` runs only once the tests have failed.
+        if std::mem::replace(&mut is_fallback, operator == "||") && !found.is_empty() {
+            continue;
+        }
         match Script::read(command, framework, false) {
             Some(script) => found.push(script),
             None => {
@@ -176,7 +218,7 @@ mod tests {
         let found = script(Framework::Jest, &[("test", "npm run lint && npm run unit"), ("unit", line)]).unwrap();
         assert_eq!(found.env, [("TZ".to_owned(), "UTC".to_owned())]);
         assert_eq!(found.node_flags, ["--experimental-vm-modules"]);
-        assert_eq!(found.arguments, ["--config=unit.json", "src"]);
+        assert_eq!(found.arguments, ["src", "--config=unit.json"]);
         assert!(found.is_serial);
     }
 
@@ -192,7 +234,29 @@ mod tests {
         let all = [("test", "run-s a b"), ("a", "jest unit || jest unit --onlyFailures"), ("b", "jest -c e2e.json")];
         let found = script(Framework::Jest, &all).unwrap();
         assert_eq!(found.arguments, ["unit"]);
-        assert_eq!(found.further, [["--config=e2e.json"]]);
+        assert_eq!(found.further, ["jest --config=e2e.json"]);
+        for (line, further) in [
+            ("MODE=unit jest && MODE=e2e jest", &["MODE=.. jest"][..]),
+            ("jest a; jest b", &["jest b"]),
+            ("jest --clearCache && jest unit", &[]),
+            ("jest || DEBUG=1 jest", &[]),
+        ] {
+            assert_eq!(script(Framework::Jest, &[("test", line)]).unwrap().further, further, "{line}");
+        }
+        assert!(script(Framework::Vitest, &[("test", "vitest run && vitest bench")]).unwrap().further.is_empty());
+    }
+
+    #[test]
+    fn no_filter_or_pattern_is_lost_or_taken_for_another() {
+        for (line, arguments) in [
+            ("jest --testPathIgnorePatterns e2e --runInBand b/", &["b/", "--testPathIgnorePatterns=e2e"][..]),
+            ("jest --testMatch '**/a' '**/b' --ci", &["--testMatch=**/a", "--testMatch=**/b"]),
+            ("jest --projects a b", &["--projects=a", "--projects=b"]),
+            ("jest --projects a packages/*", &[]),
+            ("jest a b/*.js", &[]),
+        ] {
+            assert_eq!(script(Framework::Jest, &[("test", line)]).unwrap().arguments, arguments, "{line}");
+        }
     }
 
     #[test]
