@@ -59,14 +59,21 @@ use std::{thread, time::Duration};
 
 fn count(add: fn(&AtomicU32)) {
     let count = AtomicU32::new(0);
-    let add = || (0..30).for_each(|_| add(&count));
+    let add = || (0..4).for_each(|_| add(&count));
     thread::scope(|scope| drop([scope.spawn(add), scope.spawn(add)]));
-    assert_eq!(count.load(SeqCst), 60);
+    assert_eq!(count.load(SeqCst), 8);
 }
 
 #[test]
 fn races() {
-    count(|count| count.store(count.load(SeqCst) + 1, SeqCst));
+    // Only a thread that was held up loses an update. A loss by luck in the control would rule naps out.
+    count(|count| {
+        let (started, seen) = (std::time::Instant::now(), count.load(SeqCst));
+        match started.elapsed() > Duration::from_micros(50) {
+            true => count.store(seen + 1, SeqCst),
+            false => drop(count.fetch_add(1, SeqCst)),
+        }
+    });
 }
 
 #[test]
@@ -85,7 +92,8 @@ fn sleeps() {
 
 #[test]
 fn hashes() {
-    assert_eq!(Vec::from_iter(std::collections::HashSet::from([1, 2])), [1, 2]);
+    // At even odds, unseeded runs would most often pass for a proof by luck.
+    assert_ne!(Vec::from_iter(std::collections::HashSet::from([1, 2, 3, 4]))[0], 1);
 }
 "#,
     );
