@@ -140,7 +140,8 @@ def prepare(project: Project, work: Path) -> None:
             tree, "npm", "install", "--silent", "--no-save", "--ignore-scripts", "--legacy-peer-deps", *project.needs
         )
     output(tree, "git", "init", "--quiet")
-    (tree / ".git/info/exclude").write_text("/target\n/.venv\n/node_modules\n")
+    # Python writes its bytecode beside the source in any run of the tests.
+    (tree / ".git/info/exclude").write_text("/target\n/.venv\n/node_modules\n__pycache__/\n")
     output(tree, "git", "add", "--all")
     output(tree, "git", "-c", "user.name=trial", "-c", "user.email=", "commit", "--quiet", "--message", project.version)
 
