@@ -129,9 +129,10 @@ fn a_panic_is_its_tests_failure_and_no_trouble_outside_it() {
     assert_eq!((report.named("broken"), report.named("passed")), (vec!["TestA"], vec!["TestB"]));
     assert!(report.0["stopped"].is_null(), "{}", report.0["notes"]);
 
-    let beside = "package shop\nimport (\"testing\"; \"time\")\nvar started = make(chan bool, 9)\n\
-                  func TestA(t *testing.T) { t.Parallel(); select { case <-started: case <-time.After(time.Second / 5): }; panic(\"no stock\") }\n\
-                  func TestB(t *testing.T) { t.Parallel(); started <- true; time.Sleep(time.Second / 10) }\n";
+    // Parallel tests go on only once all have started, so in a process that has both, B is running when A panics.
+    let beside = "package shop\nimport \"testing\"\nvar hasA, hasB bool\nvar meeting = make(chan bool)\n\
+                  func TestA(t *testing.T) { hasA = true; t.Parallel(); if hasB { <-meeting }; panic(\"no stock\") }\n\
+                  func TestB(t *testing.T) { hasB = true; t.Parallel(); if hasA { meeting <- true; select {} } }\n";
     let project = with_files(&[MODULE, ("shop_test.go", beside)]);
     run(&project, "deflake replay TestB --before TestA --threads 2").exits(0);
     run(&project, "deflake replay TestA --before TestB --threads 2").exits(1).says("panic: no stock");

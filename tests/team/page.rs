@@ -64,6 +64,19 @@ fn every_section_shows_its_facts_as_text() {
 }
 
 #[test]
+fn the_grid_puts_an_unconfirmed_test_after_the_flaky_and_before_the_sound() {
+    if !has_tool("chromium", &["--version"]) {
+        return;
+    }
+    let repo = Repo::new();
+    repo.import("HEAD", &[("a_sound", "p"), ("c_flaky", "Fp")]);
+    let doubted = json!({ "id": "shop::lib::b_doubted", "verdict": "unconfirmed" });
+    repo.write(".deflake/report.json", &json!({ "format": 1, "tests": [doubted] }).to_string());
+    let seen = in_browser(&repo, "seen.rows = all('[role=rowheader]');");
+    assert_eq!(seen["rows"], json!(["shop::lib::c_flaky", "shop::lib::b_doubted", "shop::lib::a_sound"]));
+}
+
+#[test]
 fn twenty_thousand_tests_are_searched_and_walked_by_keyboard_in_a_small_document() {
     if !has_tool("chromium", &["--version"]) {
         return;
