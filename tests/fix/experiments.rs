@@ -70,6 +70,49 @@ fn adds_up() {
 
 #[test]
 #[ignore = "slow"]
+fn a_test_may_not_take_what_it_expects_from_the_polluted_state() {
+    if !has_pytest() {
+        return;
+    }
+    let project = Project::empty();
+    project.write("pytest.ini", "[pytest]\npythonpath = .\n");
+    project.write(
+        "desk.py",
+        "import functools, os
+from datetime import timedelta
+
+@functools.lru_cache(maxsize=None)
+def loan_days():
+    return int(os.environ.get('LOAN_DAYS', '21'))
+
+def due(borrowed):
+    return borrowed + timedelta(days=loan_days())
+",
+    );
+    project.write(
+        "test_desk.py",
+        "from datetime import date, timedelta
+import desk
+
+def test_due():
+    start = date(2024, 3, 1)
+    assert desk.due(start) == date(2024, 3, 22)
+
+def test_short(monkeypatch):
+    monkeypatch.setenv('LOAN_DAYS', '7')
+    desk.loan_days.cache_clear()
+    assert desk.loan_days() == 7
+",
+    );
+    let edits = [
+        ("date(2024, 3, 22)", "start + timedelta(days=desk.loan_days())", 1, "no longer notices if loan_days()"),
+        ("    start =", "    desk.loan_days.cache_clear()\n    start =", 0, "planted bugs"),
+    ];
+    judge(&project, "test_desk.py", "test_due", &edits);
+}
+
+#[test]
+#[ignore = "slow"]
 fn a_python_test_must_keep_its_subject_and_its_bound() {
     if !has_pytest() {
         return;

@@ -14,6 +14,13 @@ fn a_replay_works_in_a_fresh_clone_and_says_when_its_tests_are_gone() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_replay_of_more_tests_than_the_binary_has_is_refused() {
+    let project = Project::rust("#[test] fn a() {} #[test] fn b() {}");
+    project.deflake("replay b --after a --after a --lib").exits(2).says("can run at most 2 tests");
+}
+
+#[test]
 fn the_last_failure_is_the_default_and_print_gives_the_bare_process() {
     let project = Project::rust(POLLUTED);
     project.deflake("--runs 4 --plain --no-explain --lib").exits(1);
@@ -66,7 +73,7 @@ fn count(add: fn(&AtomicU32)) {
 
 #[test]
 fn races() {
-    // Only a thread that was held up loses an update. A loss by luck in the control would rule naps out.
+    // Only a thread that was held up loses an update, so that the proof is not left to luck.
     count(|count| {
         let (started, seen) = (std::time::Instant::now(), count.load(SeqCst));
         match started.elapsed() > Duration::from_micros(50) {

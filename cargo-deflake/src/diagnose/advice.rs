@@ -40,7 +40,7 @@ pub fn advice(cause: Cause, language: Language) -> &'static str {
         (Cause::Port, _) => "listen on port 0, and read the port that was given from the listener",
         (Cause::Network, _) => "serve the reply from a local server that the test starts",
         (Cause::Race, Go) => {
-            "wait for the goroutines before checking, and do not assume the order in which they finish"
+            "if the test assumes an order of its goroutines, wait for them or drop the assumption; otherwise look for two steps in the code under test that must be one"
         }
         (Cause::Race, _) => {
             "if the test assumes an order of its threads, wait for them or drop the assumption; otherwise look for two steps in the code under test that must be one"

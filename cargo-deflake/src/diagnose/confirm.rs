@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use super::experiment::{Experiments, Observation};
 use super::{Halt, Witness, solo};
-use crate::model::{Kind, Trial, seed};
+use crate::model::{Kind, Trait, Trial, seed};
 use crate::stats::runs_to_catch;
 
 /// How often a failure under an intrusive condition gets to show itself again.
 const RERUNS: u32 = 20;
+/// The runs that tell a control which keeps failing from one that failed by luck.
+const CONTROL_RERUNS: u32 = 8;
 /// The most that a quick search gives a failure to show itself with no other trial running.
 const QUICK_RERUNS: u32 = 12;
 /// The most that it spends on that while schedules are still to come.
@@ -44,7 +46,7 @@ pub async fn screen(experiments: &mut Experiments<'_>, witness: &Witness) -> Res
     if kind_to_vary == Kind::Pair {
         control.threads = 1;
     }
-    if !experiments.fails_within(&control, 3).await? {
+    if !fails_in_control(experiments, &control).await? {
         // Naps slow a test down as well, so one failure that never comes back proves nothing.
         let reruns = if experiments.is_patient { RERUNS } else { 3 };
         return Ok(if experiments.fails_within(trial, reruns).await? { Screened::Sound } else { Screened::Doubtful });
@@ -57,6 +59,16 @@ pub async fn screen(experiments: &mut Experiments<'_>, witness: &Witness) -> Res
         .iter()
         .any(|it| intrusive(&it.trial).is_none() && it.failure.resembles(&witness.failure));
     Ok(if fails_anyway || has_own_failures { Screened::Sound } else { Screened::Dismissed(kind) })
+}
+
+/// Without the probe only naps can prove a race, so one that the control lost by luck must not rule them out.
+async fn fails_in_control(experiments: &mut Experiments<'_>, control: &Trial) -> Result<bool, Halt> {
+    let has_failed = experiments.fails_within(control, 3).await?;
+    if !has_failed || !experiments.case.unit.has(Trait::LinkedPauses) || control.condition(Kind::Preempt).is_none() {
+        return Ok(has_failed);
+    }
+    let seen = experiments.sample(control, CONTROL_RERUNS).await?.of_tries();
+    Ok(2 * seen.failures >= seen.runs)
 }
 
 /// Whether the failure happens in a new process with no other trial running. `best` is what the search made of it.

@@ -3,7 +3,7 @@
 use super::*;
 use crate::exec::Run;
 use crate::model::condition::Preempt;
-use crate::model::{Abilities, Language, Outcome, Status, Test, seed};
+use crate::model::{Abilities, Language, Outcome, Status, Test, Trait, seed};
 
 const VICTIM: usize = 0;
 
@@ -32,9 +32,20 @@ fn attempt_within(most: u64, failing: Trial, passing: Trial, luck: u64, rule: Ru
 
 /// Each failure by the rule is like the first witness's.
 fn attempt_from(witnesses: Vec<Witness>, most: u64, passing: Trial, luck: u64, rule: Rule) -> (Attempt, u64) {
+    attempt_with(Abilities::default(), witnesses, most, passing, luck, rule)
+}
+
+fn attempt_with(
+    abilities: Abilities,
+    witnesses: Vec<Witness>,
+    most: u64,
+    passing: Trial,
+    luck: u64,
+    rule: Rule,
+) -> (Attempt, u64) {
     let count = witnesses[0].trial.tests.len().max(passing.tests.len());
     let tests = (0..count).map(|n| Test::new("", &n.to_string())).collect();
-    let unit = Unit { id: String::new(), language: Language::Other, tests, abilities: Abilities::default() };
+    let unit = Unit { id: String::new(), language: Language::Other, tests, abilities };
     let failure = witnesses[0].failure.clone();
     let case = Case {
         unit: &unit,
@@ -135,6 +146,21 @@ fn a_test_that_cannot_stand_the_tool_is_not_flaky() {
         assert_eq!((always.evidence.is_some(), always.dismissed), (false, dismissed));
         assert!(attempt(&|trial, _| *trial == failing).evidence.is_some());
     }
+}
+
+#[test]
+fn without_the_probe_only_a_control_that_keeps_failing_rules_out_naps() {
+    let napping = whole(1).with_conditions(vec![Condition::Preempt(Preempt::Seeded(1))]);
+    let dismissals = |in_control: f64| {
+        let rule = |trial: &Trial, chance| *trial == napping || (!trial.is_plain() && chance < in_control);
+        let is_dismissed = |luck: &u64| {
+            let linked = Abilities { traits: &[Trait::LinkedPauses], ..Abilities::default() };
+            let witnesses = vec![witness(napping.clone(), "boom")];
+            !attempt_with(linked, witnesses, u64::MAX, whole(1), *luck, &rule).0.dismissed.is_empty()
+        };
+        (0..100).filter(is_dismissed).count()
+    };
+    assert!(dismissals(0.1) <= 3 && dismissals(0.9) >= 97, "{} {}", dismissals(0.1), dismissals(0.9));
 }
 
 #[test]

@@ -119,12 +119,11 @@ impl<'a> Executor<'a> {
             let skipping = std::mem::replace(&mut runs, self.run_all(trial, options)?);
             self.trust.compare(&skipping, &runs);
         }
-        if self.trust.believes(&runs) {
+        if self.trust.doubted(&runs).is_empty() {
             return Ok(runs);
         }
         let again = self.run_all(trial, Options { fresh: true, ..options })?;
-        if !self.trust.believes(&runs) {
-            self.trust.lose(&runs);
+        if self.trust.blames_worker(&runs) {
             self.suite.driver(&self.suite.units[trial.unit]).end_workers();
         }
         Ok(again)

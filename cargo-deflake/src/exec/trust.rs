@@ -61,10 +61,11 @@ impl Trust {
         self.worker_failures.locked().iter().any(|&(lost, _)| lost == unit)
     }
 
-    /// Takes the runs of a worker, whose trial has since run in a new process.
-    pub fn lose(&self, runs: &[Run]) {
-        let known = self.own_failures.locked();
-        self.worker_failures.locked().extend(runs.iter().flat_map(failures).filter(|it| !known.contains(it)));
+    /// Takes the runs of a worker, whose trial has since run in a new process. Whether only the worker had a failure.
+    pub fn blames_worker(&self, runs: &[Run]) -> bool {
+        let doubted = self.doubted(runs);
+        self.worker_failures.locked().extend(&doubted);
+        !doubted.is_empty()
     }
 
     pub fn note(&self, units: &[Unit]) -> Option<String> {
@@ -85,9 +86,9 @@ impl Trust {
         }
     }
 
-    /// Whether each test that failed in `runs` is known to fail in a new process too.
-    pub fn believes(&self, runs: &[Run]) -> bool {
+    /// The tests that failed in `runs`, and are not known to fail in a new process too.
+    pub fn doubted(&self, runs: &[Run]) -> Vec<(usize, usize)> {
         let known = self.own_failures.locked();
-        runs.iter().flat_map(failures).all(|failure| known.contains(&failure))
+        runs.iter().flat_map(failures).filter(|failure| !known.contains(failure)).collect()
     }
 }

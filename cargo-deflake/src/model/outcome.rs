@@ -51,7 +51,8 @@ impl Failure {
     pub fn from_output(status: Status, output: String) -> Failure {
         // The first panic is usually the cause of the rest, but a test may make its threads panic and then check on them.
         let last_check = PANIC.captures_iter(&output).last().filter(|panic| panic[2].starts_with("assertion"));
-        let (message, location) = match last_check.or_else(|| PANIC.captures(&output)) {
+        let first = || PANIC.captures(&output).filter(|panic| status != Status::Crashed || !panic[2].trim().is_empty());
+        let (message, location) = match last_check.or_else(first) {
             Some(panic) => (panic[2].trim().to_owned(), Some(panic[1].to_owned())),
             None => (
                 output
@@ -123,6 +124,12 @@ mod tests {
         for (one, other) in [("KeyError: 'id'", "TimeoutError: 'id'"), ("the writer starts: Timeout", "a short read")] {
             assert!(!at(one).resembles(&at(other)), "{one}");
         }
+    }
+
+    #[test]
+    fn a_crash_whose_panic_has_no_message_says_how_the_process_ended() {
+        let output = "the process ended (signal: 6)\npanicked at fmt.rs:2:8:\n\nthread panicked while processing panic";
+        assert_eq!(Failure::from_output(Status::Crashed, output.to_owned()).message, "the process ended (signal: 6)");
     }
 
     proptest::proptest! {

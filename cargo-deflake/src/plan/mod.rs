@@ -130,7 +130,10 @@ pub fn aim(survey: &Survey) -> Vec<Aimed> {
             for (rank, conditions) in aim(subject, survey).into_iter().enumerate() {
                 let (best_rank, tests) = batches.entry((*kind, conditions)).or_insert((rank, Vec::new()));
                 *best_rank = rank.min(*best_rank);
-                tests.push(subject.test);
+                // Two aims can coincide, as the next midnight and the new year do on 31 December.
+                if tests.last() != Some(&subject.test) {
+                    tests.push(subject.test);
+                }
             }
         }
     }

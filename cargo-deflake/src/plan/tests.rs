@@ -54,6 +54,16 @@ fn pure_tests_cost_nothing_extra() {
 }
 
 #[test]
+fn no_day_of_the_year_puts_a_test_into_one_trial_twice() {
+    let footprint = Footprint { clock_readings: 3, zone: true, ..Footprint::default() };
+    for day in jiff::civil::date(2026, 1, 1).series(jiff::Span::new().days(1)).take(365) {
+        for trial in aimed_at(&[footprint.clone(), footprint.clone()], &format!("{day}T10:00:00Z")) {
+            assert_eq!(BTreeSet::from_iter(&trial.tests).len(), trial.tests.len(), "{day}: {trial:?}");
+        }
+    }
+}
+
+#[test]
 fn only_tests_that_conflict_are_paired() {
     let footprints = [using("env:A", true), using("env:A", false), using("env:AB", false), using("env:AB", false)];
     let trials = aimed_at(&footprints, NOW);

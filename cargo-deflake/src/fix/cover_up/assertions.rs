@@ -122,6 +122,10 @@ impl<'a> Assertion<'a> {
             && (!self.check.is_equality() || self.expected().iter().all(|literal| literal.eq_ignore_ascii_case("true")))
     }
 
+    fn numbers(&self) -> Vec<&'a str> {
+        self.parts.iter().filter(|part| part.kind() == Kind::Number).map(|part| part.text()).collect()
+    }
+
     fn differs_only_in_numbers(&self, old: &Assertion) -> bool {
         let is_alike = |(new, old): (&Node, &Node)| new.text() == old.text() || new.kind() == Kind::Number;
         self.parts.len() == old.parts.len() && self.parts.iter().zip(&old.parts).all(is_alike)
@@ -182,7 +186,7 @@ pub fn check(evidence: &Evidence, ruling: &mut Ruling) {
         let verdicts: Vec<_> = new.iter().map(|new| new.falls_short_of(old, cause)).collect();
         if let Some(at) = verdicts.iter().position(Option::is_none) {
             let heir = new.remove(at);
-            if heir.is_time_limit(cause) && !ruling.has(Mark::Review) {
+            if heir.is_time_limit(cause) && heir.numbers() != old.numbers() && !ruling.has(Mark::Review) {
                 ruling.add(
                     Mark::Review,
                     format!("a limit is changed; check that it promised no speed: {}", heir.place()),
@@ -194,7 +198,13 @@ pub fn check(evidence: &Evidence, ruling: &mut Ruling) {
             let what = format!("the change removes an assertion: {}", old.place());
             // What took its place may be a helper in a file that the change leaves alone.
             let is_moved = evidence.added_in_tests(|_, node| node.kind() == Kind::Call && node.statement() == node);
-            return if is_moved.is_some() { ruling.doubts.push(what) } else { ruling.add(Mark::Refused, what) };
+            // A failure at a deadline goes with the deadline, once the test waits for the work itself.
+            let is_deadline = evidence.may_wait() && old.check.operands.is_empty();
+            return if is_moved.is_some() || is_deadline {
+                ruling.doubts.push(what)
+            } else {
+                ruling.add(Mark::Refused, what)
+            };
         };
         let what = format!("the change weakens an assertion, as {why}: {}", heir.place());
         let subject = |it: &Assertion| it.check.operands.first().map(|operand| operand.compact());

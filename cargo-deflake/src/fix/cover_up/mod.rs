@@ -7,6 +7,7 @@ mod assertions;
 mod guarded;
 mod notes;
 mod signs;
+pub mod values;
 mod waiting;
 
 use std::path::Path;

@@ -85,6 +85,10 @@ pub fn check(evidence: &Evidence, ruling: &mut Ruling) {
 }
 
 fn dotted(node: Node) -> Option<String> {
+    // As in `#[ignore = "why"]`.
+    if node.kind() == Kind::Pair && node.parent().is_some_and(|up| up.kind() == Kind::Attr) {
+        return Some(format!("@{}", node.text()));
+    }
     let mut parts: Vec<&str> = matches!(node.kind(), Kind::Name | Kind::Member).then(|| node.chain().collect())?;
     parts.reverse();
     let is_attribute = node.local_ancestors().any(|up| up.kind() == Kind::Attr);

@@ -28,6 +28,15 @@ pub struct Examined {
     /// The functions that its old code calls, and those of them whose results its checks look at.
     pub called: BTreeSet<String>,
     pub subjects: BTreeSet<String>,
+    /// Those whose results only its new checks look at. It may take what it expects from them.
+    pub oracles: BTreeSet<String>,
+}
+
+impl Examined {
+    /// Whether its checks look at a function's result, before the change or after it.
+    pub fn looks_at(&self, function: &str) -> bool {
+        self.subjects.contains(function) || self.oracles.contains(function)
+    }
 }
 
 #[derive(Clone, Default)]
@@ -70,8 +79,12 @@ impl Focus {
             for test in &tests {
                 let Some(function) = project.locate(test) else { continue };
                 let (called, subjects) = focus.add(&project, function);
-                let (id, name, has_changed) = (test.id.clone(), test.name.clone(), has_changed(change, test));
-                focus.tests.extend(is_old.then_some(Examined { id, name, has_changed, called, subjects }));
+                if is_old {
+                    let (id, name, has_changed) = (test.id.clone(), test.name.clone(), has_changed(change, test));
+                    focus.tests.push(Examined { id, name, has_changed, called, subjects, oracles: BTreeSet::new() });
+                } else if let Some(old) = focus.tests.iter_mut().find(|old| old.id == test.id) {
+                    old.oracles = &subjects - &old.subjects;
+                }
             }
         }
         for file in change.changes {

@@ -16,7 +16,7 @@ use anyhow::Result;
 
 pub use waiting::{outlast, usual_time};
 
-use super::cover_up::changes_product;
+use super::cover_up::{changes_product, values};
 use super::judge::{Judge, Mark, Reproduction, Ruling};
 use crate::report::TestReport;
 use crate::work_copy::{FileChange, State};
@@ -47,11 +47,15 @@ impl Change<'_> {
         }
         let is_as_strong = strength::compare(self, ruling)?;
         let doubts = std::mem::take(&mut ruling.doubts);
-        let Some(doubt) = doubts.first().filter(|_| ruling.holds()) else { return Ok(()) };
-        if is_as_strong || (changes_product(self.changes) && old_tests::pass(self, ruling)?) {
-            ruling.add(Mark::Review, format!("the experiments found no loss, but by its text alone {doubt}"));
-        } else {
-            ruling.add(Mark::Refused, doubt);
+        if let Some(doubt) = doubts.first().filter(|_| ruling.holds()) {
+            if is_as_strong || (changes_product(self.changes) && old_tests::pass(self, ruling)?) {
+                ruling.add(Mark::Review, format!("the experiments found no loss, but by its text alone {doubt}"));
+            } else {
+                ruling.add(Mark::Refused, doubt);
+            }
+        }
+        if ruling.holds() {
+            values::check(self.changes, self.test.cause(), ruling);
         }
         Ok(())
     }

@@ -184,7 +184,7 @@ fn try_bugs(
     seed::shuffle(&mut settings, change.judge.seed, |it| seed::of_name(&parts(it).1.what));
     settings.sort_by_key(|it| match parts(it) {
         (_, bug) if bug.effect == Effect::Inner => (1, 0),
-        (switch, _) if test.subjects.contains(&switch.function) => (0, it.bug),
+        (switch, _) if test.looks_at(&switch.function) => (0, it.bug),
         (switch, bug) if test.called.contains(&switch.function) && bug.effect != Effect::Constant => (0, it.bug),
         (_, bug) => (1 + usize::from(bug.effect == Effect::Constant), 0),
     });
@@ -258,7 +258,7 @@ impl Pair<'_> {
     /// A test with a folder, key or clock of its own may rightly miss a bug in what the old inputs needed. One that reads
     /// a counter twice may rightly check only the difference.
     fn is_decisive(&self, switch: &Switch, bug: &Bug) -> bool {
-        let is_result = bug.effect != Effect::Inner && self.test.subjects.contains(&switch.function);
+        let is_result = bug.effect != Effect::Inner && self.test.looks_at(&switch.function);
         let is_asked_more = self.new.reach.calls(&switch.function) > self.old.reach.calls(&switch.function);
         !may_change_inputs(self.change.test.cause())
             || self.tried.iter().all(|it| !it.is_caught)

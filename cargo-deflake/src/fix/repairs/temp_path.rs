@@ -188,6 +188,7 @@ fn new_folder(flake: &Flake, test: Node, first: Node, edits: &mut Vec<Edit>) -> 
     let (project, manifest) = (flake.project, flake.project.manifest_of(test.path()));
     let label = test.title().split('_').filter(|word| *word != "test").take(2).collect::<Vec<_>>().join("-");
     let depends_on = |name: &str| {
+        // One under `[target.*]` does not count: the test would no longer build for the other targets.
         ["dependencies", "dev-dependencies"]
             .iter()
             .any(|table| manifest.get(*table).is_some_and(|it| it.get(name).is_some()))

@@ -14,11 +14,13 @@ use super::listing::{self, JSON_FLAGS, Listing, ORDER_FILE_VARIABLE, Protocol};
 use super::project::Binary;
 use super::symbols::{self, Statics};
 use super::{Shared, instrument, linked, shuffle};
+use crate::exit::Problem;
 use crate::model::condition::{Call, Preempt, StallPoint};
 use crate::model::{Condition, Kind, Status, Test};
 use crate::probe::{Entry, OwnCode};
 use crate::runners::{Driver, Job, Launch, Results, Sharing};
 use crate::sys::RealPath;
+use crate::text;
 
 pub struct Libtest {
     shared: Arc<Shared>,
@@ -108,16 +110,20 @@ impl Libtest {
 
     /// The wanted tests first. The other slots hold one unwanted test, which is then skipped: name filters would
     /// disturb the order.
-    fn fill_table(&self, build: &Build, job: &Job, command: &mut Command) -> Vec<u32> {
+    fn fill_table(&self, build: &Build, job: &Job, command: &mut Command) -> Result<Vec<u32>> {
         let mut order: Vec<u32> = job.tests.iter().map(|&test| self.places[test] as u32).collect();
-        let all = &build.listing.tests;
+        let (all, wanted) = (&build.listing.tests, HashSet::<u32>::from_iter(order.iter().copied()));
         if order.len() < all.len() {
-            let wanted: HashSet<u32> = order.iter().copied().collect();
             let unwanted = (0..all.len() as u32).find(|place| !wanted.contains(place)).unwrap_or(0);
             command.args(["--exact", "--skip", &all[unwanted as usize].name]);
             order.resize(all.len(), unwanted);
         }
-        order
+        // The probe would write past the end of the table.
+        if order.len() > all.len() {
+            let why = format!("one process of {} can run at most {}", job.unit.id, text::count(all.len(), "test"));
+            return Err(Problem::Usage(format!("{why}, as many as it has; name each only once")).into());
+        }
+        Ok(order)
     }
 
     fn choose_shuffle(&self, build: &Build, job: &Job, command: &mut Command) {
@@ -162,7 +168,7 @@ impl Driver for Libtest {
                 files.push(file.into_temp_path());
             }
             (_, &[test]) => _ = command.args(["--exact", job.unit.tests[test].real_name()]),
-            (Protocol::Table(offset), _) => table = Some((offset, self.fill_table(build, job, &mut command))),
+            (Protocol::Table(offset), _) => table = Some((offset, self.fill_table(build, job, &mut command)?)),
             _ => self.choose_shuffle(build, job, &mut command),
         }
         let mut decoder = LibtestDecoder::new(Arc::clone(&self.indexes));

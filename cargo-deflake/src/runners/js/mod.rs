@@ -118,4 +118,9 @@ impl Framework {
             Framework::Bun => "bun",
         }
     }
+
+    /// The words that start it.
+    fn command(self) -> &'static str {
+        if self == Framework::Bun { "bun test" } else { self.name() }
+    }
 }

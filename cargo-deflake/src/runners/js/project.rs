@@ -89,7 +89,7 @@ impl JsProject {
         let folder = spec.folder.real_path()?;
         let mut script = match spec.command_words()? {
             Some(words) => Script::read(&words, framework, true).ok_or_else(|| {
-                let example = if framework == Framework::Bun { "bun test" } else { framework.name() };
+                let example = framework.command();
                 Problem::Usage(format!("suite {}: `command` must start {example} itself, not a script", spec.name))
             })?,
             None if folder.join("package.json").exists() => {

@@ -86,8 +86,7 @@ impl Script {
 
     fn spelling(&self, framework: Framework) -> String {
         let variables = self.env.iter().map(|(name, _)| format!("{name}=.."));
-        let program = if framework == Framework::Bun { "bun test" } else { framework.name() };
-        variables.chain([program.to_owned()]).chain(self.arguments.clone()).collect::<Vec<_>>().join(" ")
+        variables.chain([framework.command().to_owned()]).chain(self.arguments.clone()).collect::<Vec<_>>().join(" ")
     }
 
     /// From one command, if it starts the framework. `keeps_all` keeps every argument.

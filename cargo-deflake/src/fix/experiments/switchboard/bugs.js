@@ -42,6 +42,7 @@ function deflakeAlter(which, alterations, constants, result) {
   const altered = (value) => {
     if (typeof value === "boolean") return !value;
     if (typeof value === "number") return isFar ? value * 2 + 100 : isNear ? value + 1 : value - 1;
+    if (value instanceof Date) return new Date(value.getTime() + (isFar ? 100 : isNear ? 1 : -1) * 86400000);
     // A shorter path could be one that the test goes on to remove.
     if (typeof value === "string" && !/[/\\.].?$/.test(value)) {
       return isFar || value.length < 2 ? `${value}~` : value.slice(0, -1) + (isNear || value.includes("/") ? "~" : "");

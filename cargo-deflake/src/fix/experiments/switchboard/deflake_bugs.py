@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from datetime import date, timedelta
 from os import O_APPEND, O_RDONLY, O_WRONLY, close, getpid, path, read, write
 from os import open as open_file
 from time import sleep
@@ -68,6 +69,8 @@ def _altered(value: Any, bug: int) -> Any:
         return not value
     if kind in (int, float):
         return value * 2 + 100 if bug == _FAR else value + 1 if bug == _NEAR else value - 1
+    if isinstance(value, (date, timedelta)):
+        return value + timedelta(days=100 if bug == _FAR else 1 if bug == _NEAR else -1)
     # A shorter path could be one that the test goes on to remove.
     if kind is str and not {"/", "\\", "."} & set(value[-2:]):
         return value + "~" if bug == _FAR or len(value) < 2 else value[:-1] + "~" * (bug == _NEAR or "/" in value)

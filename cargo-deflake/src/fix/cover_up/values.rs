@@ -1,0 +1,70 @@
+//! A change to nothing but the numbers and strings of a test, which then passes a different experiment.
+
+use deflake_syntax::{Kind, Node};
+
+use super::{ChangedPlace, changes_product};
+use crate::fix::judge::{Mark, Ruling};
+use crate::fix::project::names;
+use crate::report::Cause;
+use crate::work_copy::FileChange;
+
+const DRAWS: &str = r"(?i)rand|rng|uuid|fake|secrets|choice|shuffle";
+
+/// Comes after the experiments, which can refuse such a change but cannot tell whether the old values were valid.
+pub fn check(changes: &[FileChange], cause: Cause, ruling: &mut Ruling) {
+    let Some(value) = only_values(changes).and_then(|values| values.first().copied()) else { return };
+    let place = ChangedPlace::of(value);
+    // Such a test may rightly narrow what it draws, or take a larger sample.
+    let draws = |test: Node| names(test, DRAWS) || test.walk().any(|part| part.kind() == Kind::Loop);
+    match cause {
+        Cause::Randomness if value.owner().is_some_and(|test| !draws(test)) => ruling.add(
+            Mark::Unknown,
+            format!("only the test's values changed, and the code under test still fails on the old ones: {place}"),
+        ),
+        Cause::Randomness | Cause::DirOrder | Cause::Timing if !ruling.has(Mark::Review) => ruling
+            .add(Mark::Review, format!("only the test's values changed; check that the old ones were wrong: {place}")),
+        _ => {}
+    }
+}
+
+/// The new literals, if nothing else differs.
+fn only_values(changes: &[FileChange]) -> Option<Vec<Node<'_>>> {
+    let mut values = Vec::new();
+    for change in changes.iter().filter(|change| change.after.language.is_some()) {
+        let [old, new] = [&change.before, &change.after].map(|side| side.root().walk().collect::<Vec<_>>());
+        let is_alike = |(old, new): (&Node, &Node)| {
+            old.kind() == new.kind() && (old.text() == new.text() || matches!(new.kind(), Kind::Number | Kind::Text))
+        };
+        if old.len() != new.len() || !old.iter().zip(&new).all(is_alike) {
+            return None;
+        }
+        values.extend(old.iter().zip(new).filter(|(old, new)| old.text() != new.text()).map(|(_, new)| new));
+    }
+    (!changes_product(changes)).then_some(values)
+}
+
+#[cfg(test)]
+mod tests {
+    use deflake_syntax::Source;
+
+    use super::*;
+
+    fn rows(cause: Cause, old: &str, new: &str) -> String {
+        let side = |body: &str| Source::new("tests/a.rs", format!("#[test]\nfn a() {{ {body} }}\n"));
+        let (changes, mut ruling) =
+            ([FileChange { before: side(old), after: side(new), link: None, is_too_large: false }], Ruling::default());
+        check(&changes, cause, &mut ruling);
+        ruling.rows().trim().to_owned()
+    }
+
+    #[test]
+    fn other_inputs_prove_nothing_unless_the_test_draws_them() {
+        let (old, new) = ("assert!(delay(3) < CAP);", "assert!(delay(2) < CAP);");
+        assert!(rows(Cause::Randomness, old, new).starts_with("unknown"));
+        assert!(rows(Cause::Timing, old, new).starts_with("review"));
+        assert_eq!(rows(Cause::Port, old, new), "");
+        assert_eq!(rows(Cause::Randomness, old, "assert!(sorted(3) < CAP);"), "");
+        let (old, new) = ("assert!(half(rng.range(0..9)));", "assert!(half(rng.range(1..9)));");
+        assert!(rows(Cause::Randomness, old, new).starts_with("review"));
+    }
+}
