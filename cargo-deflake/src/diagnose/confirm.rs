@@ -10,7 +10,7 @@ use crate::stats::runs_to_catch;
 /// How often a failure under an intrusive condition gets to show itself again.
 const RERUNS: u32 = 20;
 /// The runs that tell a control which keeps failing from one that failed by luck.
-const CONTROL_RERUNS: u32 = 8;
+const CONTROL_RERUNS: u32 = 12;
 /// The most that a quick search gives a failure to show itself with no other trial running.
 const QUICK_RERUNS: u32 = 12;
 /// The most that it spends on that while schedules are still to come.
@@ -67,8 +67,8 @@ async fn fails_in_control(experiments: &mut Experiments<'_>, control: &Trial) ->
     if !has_failed || !experiments.case.unit.has(Trait::LinkedPauses) || control.condition(Kind::Preempt).is_none() {
         return Ok(has_failed);
     }
-    let seen = experiments.sample(control, CONTROL_RERUNS).await?.of_tries();
-    Ok(2 * seen.failures >= seen.runs)
+    let seen = experiments.sample(control, CONTROL_RERUNS).await?;
+    Ok(4 * seen.tally.passes() <= 3 * seen.tries)
 }
 
 /// Whether the failure happens in a new process with no other trial running. `best` is what the search made of it.

@@ -160,7 +160,8 @@ fn without_the_probe_only_a_control_that_keeps_failing_rules_out_naps() {
         };
         (0..100).filter(is_dismissed).count()
     };
-    assert!(dismissals(0.1) <= 3 && dismissals(0.9) >= 97, "{} {}", dismissals(0.1), dismissals(0.9));
+    let [rare, common, usual] = [0.1, 0.3, 0.9].map(dismissals);
+    assert!(rare <= 12 && common >= 45 && usual >= 97, "{rare} {common} {usual}");
 }
 
 #[test]

@@ -21,6 +21,7 @@ const LOOSENERS: &[&str] = &[
     r"^(approx|abs|abs_diff|toBeCloseTo|assertAlmostEqual|min|max|clamp|round|%)$",
 ];
 const UNORDERED: &str = r"(?i)^(sort\w*|(frozen|hash|btree)?set|ElementsMatch|assertCountEqual)$";
+const TIMER: &str = r"\bAfter\(|(?i)time(r|out)|\bsleep\(";
 const CLOCK: &str = r"(?i)^(utc)?now|^today$|^time(_ns)?$|^Date$|millis";
 
 struct Assertion<'a> {
@@ -122,8 +123,10 @@ impl<'a> Assertion<'a> {
             && (!self.check.is_equality() || self.expected().iter().all(|literal| literal.eq_ignore_ascii_case("true")))
     }
 
-    fn numbers(&self) -> Vec<&'a str> {
-        self.parts.iter().filter(|part| part.kind() == Kind::Number).map(|part| part.text()).collect()
+    /// It does nothing but fail the test when a timer fires first.
+    fn is_deadline(&self) -> bool {
+        let arm = self.check.node.local_ancestors().find(|up| up.kind() == Kind::Arm);
+        self.check.operands.is_empty() && arm.is_some_and(|arm| pattern(TIMER).is_match(arm.head()))
     }
 
     fn differs_only_in_numbers(&self, old: &Assertion) -> bool {
@@ -186,7 +189,7 @@ pub fn check(evidence: &Evidence, ruling: &mut Ruling) {
         let verdicts: Vec<_> = new.iter().map(|new| new.falls_short_of(old, cause)).collect();
         if let Some(at) = verdicts.iter().position(Option::is_none) {
             let heir = new.remove(at);
-            if heir.is_time_limit(cause) && heir.numbers() != old.numbers() && !ruling.has(Mark::Review) {
+            if heir.is_time_limit(cause) && !ruling.has(Mark::Review) {
                 ruling.add(
                     Mark::Review,
                     format!("a limit is changed; check that it promised no speed: {}", heir.place()),
@@ -198,13 +201,12 @@ pub fn check(evidence: &Evidence, ruling: &mut Ruling) {
             let what = format!("the change removes an assertion: {}", old.place());
             // What took its place may be a helper in a file that the change leaves alone.
             let is_moved = evidence.added_in_tests(|_, node| node.kind() == Kind::Call && node.statement() == node);
-            // A failure at a deadline goes with the deadline, once the test waits for the work itself.
-            let is_deadline = evidence.may_wait() && old.check.operands.is_empty();
-            return if is_moved.is_some() || is_deadline {
-                ruling.doubts.push(what)
-            } else {
-                ruling.add(Mark::Refused, what)
-            };
+            // A deadline goes once the test waits for the work itself.
+            if is_moved.is_none() && !(evidence.may_wait() && old.is_deadline()) {
+                return ruling.add(Mark::Refused, what);
+            }
+            ruling.doubts.push(what);
+            continue;
         };
         let what = format!("the change weakens an assertion, as {why}: {}", heir.place());
         let subject = |it: &Assertion| it.check.operands.first().map(|operand| operand.compact());

@@ -8,16 +8,19 @@ use crate::fix::project::names;
 use crate::report::Cause;
 use crate::work_copy::FileChange;
 
-const DRAWS: &str = r"(?i)rand|rng|uuid|fake|secrets|choice|shuffle";
+const DRAWS: &str = r"(?i)(^|_)(rand|rng|uuid|fake|secrets|choice|shuffle)";
+/// A number that grows this many times is taken for the size of a sample.
+const LARGER_SAMPLE: f64 = 5.0;
 
 /// Comes after the experiments, which can refuse such a change but cannot tell whether the old values were valid.
 pub fn check(changes: &[FileChange], cause: Cause, ruling: &mut Ruling) {
-    let Some(value) = only_values(changes).and_then(|values| values.first().copied()) else { return };
+    let Some((old, value)) = only_values(changes).and_then(|values| values.first().copied()) else { return };
     let place = ChangedPlace::of(value);
-    // Such a test may rightly narrow what it draws, or take a larger sample.
-    let draws = |test: Node| names(test, DRAWS) || test.walk().any(|part| part.kind() == Kind::Loop);
+    // A test may rightly narrow what it draws itself, or take a larger sample.
+    let number = |node: Node| node.text().replace('_', "").parse::<f64>().ok().filter(|number| *number > 1.0);
+    let is_larger = number(old).zip(number(value)).is_some_and(|(old, new)| new >= LARGER_SAMPLE * old);
     match cause {
-        Cause::Randomness if value.owner().is_some_and(|test| !draws(test)) => ruling.add(
+        Cause::Randomness if !is_larger && !names(value.owner().unwrap_or(value.root()), DRAWS) => ruling.add(
             Mark::Unknown,
             format!("only the test's values changed, and the code under test still fails on the old ones: {place}"),
         ),
@@ -27,8 +30,8 @@ pub fn check(changes: &[FileChange], cause: Cause, ruling: &mut Ruling) {
     }
 }
 
-/// The new literals, if nothing else differs.
-fn only_values(changes: &[FileChange]) -> Option<Vec<Node<'_>>> {
+/// Each changed literal, before and after, if nothing else differs.
+fn only_values(changes: &[FileChange]) -> Option<Vec<(Node<'_>, Node<'_>)>> {
     let mut values = Vec::new();
     for change in changes.iter().filter(|change| change.after.language.is_some()) {
         let [old, new] = [&change.before, &change.after].map(|side| side.root().walk().collect::<Vec<_>>());
@@ -38,7 +41,7 @@ fn only_values(changes: &[FileChange]) -> Option<Vec<Node<'_>>> {
         if old.len() != new.len() || !old.iter().zip(&new).all(is_alike) {
             return None;
         }
-        values.extend(old.iter().zip(new).filter(|(old, new)| old.text() != new.text()).map(|(_, new)| new));
+        values.extend(old.into_iter().zip(new).filter(|(old, new)| old.text() != new.text()));
     }
     (!changes_product(changes)).then_some(values)
 }
@@ -62,6 +65,7 @@ mod tests {
         let (old, new) = ("assert!(delay(3) < CAP);", "assert!(delay(2) < CAP);");
         assert!(rows(Cause::Randomness, old, new).starts_with("unknown"));
         assert!(rows(Cause::Timing, old, new).starts_with("review"));
+        assert!(rows(Cause::Randomness, old, "assert!(delay(3_000) < CAP);").starts_with("review"));
         assert_eq!(rows(Cause::Port, old, new), "");
         assert_eq!(rows(Cause::Randomness, old, "assert!(sorted(3) < CAP);"), "");
         let (old, new) = ("assert!(half(rng.range(0..9)));", "assert!(half(rng.range(1..9)));");
