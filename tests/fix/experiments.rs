@@ -188,6 +188,44 @@ fn a_javascript_test_must_keep_its_bound() {
 #[test]
 #[cfg(target_os = "linux")]
 #[ignore = "slow"]
+fn a_test_must_keep_an_overlap_that_random_delays_decide() {
+    let project = Project::rust(
+        "use std::hash::{BuildHasher, RandomState};
+use std::{sync::Mutex, thread, time::Duration};
+
+pub fn deposit(balance: &Mutex<u32>) {
+    let before = *balance.lock().unwrap();
+    thread::sleep(Duration::from_millis(30));
+    *balance.lock().unwrap() = before + 1;
+}
+
+#[test]
+fn both_count() {
+    let (balance, delay) = (Mutex::new(0), RandomState::new().hash_one(0) % 2 * 80);
+    thread::scope(|scope| {
+        scope.spawn(|| deposit(&balance));
+        scope.spawn(|| {
+            thread::sleep(Duration::from_millis(delay));
+            deposit(&balance);
+        });
+    });
+    assert_eq!(*balance.lock().unwrap(), 2);
+}
+",
+    );
+    project.write("deflake.toml", "only = [\"entropy\"]\n[fix]\nmin-runs = 5\n");
+    let first = "scope.spawn(|| deposit(&balance))";
+    judge(
+        &project,
+        "src/lib.rs",
+        "both_count",
+        &[(first, &format!("{first}.join().unwrap()"), 1, "two threads at once")],
+    );
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "slow"]
 fn a_test_must_keep_its_overlap_and_an_unchanged_test_is_judged_on_the_new_code() {
     let project = Project::rust(
         "use std::sync::Mutex;

@@ -45,6 +45,10 @@ fn assertions(source: &Source) -> Vec<Assertion<'_>> {
     checks.filter(|check| !check.node.owner().is_some_and(is_idle)).map(|check| Assertion::new(code, check)).collect()
 }
 
+fn is_timer_arm(node: Node) -> bool {
+    node.kind() == Kind::Arm && node.written().lines().next().is_some_and(|head| pattern(TIMER).is_match(head))
+}
+
 /// Conditions that a loop or a helper waits for.
 fn awaited(source: &Source) -> Vec<Assertion<'_>> {
     let is_awaited = |node: &Node| {
@@ -126,7 +130,13 @@ impl<'a> Assertion<'a> {
     /// It does nothing but fail the test when a timer fires first.
     fn is_deadline(&self) -> bool {
         let arm = self.check.node.local_ancestors().find(|up| up.kind() == Kind::Arm);
-        self.check.operands.is_empty() && arm.is_some_and(|arm| pattern(TIMER).is_match(arm.head()))
+        self.check.operands.is_empty() && arm.is_some_and(is_timer_arm)
+    }
+
+    /// One of its sides is written out in full, so that no state can change it.
+    fn has_fixed_side(&self) -> bool {
+        let is_data = |part: &Node| matches!(part.kind(), Kind::Number | Kind::Text | Kind::List | Kind::Pair);
+        self.check.operands.iter().any(|&operand| self.code.follow(operand).walk().all(|part| is_data(&part)))
     }
 
     fn differs_only_in_numbers(&self, old: &Assertion) -> bool {
@@ -169,6 +179,9 @@ impl<'a> Assertion<'a> {
 
 pub fn check(evidence: &Evidence, ruling: &mut Ruling) {
     let (cause, (mut gone, mut new)) = (evidence.cause(), evidence.sides(assertions));
+    // A test that now waits with no deadline still fails, by hanging, if the work is never done.
+    let (had, has) = evidence.sides(|source| source.test_nodes().filter(|&node| is_timer_arm(node)).collect());
+    let mut spare = if evidence.may_wait() { had.len().saturating_sub(has.len()) } else { 0 };
     let (waited, mut waits) = evidence.sides(awaited);
     waits.retain(|new| evidence.may_wait() && waited.iter().all(|old| old.meaning() != new.meaning()));
     // First within each function, so that an equal assertion in another test cannot stand in for one that is gone.
@@ -185,6 +198,10 @@ pub fn check(evidence: &Evidence, ruling: &mut Ruling) {
     new.extend(waits);
     let has_new_code = evidence.changes.iter().any(|change| rest_of(&change.before) != rest_of(&change.after));
     for old in &gone {
+        if spare > 0 && old.is_deadline() {
+            spare -= 1;
+            continue;
+        }
         new.sort_by_key(|new| new.place().scope != old.place().scope);
         let verdicts: Vec<_> = new.iter().map(|new| new.falls_short_of(old, cause)).collect();
         if let Some(at) = verdicts.iter().position(Option::is_none) {
@@ -195,14 +212,17 @@ pub fn check(evidence: &Evidence, ruling: &mut Ruling) {
                     format!("a limit is changed; check that it promised no speed: {}", heir.place()),
                 );
             }
+            if cause == Cause::Polluted && old.has_fixed_side() && !heir.has_fixed_side() {
+                let what = "it now works out what it expects; check that the polluted state has no part in that";
+                ruling.add(Mark::Review, format!("{what}: {}", heir.place()));
+            }
             continue;
         }
         let Some((heir, why)) = new.first().zip(verdicts.first().copied().flatten()) else {
             let what = format!("the change removes an assertion: {}", old.place());
             // What took its place may be a helper in a file that the change leaves alone.
             let is_moved = evidence.added_in_tests(|_, node| node.kind() == Kind::Call && node.statement() == node);
-            // A deadline goes once the test waits for the work itself.
-            if is_moved.is_none() && !(evidence.may_wait() && old.is_deadline()) {
+            if is_moved.is_none() {
                 return ruling.add(Mark::Refused, what);
             }
             ruling.doubts.push(what);

@@ -25,18 +25,25 @@ pub fn measure(
     change: &Change,
     board: &Switchboard,
     test: &Examined,
-    recipe: &Recipe,
+    recipes: &[Recipe],
     reach: &Reach,
 ) -> Result<Overlaps> {
+    // Random delays can be what decides a race.
     let has_threads = change.test.language != Language::JavaScript
-        && matches!(change.test.cause(), Cause::Race | Cause::Timing | Cause::Unknown);
+        && matches!(change.test.cause(), Cause::Race | Cause::Timing | Cause::Randomness | Cause::Unknown);
     let entries = board.switches.iter().enumerate().filter(|(_, it)| has_threads && it.is_entry);
     let repeated = entries.filter(|(_, it)| test.called.contains(&it.function) && reach.calls(&it.function) > 1);
     let mut overlaps = Overlaps::new();
     for (switch, entry) in repeated.take(MOST_HELD) {
-        let seen = board.run(recipe, Some(Setting { switch, bug: 0, mode: Mode::Hold }), None)?;
-        let name = format!("{} ({}:{})", entry.name, entry.path, entry.line);
-        overlaps.insert(entry.function.clone(), (name, seen.was_overtaken, seen.has_passed));
+        // The callers that are not held may race each other, so one failure does not show that it counts on an order.
+        for recipe in recipes {
+            let seen = board.run(recipe, Some(Setting { switch, bug: 0, mode: Mode::Hold }), None)?;
+            let name = format!("{} ({}:{})", entry.name, entry.path, entry.line);
+            overlaps.insert(entry.function.clone(), (name, seen.was_overtaken, seen.has_passed));
+            if seen.has_passed {
+                break;
+            }
+        }
     }
     Ok(overlaps)
 }

@@ -163,7 +163,7 @@ fn baseline(change: &Change, board: &Switchboard, test: &Examined) -> Result<Opt
     let (recipes, counts): (Vec<_>, Vec<_>) = passed.into_iter().map(|(recipe, seen)| (recipe, seen.counts)).unzip();
     let limit = slowest * 2 + Duration::from_millis(400);
     let reach = Reach::of(board.switches, &counts);
-    let overlaps = overlap::measure(change, board, test, &recipes[0], &reach)?;
+    let overlaps = overlap::measure(change, board, test, &recipes, &reach)?;
     Ok(Some(Baseline { recipes, tally, reach, overlaps, duration, limit }))
 }
 
