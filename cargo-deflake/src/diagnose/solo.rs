@@ -17,6 +17,9 @@ const NO_TIMER_IS_SHORTER: Duration = Duration::from_millis(10);
 const OTHER_SEEDS: u64 = 24;
 const MOST_UPTIMES: u32 = 2000;
 const MOST_EDGES: usize = 300;
+/// What a test with threads is given to pass alone, before it is said to need another.
+const TIME_TO_WIN: Duration = Duration::from_secs(1);
+const MOST_TRIES_TO_WIN: u32 = 100;
 
 pub async fn explain(experiments: &mut Experiments<'_>, trial: Trial) -> Result<Option<Finding>, Halt> {
     if !trial.is_plain() {
@@ -312,12 +315,29 @@ async fn blame_absence(experiments: &mut Experiments<'_>, alone: Trial) -> Resul
             .proof();
         return Ok(proof.map(|proof| Finding::new(cause, alone, proof)));
     }
+    if wins_race_alone(experiments, &alone).await? {
+        experiments.rule_out("missing set-up: it passes alone now and then");
+        return Ok(None);
+    }
     let (culprits, helped) = company::needed_before(experiments, &helped, passes).await?;
     let (alone, label) = (helped.with_tests(vec![test]), format!("after {}", experiments.names(&culprits)));
     let proof = experiments.prove((&alone, "alone".to_owned()), (&[helped], label)).await?.proof();
     // A test that passes alone now and then needs nobody.
     let proof = proof.filter(|proof| proof.on.tally.rate() >= 0.9);
     Ok(proof.map(|proof| Finding { culprits, ..Finding::new(Cause::NeedsSetup, alone, proof) }))
+}
+
+/// A busy machine can lose a race dozens of times in a row, and win it after any test that sleeps. One more busy core
+/// changes those odds, and does nothing for a test that lacks its set-up.
+async fn wins_race_alone(experiments: &mut Experiments<'_>, alone: &Trial) -> Result<bool, Halt> {
+    let case = experiments.case;
+    if !case.footprint(case.test).is_concurrent() || experiments.counted_threads == Some(0) {
+        return Ok(false);
+    }
+    let tries = (TIME_TO_WIN.div_duration_f64(case.cost(alone)) as u32).clamp(5, MOST_TRIES_TO_WIN);
+    let can_load = case.unit.abilities.conditions.contains(&Kind::Load);
+    Ok(experiments.passes_within(alone, tries).await?
+        || (can_load && experiments.passes_within(&alone.with_conditions(vec![Condition::Load]), tries / 4).await?))
 }
 
 /// Blames the network only if cutting it gives the very failure that was seen.

@@ -32,11 +32,11 @@ fn attempt_within(most: u64, failing: Trial, passing: Trial, luck: u64, rule: Ru
 
 /// Each failure by the rule is like the first witness's.
 fn attempt_from(witnesses: Vec<Witness>, most: u64, passing: Trial, luck: u64, rule: Rule) -> (Attempt, u64) {
-    attempt_with(Abilities::default(), witnesses, most, passing, luck, rule)
+    attempt_with(Default::default(), witnesses, most, passing, luck, rule)
 }
 
 fn attempt_with(
-    abilities: Abilities,
+    (abilities, footprint): (Abilities, Footprint),
     witnesses: Vec<Witness>,
     most: u64,
     passing: Trial,
@@ -47,13 +47,14 @@ fn attempt_with(
     let tests = (0..count).map(|n| Test::new("", &n.to_string())).collect();
     let unit = Unit { id: String::new(), language: Language::Other, tests, abilities };
     let failure = witnesses[0].failure.clone();
+    let known = Known { pass: Some(Arc::new(passing)), footprint: Arc::new(footprint), ..Known::default() };
     let case = Case {
         unit: &unit,
         test: VICTIM,
         witnesses,
         rate: Tally { runs: 11, failures: 1 },
         passes: 10,
-        known: Arc::new(vec![Known { pass: Some(Arc::new(passing)), ..Known::default() }; unit.tests.len()]),
+        known: Arc::new(vec![known; unit.tests.len()]),
         logged: None,
         confirmed: None,
         may_go_offline: false,
@@ -107,6 +108,20 @@ fn company_that_only_makes_a_failure_rarer_is_no_set_up() {
 }
 
 #[test]
+fn a_race_that_a_busy_machine_keeps_losing_is_no_set_up() {
+    let blamed = |rule: Rule| {
+        let is_blamed = |luck: &u64| {
+            let unseen = (Abilities { conditions: vec![Kind::Load], ..Abilities::default() }, Footprint::unknown());
+            let (attempt, _) = attempt_with(unseen, vec![witness(whole(1), "boom")], u64::MAX, whole(5), *luck, rule);
+            attempt.evidence.and_then(|it| it.finding).is_some_and(|it| it.culprits == [3])
+        };
+        (0..100).filter(is_blamed).count()
+    };
+    let race = |trial: &Trial, chance| !ran_before(trial, 3) && chance < if trial.is_plain() { 0.99 } else { 0.5 };
+    assert_eq!([blamed(&race), blamed(&|trial, _| !ran_before(trial, 3))], [0, 100]);
+}
+
+#[test]
 fn a_condition_that_makes_no_difference_is_not_the_cause() {
     let zoned = whole(30).with_conditions(vec!["zone=Asia/Tokyo".parse().unwrap()]);
     check(zoned.clone(), &|trial, _| ran_before(trial, 9), Cause::Polluted, &[9]);
@@ -156,7 +171,10 @@ fn without_the_probe_only_a_control_that_keeps_failing_rules_out_naps() {
         let is_dismissed = |luck: &u64| {
             let linked = Abilities { traits: &[Trait::LinkedPauses], ..Abilities::default() };
             let witnesses = vec![witness(napping.clone(), "boom")];
-            !attempt_with(linked, witnesses, u64::MAX, whole(1), *luck, &rule).0.dismissed.is_empty()
+            !attempt_with((linked, Footprint::default()), witnesses, u64::MAX, whole(1), *luck, &rule)
+                .0
+                .dismissed
+                .is_empty()
         };
         (0..100).filter(is_dismissed).count()
     };
