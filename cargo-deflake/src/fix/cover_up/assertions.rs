@@ -49,6 +49,11 @@ fn is_timer_arm(node: Node) -> bool {
     node.kind() == Kind::Arm && node.written().lines().next().is_some_and(|head| pattern(TIMER).is_match(head))
 }
 
+/// An arm that ends the wait whether or not the work is done.
+fn gives_up(node: Node) -> bool {
+    is_timer_arm(node) || (node.kind() == Kind::Arm && node.written().starts_with("default"))
+}
+
 /// Conditions that a loop or a helper waits for.
 fn awaited(source: &Source) -> Vec<Assertion<'_>> {
     let is_awaited = |node: &Node| {
@@ -180,7 +185,7 @@ impl<'a> Assertion<'a> {
 pub fn check(evidence: &Evidence, ruling: &mut Ruling) {
     let (cause, (mut gone, mut new)) = (evidence.cause(), evidence.sides(assertions));
     // A test that now waits with no deadline still fails, by hanging, if the work is never done.
-    let (had, has) = evidence.sides(|source| source.test_nodes().filter(|&node| is_timer_arm(node)).collect());
+    let (had, has) = evidence.sides(|source| source.test_nodes().filter(|&node| gives_up(node)).collect());
     let mut spare = if evidence.may_wait() { had.len().saturating_sub(has.len()) } else { 0 };
     let (waited, mut waits) = evidence.sides(awaited);
     waits.retain(|new| evidence.may_wait() && waited.iter().all(|old| old.meaning() != new.meaning()));
@@ -254,10 +259,8 @@ fn rest_of(source: &Source) -> String {
 pub fn check_order(evidence: &Evidence, ruling: &mut Ruling) {
     let sorts =
         evidence.added_in_tests(|_, node| node.kind() != Kind::Text && pattern(UNORDERED).is_match(node.text()));
-    let Some(sorts) = sorts.filter(|_| matches!(evidence.cause(), Cause::Randomness | Cause::DirOrder | Cause::Race))
-    else {
-        return;
-    };
+    let may_reorder = matches!(evidence.cause(), Cause::Randomness | Cause::DirOrder | Cause::Race | Cause::Timing);
+    let Some(sorts) = sorts.filter(|_| may_reorder) else { return };
     let project = SourceTree::new(evidence.top);
     let test = project.file(sorts.path).and_then(|file| file.test(&evidence.test.name, evidence.test.line));
     let called = test.map(|test| project.reached_from(test, 1)).unwrap_or_default();

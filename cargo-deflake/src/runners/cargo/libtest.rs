@@ -112,8 +112,9 @@ impl Libtest {
     /// disturb the order.
     fn fill_table(&self, build: &Build, job: &Job, command: &mut Command) -> Result<Vec<u32>> {
         let mut order: Vec<u32> = job.tests.iter().map(|&test| self.places[test] as u32).collect();
-        let (all, wanted) = (&build.listing.tests, HashSet::<u32>::from_iter(order.iter().copied()));
+        let all = &build.listing.tests;
         if order.len() < all.len() {
+            let wanted = HashSet::<u32>::from_iter(order.iter().copied());
             let unwanted = (0..all.len() as u32).find(|place| !wanted.contains(place)).unwrap_or(0);
             command.args(["--exact", "--skip", &all[unwanted as usize].name]);
             order.resize(all.len(), unwanted);
