@@ -6,7 +6,7 @@
 use deflake_syntax::code::{Code, Value};
 use deflake_syntax::{Check, Kind, Node, Relation, Source};
 
-use super::{ChangedPlace, Evidence, changes_product};
+use super::{ChangedPlace, Evidence, changes_product, deadlines};
 use crate::fix::judge::{Mark, Ruling};
 use crate::fix::project::{SourceTree, promises_order, sources_of};
 use crate::report::Cause;
@@ -21,7 +21,6 @@ const LOOSENERS: &[&str] = &[
     r"^(approx|abs|abs_diff|toBeCloseTo|assertAlmostEqual|min|max|clamp|round|%)$",
 ];
 const UNORDERED: &str = r"(?i)^(sort\w*|(frozen|hash|btree)?set|ElementsMatch|assertCountEqual)$";
-const TIMER: &str = r"\bAfter\(|(?i)time(r|out)|\bsleep\(";
 const CLOCK: &str = r"(?i)^(utc)?now|^today$|^time(_ns)?$|^Date$|millis";
 
 struct Assertion<'a> {
@@ -43,15 +42,6 @@ fn assertions(source: &Source) -> Vec<Assertion<'_>> {
     };
     let checks = source.test_parts().into_iter().flat_map(|part| code.checks(part));
     checks.filter(|check| !check.node.owner().is_some_and(is_idle)).map(|check| Assertion::new(code, check)).collect()
-}
-
-fn is_timer_arm(node: Node) -> bool {
-    node.kind() == Kind::Arm && node.written().lines().next().is_some_and(|head| pattern(TIMER).is_match(head))
-}
-
-/// An arm that ends the wait whether or not the work is done.
-fn gives_up(node: Node) -> bool {
-    is_timer_arm(node) || (node.kind() == Kind::Arm && node.written().starts_with("default"))
 }
 
 /// Conditions that a loop or a helper waits for.
@@ -132,12 +122,6 @@ impl<'a> Assertion<'a> {
             && (!self.check.is_equality() || self.expected().iter().all(|literal| literal.eq_ignore_ascii_case("true")))
     }
 
-    /// It does nothing but fail the test when a timer fires first.
-    fn is_deadline(&self) -> bool {
-        let arm = self.check.node.local_ancestors().find(|up| up.kind() == Kind::Arm);
-        self.check.operands.is_empty() && arm.is_some_and(is_timer_arm)
-    }
-
     /// One of its sides is written out in full, so that no state can change it.
     fn has_fixed_side(&self) -> bool {
         let is_data = |part: &Node| matches!(part.kind(), Kind::Number | Kind::Text | Kind::List | Kind::Pair);
@@ -184,9 +168,7 @@ impl<'a> Assertion<'a> {
 
 pub fn check(evidence: &Evidence, ruling: &mut Ruling) {
     let (cause, (mut gone, mut new)) = (evidence.cause(), evidence.sides(assertions));
-    // A test that now waits with no deadline still fails, by hanging, if the work is never done.
-    let (had, has) = evidence.sides(|source| source.test_nodes().filter(|&node| gives_up(node)).collect());
-    let mut spare = if evidence.may_wait() { had.len().saturating_sub(has.len()) } else { 0 };
+    let mut spare = deadlines::lifted(evidence);
     let (waited, mut waits) = evidence.sides(awaited);
     waits.retain(|new| evidence.may_wait() && waited.iter().all(|old| old.meaning() != new.meaning()));
     // First within each function, so that an equal assertion in another test cannot stand in for one that is gone.
@@ -203,7 +185,7 @@ pub fn check(evidence: &Evidence, ruling: &mut Ruling) {
     new.extend(waits);
     let has_new_code = evidence.changes.iter().any(|change| rest_of(&change.before) != rest_of(&change.after));
     for old in &gone {
-        if spare > 0 && old.is_deadline() {
+        if spare > 0 && deadlines::is_one(&old.check) {
             spare -= 1;
             continue;
         }
@@ -257,8 +239,10 @@ fn rest_of(source: &Source) -> String {
 
 /// Sorting is a cure only where no order is promised.
 pub fn check_order(evidence: &Evidence, ruling: &mut Ruling) {
-    let sorts =
-        evidence.added_in_tests(|_, node| node.kind() != Kind::Text && pattern(UNORDERED).is_match(node.text()));
+    let is_setter = |node: Node| node.kind() == Kind::Member && node.text().eq_ignore_ascii_case("set");
+    let sorts = evidence.added_in_tests(|_, node| {
+        node.kind() != Kind::Text && !is_setter(node) && pattern(UNORDERED).is_match(node.text())
+    });
     let may_reorder = matches!(evidence.cause(), Cause::Randomness | Cause::DirOrder | Cause::Race | Cause::Timing);
     let Some(sorts) = sorts.filter(|_| may_reorder) else { return };
     let project = SourceTree::new(evidence.top);

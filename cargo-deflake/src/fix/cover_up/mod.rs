@@ -4,6 +4,7 @@
 //! be sure leaves a doubt, which stands as a refusal unless an experiment clears it.
 
 mod assertions;
+mod deadlines;
 mod guarded;
 mod notes;
 mod signs;

@@ -6,21 +6,25 @@ use super::{ChangedPlace, changes_product};
 use crate::fix::judge::{Mark, Ruling};
 use crate::fix::project::names;
 use crate::report::Cause;
+use crate::text::pattern;
 use crate::work_copy::FileChange;
 
 const DRAWS: &str = r"(?i)(^|_)(rand|rng|uuid|fake|secrets|choice|shuffle)";
-/// A number that grows this many times is taken for the size of a sample.
+const REPEATS: &str = r"^(range|take|repeat\w*|Array|make)$";
+/// A count of repeats that grows this many times is taken for the size of a sample.
 const LARGER_SAMPLE: f64 = 5.0;
 
 /// Comes after the experiments, which can refuse such a change but cannot tell whether the old values were valid.
 pub fn check(changes: &[FileChange], cause: Cause, ruling: &mut Ruling) {
-    let Some((old, value)) = only_values(changes).and_then(|values| values.first().copied()) else { return };
-    let place = ChangedPlace::of(value);
+    let values = only_values(changes).unwrap_or_default();
     // A test may rightly narrow what it draws itself, or take a larger sample.
-    let number = |node: Node| node.text().replace('_', "").parse::<f64>().ok().filter(|number| *number > 1.0);
-    let is_larger = number(old).zip(number(value)).is_some_and(|(old, new)| new >= LARGER_SAMPLE * old);
+    let is_input =
+        |&&(old, new): &&(Node, Node)| !enlarges_sample(old, new) && !names(new.owner().unwrap_or(new.root()), DRAWS);
+    let input = values.iter().find(is_input);
+    let Some(&(_, value)) = input.or(values.first()) else { return };
+    let place = ChangedPlace::of(value);
     match cause {
-        Cause::Randomness if !is_larger && !names(value.owner().unwrap_or(value.root()), DRAWS) => ruling.add(
+        Cause::Randomness if input.is_some() => ruling.add(
             Mark::Unknown,
             format!("only the test's values changed, and the code under test still fails on the old ones: {place}"),
         ),
@@ -28,6 +32,15 @@ pub fn check(changes: &[FileChange], cause: Cause, ruling: &mut Ruling) {
             .add(Mark::Review, format!("only the test's values changed; check that the old ones were wrong: {place}")),
         _ => {}
     }
+}
+
+fn enlarges_sample(old: Node, new: Node) -> bool {
+    let number = |node: Node| node.text().replace('_', "").parse::<f64>().ok().filter(|number| *number > 1.0);
+    let is_range = |node: Node| node.kind() == Kind::Group && node.written().contains("..");
+    let repeats = |node: Node| node.kind() == Kind::Loop || is_range(node) || pattern(REPEATS).is_match(node.text());
+    number(old).zip(number(new)).is_some_and(|(old, new)| new >= LARGER_SAMPLE * old)
+        && new.passed_to().is_none_or(|call| pattern(REPEATS).is_match(call.name()))
+        && new.owner().unwrap_or(new.root()).walk().any(repeats)
 }
 
 /// Each changed literal, before and after, if nothing else differs.
@@ -65,7 +78,10 @@ mod tests {
         let (old, new) = ("assert!(delay(3) < CAP);", "assert!(delay(2) < CAP);");
         assert!(rows(Cause::Randomness, old, new).starts_with("unknown"));
         assert!(rows(Cause::Timing, old, new).starts_with("review"));
-        assert!(rows(Cause::Randomness, old, "assert!(delay(3_000) < CAP);").starts_with("review"));
+        assert!(rows(Cause::Randomness, old, "assert!(delay(3_000) < CAP);").starts_with("unknown"));
+        let sample = |count: u32, input: u32| format!("assert!(is_fair((0..{count}).map(|_| delay({input}))));");
+        assert!(rows(Cause::Randomness, &sample(10, 3), &sample(1000, 3)).starts_with("review"));
+        assert!(rows(Cause::Randomness, &sample(10, 3), &sample(1000, 300)).starts_with("unknown"));
         assert_eq!(rows(Cause::Port, old, new), "");
         assert_eq!(rows(Cause::Randomness, old, "assert!(sorted(3) < CAP);"), "");
         let (old, new) = ("assert!(half(rng.range(0..9)));", "assert!(half(rng.range(1..9)));");
