@@ -38,6 +38,8 @@ impl Folder {
         let temp = self.path.join("temp");
         let setup = Setup { temp_folder: Some(&temp), ..setup };
         let arena = Arena::new(&Entry::WholeProcess("test".to_owned()), &setup).unwrap();
+        // In a hunt of these tests, the hunt's own probe would write every record a second time.
+        command.env_remove("LD_PRELOAD");
         arena.attach(command.current_dir(&self.path), &install(&self.path).unwrap().unwrap());
         let status = command.status().unwrap();
         assert!(status.success(), "{status} from {command:?}");
